@@ -1,0 +1,19 @@
+"""Tastemill: Reddit dumps and Spotify logs to Parquet, matrices, models and metrics, on Dask."""
+
+from typing import TYPE_CHECKING, Any
+
+from tastemill.errors import InputError, TastemillError, UsageError
+
+if TYPE_CHECKING:
+    from tastemill.api import Lake, Run, dry_run, run
+
+__all__ = ["InputError", "Lake", "Run", "TastemillError", "UsageError", "dry_run", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads at its first use, so that `tastemill --help` need not wait for Arrow."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tastemill' has no attribute {name!r}")
+    from tastemill import api
+
+    return getattr(api, name)

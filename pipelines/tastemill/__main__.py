@@ -1,0 +1,3 @@
+from tastemill.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""The command line: parses and prints."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from tastemill.cli.commands import app
+from tastemill.errors import TastemillError, UsageError
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="tastemill")
+    except SystemExit as end:
+        status = int(end.code or 0)
+    except (TastemillError, OSError) as error:
+        status = 2 if isinstance(error, UsageError) else 1
+        print(error, file=sys.stderr)
+        if "--json" in sys.argv:
+            print(json.dumps({"status": "failed", "error": str(error)}))
+    if status == 128 + signal.SIGINT:
+        print("Stopped. Finished steps are kept: run the same command to go on.", file=sys.stderr)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # All is published by now. An ordinary exit would wait for a fit that was interrupted.
+    os._exit(status)

@@ -1,0 +1,94 @@
+"""Results on stdout, as text or JSON."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+if TYPE_CHECKING:
+    from tastemill.api import Ingested, Run
+    from tastemill.runner.execute import Work
+
+
+def show_run(run: Run, as_json: bool) -> None:
+    if as_json:
+        return _print_json(_run_json(run))
+    record = run.record
+    print(f"Run {run.id} of {record.subject.job}{'' if run.work else ': nothing new'}\n")
+    counts: dict[str, list[str]] = {}
+    for count in record.counts:
+        subset = "" if count.subset == "all" else f" {count.subset}"
+        counts.setdefault(count.metric.replace("_", " "), []).append(f"{count.value:,}{subset}")
+    _print_table([[metric, ", ".join(values)] for metric, values in counts.items()])
+    print()
+    scores = {"model": list(dict.fromkeys(score.metric for score in record.scores))}
+    for score in record.scores:
+        scores.setdefault(score.model, []).append(f"{score.value:.4f} [{score.low:.3f}, {score.high:.3f}]")
+    _print_table([[model, *cells] for model, cells in scores.items()])
+    print("\nMeans over the folds, with 95% intervals.", *record.notes, sep="\n")
+    print(f"Metrics: {run.lake.url}/metrics/run={run.id}")
+
+
+def show_demo(runs: dict[Path, Run], as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", "generated": True, "runs": [_run_json(run) for run in runs.values()]})
+    for job, run in runs.items():
+        show_run(run, as_json)
+        print(f"Job: {job}\n")
+    print("The demo's data is generated, with a planted signal: its scores say nothing about real people.")
+
+
+def show_plan(work: list[Work], as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "planned" if work else "unchanged", "steps": work})
+    if not work:
+        return print("Nothing to do: the lake holds this run.")
+    alike = Counter((f"{item.step} {item.label}".strip(), item.why) for item in work)
+    _print_table(
+        [["would run", "because"], *([f"{name} (x{n})" if n > 1 else name, why] for (name, why), n in alike.items())]
+    )
+
+
+def show_ingest(sources: list[Ingested], as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done" if any(s.new for s in sources) else "unchanged", "sources": sources})
+    rows = [
+        [s.file, s.table, f"{s.rows:,}", f"{s.repeats:,}", f"{s.rejects:,}", "stored" if s.new else "already there"]
+        for s in sources
+    ]
+    _print_table([["file", "table", "rows", "repeats", "rejects", ""], *rows])
+
+
+def show_files(paths: list[Path], as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", "generated": True, "files": list(map(str, paths))})
+    print(*paths, sep="\n")
+
+
+def _run_json(run: Run) -> dict[str, Any]:
+    record = run.record
+    return {
+        "status": "done" if run.work else "unchanged",
+        "run": run.id,
+        "job": record.subject.job,
+        "study": record.subject.study,
+        "lake": run.lake.url,
+        "sources": record.subject.sources,
+        "steps": run.work,
+        "counts": record.counts,
+        "scores": record.scores,
+        "notes": record.notes,
+    }
+
+
+def _print_json(result: dict[str, Any]) -> None:
+    print(msgspec.json.encode(result).decode())
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

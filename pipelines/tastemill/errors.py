@@ -1,0 +1,32 @@
+"""Errors whose message is all that a user needs. They are final: a step that raises one is not retried."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class TastemillError(Exception):
+    """The work failed, and the message says why and what to do."""
+
+
+class UsageError(TastemillError):
+    """The command or the job is wrong."""
+
+
+class InputError(TastemillError):
+    """An input cannot be read, or cannot answer the study's question."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the valid name nearest to `name`, or else lists them."""
+    by_lower_case = {candidate.lower(): candidate for candidate in valid}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"There are: {listing(sorted(by_lower_case.values()), most=30)}." if by_lower_case else "There are none."
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,1 @@
+"""The lake: its folders, how they are published, and the tables in them."""

@@ -1,0 +1,131 @@
+"""Every write to a lake: files are drafted under `_staging/`, and a folder is then published whole."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from tastemill.errors import TastemillError
+from tastemill.lake.folder import RECEIPT, Folder, Receipt, StoredFile
+
+FORMAT = 1
+MARKER = "_lake.json"
+
+
+class Marker(msgspec.Struct):
+    format: int
+
+
+def check_format(lake: Folder) -> None:
+    if lake.has(MARKER) and (found := lake.read_json(MARKER, Marker).format) > FORMAT:
+        raise TastemillError(
+            f"The lake {lake.url} has format {found}, and this Tastemill reads up to {FORMAT}. Upgrade Tastemill."
+        )
+
+
+def create(lake: Folder) -> None:
+    if not lake.has(MARKER):
+        replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
+
+
+def replace(lake: Folder, name: str, content: bytes) -> None:
+    """Write one small file so that no reader sees a part of it."""
+    target = (lake / name).path
+    if lake.on_disk:
+        aside = _staging(lake)
+        _write(aside, content)
+        os.makedirs(posixpath.dirname(target), exist_ok=True)
+        os.replace(aside.path, target)
+    else:
+        _write(lake / name, content)
+
+
+@dataclass
+class Draft:
+    """A folder that is being written. Several threads, or copies on several workers, may write to it."""
+
+    folder: Folder
+    files: dict[str, StoredFile] = field(default_factory=dict)
+
+    @classmethod
+    def begin(cls, lake: Folder) -> Draft:
+        return cls(_staging(lake))
+
+    def write(self, name: str, content: bytes | memoryview) -> None:
+        _write(self.folder / name, content)
+        self.files[name] = StoredFile(len(content), xxhash.xxh3_64_hexdigest(content))
+
+    def write_table(self, name: str, table: pa.Table, **options: Any) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, **{"compression": "zstd", "compression_level": 1, **options})
+        self.write(name, memoryview(sink.getvalue()))
+
+    def remove(self, name: str) -> None:
+        self.folder.fs.rm_file((self.folder / name).path)
+        del self.files[name]
+
+    def split_off(self, subfolder: str) -> Draft:
+        """Take a subfolder out, to publish it elsewhere."""
+        names = [name for name in self.files if name.startswith(f"{subfolder}/")]
+        return Draft(self.folder / subfolder, {name.partition("/")[2]: self.files.pop(name) for name in names})
+
+    def publish(self, target: Folder, step: str, seconds: float, summary: Any) -> None:
+        """Make `target` hold these files. If another attempt got there first, it wrote the same ones."""
+        receipt = msgspec.json.encode(Receipt(step, round(seconds, 3), dict(sorted(self.files.items())), summary))
+        if target.on_disk:
+            _write(self.folder / RECEIPT, receipt)
+            _rename(self.folder.path, target)
+        elif not target.is_published():
+            for name in self.files:
+                target.fs.cp_file((self.folder / name).path, (target / name).path)
+            _write(target / RECEIPT, receipt)
+        self.discard()
+
+    def discard(self) -> None:
+        with suppress(OSError):  # what stays behind is only litter
+            self.folder.fs.rm(self.folder.path, recursive=True)
+
+
+def _staging(lake: Folder) -> Folder:
+    return lake / "_staging" / uuid.uuid4().hex
+
+
+def _write(file: Folder, content: bytes | memoryview) -> None:
+    if not file.on_disk:
+        file.fs.pipe_file(file.path, bytes(content))
+        return
+    os.makedirs(posixpath.dirname(file.path), exist_ok=True)
+    with open(file.path, "wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _rename(draft: str, target: Folder) -> None:
+    parent = posixpath.dirname(target.path)
+    os.makedirs(parent, exist_ok=True)
+    for folder, _, _ in os.walk(draft):
+        _sync_folder(folder)
+    try:
+        os.rename(draft, target.path)  # fsspec's mv would put the draft inside an existing target
+    except OSError:
+        if not target.is_published():
+            raise
+    _sync_folder(parent)
+
+
+def _sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,157 @@
+"""Reading and checking a job."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from tastemill.cluster import ClusterOptions
+from tastemill.errors import UsageError, suggest
+from tastemill.ingest.request import Input
+from tastemill.lake.folder import Folder, locate
+from tastemill.learn.study import Options, Study
+from tastemill.studies import STUDIES
+
+T = TypeVar("T")
+O = TypeVar("O", bound=Options)  # noqa: E741
+
+
+class JobFile(msgspec.Struct, Generic[O], frozen=True, forbid_unknown_fields=True):
+    """A Tastemill job. Paths are relative to its file."""
+
+    study: str
+    inputs: dict[str, str | list[str] | Input]
+    options: O | None = None
+    name: Annotated[str | None, Meta(description="Default: the file's stem.")] = None
+    lake: Annotated[str, Meta(min_length=1, description="A folder or any fsspec URL.")] = "lake"
+    cluster: ClusterOptions = ClusterOptions()
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    study_name: str
+    study: Study[Any]
+    inputs: dict[str, Input]
+    options: Options
+    lake: Folder
+    cluster: ClusterOptions
+    base: Path
+
+
+def load_job(job: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any]) -> Job:
+    """`settings` replace values of the job, by dotted keys. One that is no key of a job is taken for an option."""
+    path = None if isinstance(job, Mapping) else Path(job).expanduser().absolute()
+    try:
+        content = plain(job) if path is None else _read(path)
+        for key, value in plain(settings).items():
+            _set(content, key, value)
+        return _check(content, path)
+    except UsageError as error:
+        raise UsageError(f"{path or 'The job'}: {error}") from None
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML or else plain text."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise UsageError(f"--set takes KEY=VALUE, such as options.seed=1, not {text!r}.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()
+
+
+def plain(value: Any) -> Any:
+    """Python's paths and tuples, as a job file would have them."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def convert(content: Any, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(content, shape)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at ")
+        keys = re.findall(r"\.(\w+)|\[\.\.\.\]", place)
+        where = f" in {place.replace('$.', '')}" if place else ""
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+            raise UsageError(f"Unknown key {unknown[1]!r}{where}. {suggest(unknown[1], _keys(shape, keys))}") from None
+        raise UsageError(f"{problem}{where}.") from None
+
+
+def _keys(shape: Any, path: list[str]) -> list[str]:
+    """The keys that a table takes. In `path`, an empty string stands for any key of a dict."""
+    node: Any = msgspec.inspect.type_info(shape)
+    for key in [*path, None]:
+        while isinstance(node, msgspec.inspect.Metadata | msgspec.inspect.UnionType):
+            members = getattr(node, "types", None) or [node.type]  # type: ignore[union-attr]
+            node = next((member for member in members if hasattr(member, "fields")), members[0])
+        if key is not None:
+            node = next(field.type for field in node.fields if field.name == key) if key else node.value_type
+    return [field.name for field in node.fields]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the job file: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError("A job file is TOML. Save it as UTF-8 text.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"Not valid TOML: {error}. Text needs quotes, and a path with \\ needs single ones.") from None
+
+
+def _set(content: dict[str, Any], key: str, value: Any) -> None:
+    names = key.split(".")
+    if names[0] not in JobFile.__struct_fields__:
+        names.insert(0, "options")
+    table = content
+    for depth, name in enumerate(names[:-1]):
+        if names[:depth] == ["inputs"] and isinstance(table.get(name), str | list):
+            table[name] = {"path": table[name]}
+        if not isinstance(table := table.setdefault(name, {}), dict):
+            raise UsageError(f"Cannot set {key}: {name} is not a table.")
+    table[names[-1]] = value
+
+
+def _check(content: dict[str, Any], path: Path | None) -> Job:
+    name = str(content.get("study", ""))
+    if name not in STUDIES:
+        raise UsageError(
+            f"{f'There is no study {name!r}' if name else 'It names no `study`'}. {suggest(name, STUDIES)}"
+        )
+    study = STUDIES[name]
+    shape: Any = JobFile
+    file = convert(content, shape[study.options])
+    for given in file.inputs:
+        if given not in study.inputs:
+            raise UsageError(f"The study {name} has no input {given!r}. {suggest(given, study.inputs)}")
+    for needed in study.inputs:
+        if needed not in file.inputs:
+            raise UsageError(f"The study {name} needs the input {needed!r}, under [inputs].")
+    options = file.options or study.options()
+    study.chosen_models(options)
+    base = path.parent if path else Path.cwd()
+    return Job(
+        name=file.name or (path.stem if path else name),
+        study_name=name,
+        study=study,
+        inputs={key: given if isinstance(given, Input) else Input(given) for key, given in file.inputs.items()},
+        options=options,
+        lake=locate(file.lake, base),
+        cluster=file.cluster,
+        base=base,
+    )

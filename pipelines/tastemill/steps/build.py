@@ -1,0 +1,183 @@
+"""The driver's side: find the steps that the lake lacks, and run them on the cluster in a workable order."""
+
+from __future__ import annotations
+
+import queue
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tastemill.cluster import Cluster
+from tastemill.errors import TastemillError
+from tastemill.lake import publish
+from tastemill.lake.folder import Folder
+from tastemill.steps.progress import Progress
+from tastemill.steps.step import Step, call_of
+from tastemill.steps.task import Task
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+USABLE_MEMORY = 0.8  # Dask pauses a worker above this share of its limit
+POLL_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    done: list[Step[Any]]
+    failed: list[tuple[Step[Any], TastemillError]]
+
+    def check(self) -> None:
+        if self.failed:
+            messages = dict.fromkeys(str(error) for _, error in self.failed)
+            raise type(self.failed[0][1])("\n\n".join(messages))
+
+
+def missing(goals: Iterable[Step[Any]], lake: Folder) -> list[Step[Any]]:
+    """The steps to run, each after those that it needs. What only finished steps need is not among them."""
+    visited: set[str] = set()
+    order: list[Step[Any]] = []
+
+    def visit(step: Step[Any]) -> None:
+        if step.path not in visited:
+            visited.add(step.path)
+            if not (lake / step.path).is_published():
+                for need in step.needs:
+                    visit(need)
+                if step.storage:
+                    order.append(step)
+
+    for goal in goals:
+        visit(goal)
+    return order
+
+
+def build(goals: Iterable[Step[Any]], lake: Folder, cluster: Cluster, progress: Progress) -> Outcome:
+    """Run what is missing. A step that fails holds up those that need it, and no others."""
+    steps = missing(goals, lake)
+    if not steps:
+        return Outcome([], [])
+    publish.create(lake)
+    client = cluster.client
+    with progress.showing(steps):
+        return _Build(steps, lake, client, progress).run()
+
+
+@dataclass(frozen=True)
+class _Flight:
+    step: Step[Any]
+    future: Future
+    worker: str | None
+
+
+class _Build:
+    def __init__(self, steps: list[Step[Any]], lake: Folder, client: Client, progress: Progress) -> None:
+        self.lake, self.client, self.progress = lake, client, progress
+        self.topic = f"tastemill-{uuid.uuid4().hex}"
+        paths = {step.path for step in steps}
+        self.waits_for = {step.path: {need.path for need in step.needs} & paths for step in steps}
+        self.needed_by: dict[str, list[Step[Any]]] = defaultdict(list)
+        for step in steps:
+            for path in self.waits_for[step.path]:
+                self.needed_by[path].append(step)
+        # The largest first, so that no worker is left alone with it at the end.
+        self.ready = deque(sorted((s for s in steps if not self.waits_for[s.path]), key=lambda step: -step.size))
+        self.flights: dict[Any, _Flight] = {}
+        self.landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self.outcome = Outcome([], [])
+        self.workers: dict[str, Any] = {}
+
+    def run(self) -> Outcome:
+        self.client.subscribe_topic(self.topic, lambda event: self.progress.advance(event[1]["path"], event[1]["size"]))
+        try:
+            self._survey()
+            while self.ready or self.flights:
+                self._launch()
+                try:
+                    self._land(self.landed.get(timeout=POLL_SECONDS))
+                except queue.Empty:
+                    self._survey()
+        finally:
+            with suppress(Exception):  # the scheduler may be what failed
+                for flight in self.flights.values():
+                    flight.future.release()
+                self.client.unsubscribe_topic(self.topic)
+        return self.outcome
+
+    def _survey(self) -> None:
+        """Learn which workers there are, and take back the steps that were tied to one that has left."""
+        if self.client.status != "running":
+            raise TastemillError("The connection to the scheduler was lost. Rerun: finished steps are kept.")
+        self.workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        for key, flight in list(self.flights.items()):
+            if flight.worker and flight.worker not in self.workers and not flight.future.done():
+                self.flights.pop(key).future.release()
+                self.ready.appendleft(flight.step)
+        self.progress.tick(len(self.workers))
+
+    def _launch(self) -> None:
+        # A short queue keeps the workers busy; a long one would only make each turn of the loop slower.
+        most = 4 * sum(worker["nthreads"] for worker in self.workers.values()) or 1
+        while self.ready and len(self.flights) < most:
+            step = self.ready[0]
+            worker = self._worker_with_room(step.memory) if step.memory else None
+            if step.memory and not worker:
+                return
+            future = self._submit(self.ready.popleft(), worker)
+            self.flights[future.key] = _Flight(step, future, worker)
+            future.add_done_callback(self.landed.put)
+
+    def _worker_with_room(self, memory: int) -> str | None:
+        """Dask's `resources` would wait for ever on workers that declare none, so the driver keeps the count."""
+        choices = []
+        for address, worker in self.workers.items():
+            held = [flight.step.memory for flight in self.flights.values() if flight.worker == address]
+            room = (worker["memory_limit"] or float("inf")) * USABLE_MEMORY - sum(held)
+            if not held or (len(held) < worker["nthreads"] and memory <= room):
+                choices.append((memory > room, len(held) / worker["nthreads"], address))
+        return min(choices)[2] if choices else None
+
+    def _submit(self, step: Step[Any], worker: str | None) -> Future:
+        from distributed import span
+
+        assert step.storage
+        call = call_of(step, self.lake)
+        task = Task(step.name, str(step), call, step.storage, self.lake, step.path, step.annexes, self.topic)
+        # A scheduler remembers a key for a while, and a result that it remembers may be another lake's.
+        key = (step.name, step.key, uuid.uuid4().hex)
+        shared = publish.Draft.begin(self.lake).folder if step.pieces else None
+        with span(step.name):
+            pieces = [self.client.submit(task.run_piece, p, shared, key=(*key, n)) for n, p in enumerate(step.pieces)]
+            future: Future = self.client.submit(task.run, shared, pieces, key=key, workers=worker)
+        return future
+
+    def _land(self, future: Future) -> None:
+        if not (flight := self.flights.pop(future.key, None)):
+            return
+        step = flight.step
+        if error := _error_of(step, future):
+            self.outcome.failed.append((step, error))
+        else:
+            self.outcome.done.append(step)
+            for follower in self.needed_by[step.path]:
+                self.waits_for[follower.path].remove(step.path)
+                if not self.waits_for[follower.path]:
+                    self.ready.append(follower)
+        self.progress.finish(step, failed=bool(error))
+
+
+def _error_of(step: Step[Any], future: Future) -> TastemillError | None:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    try:
+        error: TastemillError | None = future.result()
+    except (KilledWorker, MemoryError):
+        return TastemillError(f"{step} ran out of memory, or its workers died. Give each worker more, and rerun.")
+    except CancelledError:
+        return TastemillError("The scheduler dropped the work. Rerun: finished steps are kept.")
+    return error

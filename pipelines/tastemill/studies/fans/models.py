@@ -1,0 +1,56 @@
+"""The models of the fan study. X holds comment counts; the published models see only whether there are any."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tastemill.learn.model import Estimator, Model, Streamed, Training
+from tastemill.studies.fans.options import FanOptions
+
+MOST_ITERATIONS = 1000
+
+
+def models(options: FanOptions) -> list[Model]:
+    streamed = options.incremental
+    return [
+        Model("logistic", logistic, {"C": options.logistic.C}),
+        Model("agglomeration", agglomeration, {"n": options.agglomeration.n}),
+        Model("incremental", incremental, {"C": streamed.C, "epochs": streamed.epochs}, Streamed(streamed.epochs)),
+    ]
+
+
+def logistic(_: Training, C: float) -> Estimator:
+    from sklearn.linear_model import LogisticRegression
+
+    return _on_booleans(LogisticRegression(C=C, max_iter=MOST_ITERATIONS))
+
+
+def agglomeration(_: Training, n: int) -> Estimator:
+    from sklearn.linear_model import LogisticRegression
+
+    from tastemill.studies.fans.agglomeration import PhiAgglomeration
+
+    return _on_booleans(PhiAgglomeration(n), LogisticRegression(max_iter=MOST_ITERATIONS))
+
+
+def incremental(training: Training, C: float, epochs: int) -> Estimator:
+    """The objective of `logistic`, by averaged SGD."""
+    from sklearn.linear_model import SGDClassifier
+
+    return _on_booleans(
+        SGDClassifier(
+            "log_loss",
+            alpha=1 / (C * training.size),
+            learning_rate="constant",
+            eta0=0.05,
+            average=epochs * training.size // 2 + 2,  # over the second half of the steps
+            random_state=training.seed,
+        )
+    )
+
+
+def _on_booleans(*steps: Any) -> Estimator:
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import Binarizer
+
+    return make_pipeline(Binarizer(), *steps)
