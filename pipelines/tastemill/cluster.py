@@ -19,7 +19,7 @@ from msgspec import Meta
 from tastemill.errors import TastemillError, UsageError
 
 if TYPE_CHECKING:
-    from distributed import Client, Scheduler
+    from distributed import Client
 
 LOOPBACK = "127.0.0.1"
 THREADS_PER_WORKER = 8  # with more, a process spends its time waiting for the GIL
@@ -151,7 +151,7 @@ def _await_workers(client: Client, workers: int) -> None:
         time.sleep(0.02)
 
 
-def _serve_dashboard_on_demand(scheduler: Scheduler) -> None:
+def _serve_dashboard_on_demand(scheduler: Any) -> None:
     """Load Bokeh at the first visit, which most runs never get. The task stream is recorded from the start."""
     from distributed.diagnostics.task_stream import TaskStreamPlugin
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import signal
@@ -13,6 +14,9 @@ from tastemill.errors import TastemillError, UsageError
 
 
 def main() -> NoReturn:
+    # Both shorten the start: each fit uses one BLAS thread anyway, and importing makes many objects but no garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="tastemill")

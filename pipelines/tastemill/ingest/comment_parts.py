@@ -11,21 +11,26 @@ from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import TIME
 from tastemill.lake.sources import Part, Span
 
-FEW_VALUES = {"subreddit", "subreddit_id", "score", "distinguished", "subreddit_type", "subreddit_name_prefixed"}
+ENCODINGS = {"id": "DELTA_BYTE_ARRAY", "body": "DELTA_LENGTH_BYTE_ARRAY", "parent_id": "PLAIN", "permalink": "PLAIN"}
+PAGE_BYTES = 4 << 20
 
 
 def write_months(draft: Draft, name: str, comments: pa.Table) -> list[Part]:
     parts = []
     for span, rows in _by_month(comments):
         part = Part(f"month={span.month}/{name}", len(rows), span)
-        times = [field.name for field in rows.schema if field.type == TIME]
+        # Ids and times count up, texts hardly repeat, and the rest gain from a dictionary.
+        encodings = {field.name: "DELTA_BINARY_PACKED" for field in rows.schema if field.type == TIME} | ENCODINGS
         draft.write_table(
             part.name,
             rows,
-            use_dictionary=sorted(FEW_VALUES.intersection(rows.column_names)),
-            column_encoding={"id": "DELTA_BYTE_ARRAY"} | dict.fromkeys(times, "DELTA_BINARY_PACKED"),
+            use_dictionary=[name for name in rows.column_names if name not in encodings],
+            column_encoding=encodings,
             # On text, zstd's level 2 saves a tenth over level 1.
             compression_level={name: 2 if name == "body" else 1 for name in rows.column_names},
+            data_page_size=PAGE_BYTES,
+            dictionary_pagesize_limit=PAGE_BYTES,
+            max_rows_per_page=1 << 20,
             write_statistics=["created_utc"],
         )
         parts.append(part)
@@ -33,16 +38,7 @@ def write_months(draft: Draft, name: str, comments: pa.Table) -> list[Part]:
 
 
 def _by_month(comments: pa.Table) -> Iterator[tuple[Span, pa.Table]]:
-    seconds = (
-        np.concatenate(
-            [
-                np.frombuffer(c.buffers()[1], np.int64)[c.offset :][: len(c)]
-                for c in comments["created_utc"].chunks
-                if len(c)
-            ]
-        )
-        // 1000
-    )
+    seconds = comments["created_utc"].cast(pa.int64()).to_numpy() // 1000
     first, last = np.array([seconds.min(), seconds.max()], "datetime64[s]").astype("datetime64[M]")
     if first == last:
         yield Span(str(first), int(seconds.min()), int(seconds.max()), comments["id"].null_count), comments

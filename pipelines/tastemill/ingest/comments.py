@@ -23,7 +23,7 @@ from tastemill.ingest.lines import Lines, line_blocks
 from tastemill.ingest.overlapped import map_ahead
 from tastemill.ingest.request import Reading
 from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, check_rejects
-from tastemill.lake.ids import drop_seen
+from tastemill.lake.ids import distinct_ids, drop_seen
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import COMMENTS, OTHER_COMMENT_FIELDS, RESERVED_COLUMNS
 from tastemill.lake.sources import Contents, Part, Source, load_source
@@ -91,10 +91,11 @@ def _write_dump(draft: Draft, file: InputFile, reading: Reading) -> _Written:
     """This thread inflates, while the pool parses and writes."""
     fields, compression = _fields(reading), compression_of(file.head)
     threads = min(worker_threads(), MOST_THREADS)
+    ahead = threads + 2
     with file.open() as raw, ThreadPoolExecutor(threads) as pool:
-        blocks = _checked(line_blocks(inflate(raw, compression), buffers=2 * threads + 1), file, fields)
-        parse = partial(parse_lines, fields=fields, compressed=compression is not None)
-        return _write(SourceWriter(draft, str(file)), map_ahead(parse, blocks, pool, 2 * threads), BitMap64(), pool)
+        blocks = _checked(line_blocks(inflate(raw, compression), buffers=ahead + 1), file, fields)
+        batches = map_ahead(lambda lines: _with_ids(parse_lines(lines, fields, bool(compression))), blocks, pool, ahead)
+        return _write(SourceWriter(draft, str(file)), batches, BitMap64(), pool)
 
 
 def _write_share(
@@ -107,7 +108,7 @@ def _write_share(
 
     fields = _fields(reading)
     with ThreadPoolExecutor(1) as pool:
-        return _write(SourceWriter(draft, str(file), share), batches(), BitMap64(seen or ()), pool)
+        return _write(SourceWriter(draft, str(file), share), map(_with_ids, batches()), BitMap64(seen or ()), pool)
 
 
 def _without_repeats(draft: Draft, file: InputFile, reading: Reading, pieces: list[_Written]) -> list[_Written]:
@@ -123,13 +124,19 @@ def _without_repeats(draft: Draft, file: InputFile, reading: Reading, pieces: li
     return kept
 
 
-def _write(writer: SourceWriter, batches: Iterable[Batch], seen: BitMap64, pool: ThreadPoolExecutor) -> _Written:
+def _with_ids(batch: Batch) -> tuple[Batch, BitMap64 | None]:
+    return batch, distinct_ids(batch.rows)
+
+
+def _write(
+    writer: SourceWriter, batches: Iterable[tuple[Batch, BitMap64 | None]], seen: BitMap64, pool: ThreadPoolExecutor
+) -> _Written:
     repeats = 0
 
     def each_once() -> Iterator[Batch]:
         nonlocal repeats
-        for rows, rejects in batches:
-            new = drop_seen(rows, seen)
+        for (rows, rejects), ids in batches:
+            new = drop_seen(rows, seen, ids)
             repeats += len(rows) - len(new)
             yield Batch(new, rejects)
 

@@ -50,13 +50,14 @@ class Fields:
 
         `extract` is SQL on `records`, and `texts` is SQL on its result for the text of each field.
         """
+        named = ", ".join(f"{text} AS t{n}" for n, text in enumerate(texts))
+        casts = ", ".join(f"{CASTS[field.type][0].format(f't{n}')} AS v{n}" for n, field in enumerate(self.schema))
+        faults = " ".join(f"WHEN {condition} THEN {n}" for n, (condition, _) in enumerate(self._faults))
+        query = f"""
+            SELECT {", ".join(self._values)}, CASE {faults} END
+            FROM (SELECT *, {casts} FROM (SELECT {named} FROM (SELECT {extract} FROM records)))"""
         with _database().cursor() as cursor:
-            relation = cursor.from_arrow(records).project(extract)
-            relation = relation.project(", ".join(f"{text} AS t{n}" for n, text in enumerate(texts)))
-            casts = (f"{CASTS[field.type][0].format(f't{n}')} AS v{n}" for n, field in enumerate(self.schema))
-            relation = relation.project(", ".join(["*", *casts]))
-            faults = " ".join(f"WHEN {condition} THEN {n}" for n, (condition, _) in enumerate(self._faults))
-            *values, fault = relation.project(", ".join([*self._values, f"CASE {faults} END"])).to_arrow_table().columns
+            *values, fault = cursor.register("records", records).sql(query).to_arrow_table().columns
         return pa.Table.from_arrays(values, schema=self.schema), fault
 
     @cached_property

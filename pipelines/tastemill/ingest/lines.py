@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from tastemill.ingest.inflate import Stream, fill
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 32 << 20
 LONGEST_RECORD = 64 << 20
 SLICE_BYTES = 256 << 10  # small enough to be searched for line ends while it is still in the cache
 
@@ -30,10 +29,10 @@ class Lines:
 
 def line_blocks(stream: Stream, buffers: int) -> Iterator[Lines]:
     """A block is overwritten once `buffers` more have been asked for. Fresh memory would cost page faults."""
-    ring = (mmap.mmap(-1, LONGEST_RECORD + BLOCK_BYTES, flags=mmap.MAP_PRIVATE) for _ in range(buffers))
+    ring = (np.empty(LONGEST_RECORD + BLOCK_BYTES, np.uint8) for _ in range(buffers))
     unfinished, first = b"", 1
     for buffer in itertools.cycle(ring):
-        view = memoryview(buffer)
+        view = buffer.data
         view[: len(unfinished)] = unfinished
         ends, filled = _fill_and_find_ends(stream, view, len(unfinished))
         ended = filled < len(unfinished) + BLOCK_BYTES

@@ -41,11 +41,20 @@ def id_set(numbers: NDArray[np.uint64]) -> BitMap64:
     return BitMap64(array.array("Q", numbers.tobytes()))
 
 
-def drop_seen(comments: pa.Table, seen: BitMap64) -> pa.Table:
-    """The first comment with each id that is not in `seen`, and those with no id. Adds the ids to `seen`."""
+def distinct_ids(comments: pa.Table) -> BitMap64 | None:
+    """The comments' ids, or None if one of them repeats."""
     numbers = id_numbers(comments["id"])
-    ids = id_set(numbers)
-    if len(ids) < len(numbers) or seen.intersect(ids):
+    return ids if len(ids := id_set(numbers)) == len(numbers) else None
+
+
+def drop_seen(comments: pa.Table, seen: BitMap64, ids: BitMap64 | None = None) -> pa.Table:
+    """The first comment with each id that is not in `seen`, and those with no id. Adds the ids to `seen`.
+
+    Given the `distinct_ids`, which another thread can find, the usual case takes no time.
+    """
+    if ids is None or seen.intersect(ids):
+        numbers = id_numbers(comments["id"])
+        ids = id_set(numbers)
         first = np.zeros(len(numbers), bool)
         first[np.unique(numbers, return_index=True)[1]] = True
         keep = comments["id"].is_null().to_numpy(zero_copy_only=False).copy()

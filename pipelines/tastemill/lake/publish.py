@@ -70,7 +70,8 @@ class Draft:
         self.write(name, memoryview(sink.getvalue()))
 
     def remove(self, name: str) -> None:
-        self.folder.fs.rm_file((self.folder / name).path)
+        with suppress(FileNotFoundError):  # an earlier try has removed it
+            self.folder.fs.rm_file((self.folder / name).path)
         del self.files[name]
 
     def split_off(self, subfolder: str) -> Draft:

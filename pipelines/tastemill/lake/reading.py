@@ -56,7 +56,9 @@ def _frame(rows: pa.Table) -> pd.DataFrame:
 
     # Nullable types, or a partition with a null would get another type than the rest.
     nullable = {pa.int16(): pd.Int16Dtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
-    frame: pd.DataFrame = rows.to_pandas(types_mapper={**nullable, pa.bool_(): pd.BooleanDtype()}.get)
+    frame: pd.DataFrame = rows.to_pandas(
+        types_mapper={**nullable, pa.bool_(): pd.BooleanDtype(), pa.binary(): pd.ArrowDtype(pa.binary())}.get
+    )
     return frame
 
 

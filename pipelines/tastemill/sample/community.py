@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 SUBREDDITS = 56_000  # about 50,000 of them get a comment in a full month
-COMMENTS_PER_PERSON = 12.2  # counting those who stay silent
-ACTIVITY_SPREAD = 2.0
+COMMENTS_PER_PERSON = 8.7  # counting those who stay silent
+ACTIVITY_SPREAD = 2.57
 DELETED_SHARE = 0.06
 LARGEST = """AskReddit leagueoflegends nba funny pics nfl pcmasterrace videos news todayilearned DestinyTheGame
 worldnews soccer DotA2 AdviceAnimals WTF GlobalOffensive hockey movies gaming""".split()
@@ -57,7 +57,7 @@ def community(comments: int, seed: int) -> Community:
     """As many people as write that many comments in a month."""
     rng = np.random.default_rng(seed)
     people = max(int(comments / COMMENTS_PER_PERSON), 10)
-    activity = rng.lognormal(0, ACTIVITY_SPREAD, people).clip(max=4000).cumsum()
+    activity = rng.lognormal(0, ACTIVITY_SPREAD, people).clip(max=20_000).cumsum()
     handles = pc.binary_join_element_wise(
         pa.array(["quiet_", "Mr", "the", "Captain", "x", "not_a_", "Lazy", ""]).take(rng.integers(8, size=people)),
         base36(rng.integers(36**2, 36**3, people)),

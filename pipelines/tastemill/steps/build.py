@@ -69,7 +69,7 @@ def build(goals: Iterable[Step[Any]], lake: Folder, cluster: Cluster, progress: 
 @dataclass(frozen=True)
 class _Flight:
     step: Step[Any]
-    future: Future
+    future: Future[Any]
     worker: str | None
 
 
@@ -86,7 +86,7 @@ class _Build:
         # The largest first, so that no worker is left alone with it at the end.
         self.ready = deque(sorted((s for s in steps if not self.waits_for[s.path]), key=lambda step: -step.size))
         self.flights: dict[Any, _Flight] = {}
-        self.landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self.landed: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self.outcome = Outcome([], [])
         self.workers: dict[str, Any] = {}
 
@@ -140,7 +140,7 @@ class _Build:
                 choices.append((memory > room, len(held) / worker["nthreads"], address))
         return min(choices)[2] if choices else None
 
-    def _submit(self, step: Step[Any], worker: str | None) -> Future:
+    def _submit(self, step: Step[Any], worker: str | None) -> Future[Any]:
         from distributed import span
 
         assert step.storage
@@ -151,10 +151,10 @@ class _Build:
         shared = publish.Draft.begin(self.lake).folder if step.pieces else None
         with span(step.name):
             pieces = [self.client.submit(task.run_piece, p, shared, key=(*key, n)) for n, p in enumerate(step.pieces)]
-            future: Future = self.client.submit(task.run, shared, pieces, key=key, workers=worker)
+            future: Future[Any] = self.client.submit(task.run, shared, pieces, key=key, workers=worker)
         return future
 
-    def _land(self, future: Future) -> None:
+    def _land(self, future: Future[Any]) -> None:
         if not (flight := self.flights.pop(future.key, None)):
             return
         step = flight.step
@@ -169,7 +169,7 @@ class _Build:
         self.progress.finish(step, failed=bool(error))
 
 
-def _error_of(step: Step[Any], future: Future) -> TastemillError | None:
+def _error_of(step: Step[Any], future: Future[Any]) -> TastemillError | None:
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker

@@ -57,7 +57,7 @@ class Task:
         except OSError as cause:
             return TastemillError(f"{self.title} failed: {cause}\nMend that and rerun: finished steps are kept.")
         except TastemillError as error:
-            return error
+            return type(error)(str(error))  # without its cause, which may not survive pickling
         finally:
             _reporter.reset(token)
 

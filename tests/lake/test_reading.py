@@ -1,0 +1,61 @@
+import duckdb
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tastemill
+from tastemill import InputError, TastemillError, UsageError
+from tests.dumps import comment, comments, write
+
+
+@given(st.lists(st.lists(st.integers(0, 40), min_size=1, max_size=25), min_size=2, max_size=4))
+def test_a_comment_is_read_once_from_the_source_with_the_lowest_key(tmp_path_factory, client, numbers):
+    folder = tmp_path_factory.mktemp("overlap")
+    lake, expected = tastemill.Lake(folder / "lake"), {}
+    for file, held in enumerate(numbers):
+        write(folder / f"dumps/{file}.zst", [comment(n, score=file, created_utc=1430000000 + n * 99_999) for n in held])
+    sources = lake.ingest("comments", folder / "dumps", client=client, quiet=True)
+    for file, _ in sorted(enumerate(sources), key=lambda pair: pair[1].source, reverse=True):
+        expected |= {f"comment {number}": file for number in numbers[file]}
+    rows = lake.read("comments", columns=["body", "score"]).compute()
+    assert sorted(zip(rows["body"], rows["score"], strict=True)) == sorted(expected.items())
+
+
+def test_sources_without_ids_are_refused_only_if_they_overlap(tmp_path, ingest, lake):
+    def dump(start, stop):
+        return write(tmp_path / f"{start}.zst", [comment(number, id=None) for number in range(start, stop)])
+
+    ingest([dump(0, 10), dump(10, 20)])
+    assert len(lake.read("comments")) == 20
+    ingest(dump(15, 25))
+    with pytest.raises(InputError, match="cover the same time in 2015-05"):
+        lake.read("comments")
+
+
+def test_ingest_says_when_two_sources_overlap(tmp_path, cli):
+    result = cli(
+        "ingest", "comments", write(tmp_path / "a.zst", comments(9)), write(tmp_path / "b.gz", comments(5, 12))
+    )
+    assert "overlap in time" in result.stderr
+
+
+def test_duckdb_and_dask_see_the_same_columns(tmp_path, ingest, lake):
+    ingest(write(tmp_path / "a.zst", comments(9)))
+    relation = duckdb.read_parquet(f"{lake.url}/comments/**/*.parquet", hive_partitioning=True)
+    frame = lake.read("comments")
+    assert (sorted(relation.columns), len(relation)) == (sorted(frame.columns), 9)
+    assert frame["month"].compute().tolist() == ["2015-05"] * 9
+
+
+def test_a_wrong_name_gets_the_nearest_right_one(tmp_path, ingest, lake):
+    ingest(write(tmp_path / "a.zst", comments(1)))
+    with pytest.raises(UsageError, match="Did you mean 'comments'"):
+        lake.files("coments")
+    with pytest.raises(UsageError, match="Did you mean 'author'"):
+        lake.read("comments", columns=["autor"])
+
+
+def test_a_lake_of_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "_lake.json").write_text('{"format": 2}')
+    with pytest.raises(TastemillError, match="Upgrade"):
+        tastemill.Lake(tmp_path)

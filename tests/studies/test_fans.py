@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.utils.estimator_checks import check_estimator
+
+import tastemill
+from tastemill import InputError
+from tastemill.studies import fans as study
+from tastemill.studies.fans import matrix
+from tastemill.studies.fans.agglomeration import PhiAgglomeration, phi
+from tastemill.studies.fans.options import FanOptions
+from tests.dumps import MAY_2015, comment, write
+
+MODELS = ["logistic", "agglomeration", "incremental"]
+
+
+def as_dump(path, pairs):
+    return write(path, [comment(n, author=author, subreddit=place) for n, (author, place) in enumerate(pairs)])
+
+
+def counts(run):
+    data = run.metrics.query("model == 'data'")
+    return dict(zip(zip(data["metric"], data["subset"], strict=True), data["value"], strict=True))
+
+
+def accuracies(run):
+    return run.metrics.query("metric == 'accuracy'").groupby("model")["value"].mean()
+
+
+def naive_matrix(frame, groups, min_comments, most):
+    frame = frame.drop_duplicates("id").assign(subreddit=frame["subreddit"].str.lower())
+    frame = frame[~frame["author"].isin(["[deleted]", "AutoModerator", "Spammer"])]
+    table = pd.crosstab(frame["author"], frame["subreddit"])
+    in_group = pd.DataFrame({name: table[places].sum(axis=1) for name, places in groups.items()})
+    loyal = ((in_group > 0).sum(axis=1) == 1) & (in_group.max(axis=1) >= min_comments) & (table["tracked"] == 0)
+    table = table.loc[loyal, table.columns.str.startswith("topic")]
+    users = (table > 0).sum().sort_values(ascending=False, kind="stable")
+    table = table[users[users > 0].index[:most]]
+    table = table[table.any(axis=1)]
+    return table, in_group.idxmax(axis=1)[table.index], in_group[loyal].idxmax(axis=1).value_counts()
+
+
+@given(seed=st.integers(0, 999), min_comments=st.integers(1, 2), most=st.integers(4, 30), three=st.booleans())
+def test_the_matrix_equals_a_naive_one(seed, min_comments, most, three, tmp_path_factory, run, monkeypatch):
+    monkeypatch.setattr(matrix, "BLOCK_FANS", 16)
+    monkeypatch.setattr(study, "STRETCH_ROWS", 1)
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("matrix")
+    groups = {"a": ["a1", "a2"], "b": ["b1"], **({"c": ["c1"]} if three else {})}
+    authors = [f"author{n}" for n in range(200)] + ["[deleted]", "AutoModerator", "Spammer"]
+    places = ["a1", "A2", "b1", "B1", "c1", "tracked", "excluded", "u_me", "Topic1", *(f"topic{n}" for n in range(20))]
+    pairs = [(rng.choice(authors), rng.choice(places)) for _ in range(1200)]
+    records = [
+        comment(n, author=author, subreddit=place, created_utc=MAY_2015 + 3000 * n)
+        for n, (author, place) in enumerate(pairs[index] for index in rng.integers(len(pairs), size=2400))
+    ]
+    dumps = [write(folder / "early.zst", records[:1500]), write(folder / "late.gz", records[1000:])]
+    shouted = {name: [f"r/{place.upper()}" for place in places] for name, places in groups.items()}
+    options = {"also_tracked": ["Tracked"], "exclude": ["EXCLUDED", "c1"], "exclude_authors": ["spammer"], "folds": 2}
+    lake = tastemill.Lake(folder / "lake")
+    result = run(
+        dumps, lake=lake, groups=shouted, min_comments=min_comments, subreddits=most, models=["logistic"], **options
+    )
+
+    expected, labels, fans = naive_matrix(pd.DataFrame(records), groups, min_comments, most)
+    blocks, names = list(result.examples()), [name.lower() for name in result.feature_names]
+    found = pd.concat(pd.DataFrame(block.X.toarray(), block.ids.to_pylist(), names) for block in blocks)
+    y = pd.Series(np.array(result.classes)[np.concatenate([block.y for block in blocks])], found.index)
+    pd.testing.assert_frame_equal(found.sort_index(), expected, check_dtype=False, check_names=False)
+    assert y.to_dict() == labels.to_dict()
+    assert {name: counts(result)["fans", name] for name in groups} == fans.to_dict()
+    assert counts(result)["comments", "all"] == len(records)
+    assert y[np.concatenate([block.folds for block in blocks]) >= 0].value_counts().nunique() == 1
+
+
+def test_the_planted_signal_is_found(dumps, run):
+    scores = accuracies(run(dumps))
+    assert set(scores.index) == set(MODELS)
+    assert scores.min() > 0.65
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_on_shuffled_labels_every_model_is_at_chance(classes, tmp_path, run):
+    """With more features than fans, anything learned outside the training folds would show."""
+    rng, fans = np.random.default_rng(0), 900
+    pairs = [(f"fan{fan}", f"topic{topic}") for fan in range(fans) for topic in rng.integers(1500, size=20)]
+    pairs += [(f"fan{fan}", f"group{label}") for fan, label in enumerate(rng.permutation(fans) % classes)]
+    result = run(as_dump(tmp_path / "a.zst", pairs), groups={f"g{n}": [f"group{n}"] for n in range(classes)})
+    chance = 1 / classes
+    assert (accuracies(result) - chance).abs().max() < 3 * np.sqrt(chance * (1 - chance) / fans)
+
+
+def test_a_group_that_matches_nothing_is_an_error_and_a_name_that_does_not_is_noted(dumps, run):
+    with pytest.raises(InputError, match=r"'b' matches no subreddit.*Did you mean 'hiphopheads'"):
+        run(dumps[0], groups={"a": ["Metal"], "b": ["hiphophaeds"]})
+    result = run(dumps[0], groups={"a": ["Metal", "pnuk"], "b": ["rap"]}, models=["logistic"])
+    assert result.record.notes == ["Of the group 'a', these have no comment: pnuk."]
+
+
+def test_too_few_fans_are_an_error_that_says_so(tmp_path, run):
+    dump = as_dump(tmp_path / "a.zst", [("x", "a"), ("x", "topic"), ("y", "b"), ("y", "topic")])
+    with pytest.raises(InputError, match="'a' has 1 usable examples, too few for 4 folds"):
+        run(dump, groups={"a": ["a"], "b": ["b"]})
+    with pytest.raises(InputError, match="fans comments in another subreddit"):
+        run(dump, groups={"a": ["a"], "b": ["b"]}, min_comments=5)
+
+
+def test_agglomeration_sums_equal_groups_in_the_order_of_phi():
+    rng = np.random.default_rng(0)
+    X, y = (rng.random((200, 12)) < 0.3).astype(float), rng.integers(2, size=200)
+    correlations = [np.corrcoef(column, y)[0, 1] for column in X.T]
+    assert phi(X, y == 1) == pytest.approx(correlations)
+    expected = X[:, np.argsort(correlations)].reshape(200, 4, 3).sum(axis=2)
+    assert np.array_equal(PhiAgglomeration(4).fit_transform(X, y), expected)
+    check_estimator(PhiAgglomeration(), on_skip=None)
+
+
+def test_real_months_give_the_known_counts(real_data, run, lake):
+    groups = {"code": ["programming", "joel"], "site": ["features", "request"]}
+    found = counts(run(real_data / "reddit/RC_2006-0*", groups=groups))
+    assert (found["comments", "all"], found["fans", "code"], found["fans", "site"]) == (26_620, 384, 153)
+    scores = pd.read_parquet(f"{lake.url}/metrics").query("model != 'data'")
+    assert scores.groupby(["model", "metric"]).size().tolist() == [4] * 3 * len(MODELS)
+
+
+def test_on_real_activity_incremental_is_within_a_point_of_logistic(real_data, tmp_path, run):
+    activity = pd.read_csv(real_data / "reddit/activity.csv.gz")
+    dump = as_dump(tmp_path / "a.zst", zip(activity["author"], activity["subreddit"], strict=True))
+    tasks = json.loads((real_data / "reddit/activity_tasks.json").read_text())
+    scores = pd.DataFrame(accuracies(run(dump, groups=groups)) for groups in tasks).mean()
+    assert scores["logistic"] > 0.58
+    assert scores["incremental"] > scores["logistic"] - 0.01
+
+
+def test_the_default_lists_cover_those_of_2015(real_data):
+    published = json.loads((real_data / "reddit/music_subreddits.json").read_text())
+    rules = FanOptions().rules()
+    ours = {**rules.groups, "classical": rules.also_tracked, "electronic": rules.also_tracked}
+    for genre, names in published["genres"].items():
+        assert {name.lower() for name in names} <= set(ours[genre])
+    assert {name.lower() for name in published["other_music"]} <= set(FanOptions().never_features())
