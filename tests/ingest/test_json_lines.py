@@ -48,7 +48,7 @@ def test_any_text_survives_any_block_boundary(bodies, ascii, shuffle, tmp_path_f
 
 def test_padding_line_ends_and_a_bom_lose_no_row(tmp_path, ingest, lake):
     a, b, c, d, e = (lines([record]).strip() for record in comments(5))
-    text = b"\xef\xbb\xbf" + a + b"\r\n\r\n" + b"\0" * 5000 + b + b"\n" + c + b"\0\0" + d + b"\n  \n" + e + b"\n\0\0"
+    text = b"\xef\xbb\xbf" + a + b"\r\n\r\n" + b"\0" * 5000 + b + b"\n" + c + b"\0\0" + d + b"\r  \r" + e + b"\n\0\0"
     assert ingest(write(tmp_path / "a.bz2", text))[0].rejects == 0
     assert stored(lake) == comments(5)
 

@@ -1,8 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
+import zstandard
 
 import tastemill
 from tastemill import InputError, UsageError
@@ -82,6 +85,27 @@ def test_a_file_that_grows_while_it_is_read_stores_nothing(tmp_path, ingest, mon
     with pytest.raises(InputError, match="changed while it was read"):
         ingest(path)
     assert not (tmp_path / "lake/comments").exists()
+
+
+def test_a_streams_window_is_freed_when_it_ends(tmp_path, ingest):
+    def dump(number):
+        parameters = zstandard.ZstdCompressionParameters(window_log=31)
+        with zstandard.open(
+            tmp_path / f"{number}.zst", "wb", zstandard.ZstdCompressor(compression_params=parameters)
+        ) as file:
+            for _ in range(500):
+                file.write(lines([comment(number, unread="x" * 1_000_000)]))
+        return tmp_path / f"{number}.zst"
+
+    ingest(dump(0))
+    before = psutil.Process().memory_info().rss
+    gc.disable()
+    try:
+        for number in range(1, 4):
+            ingest(dump(number))
+        assert psutil.Process().memory_info().rss - before < 500e6
+    finally:
+        gc.enable()
 
 
 def test_the_same_files_are_written_with_any_number_of_threads(dumps, tmp_path, ingest, lake, cli):

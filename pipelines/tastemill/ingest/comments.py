@@ -91,7 +91,7 @@ def _write_dump(draft: Draft, file: InputFile, reading: Reading) -> _Written:
     """This thread inflates, while the pool parses and writes."""
     fields, compression = _fields(reading), compression_of(file.head)
     threads = min(worker_threads(), MOST_THREADS)
-    ahead = threads + 2
+    ahead = threads + 1
     with file.open() as raw, ThreadPoolExecutor(threads) as pool:
         blocks = _checked(line_blocks(inflate(raw, compression), buffers=ahead + 1), file, fields)
         batches = map_ahead(lambda lines: _with_ids(parse_lines(lines, fields, bool(compression))), blocks, pool, ahead)

@@ -103,7 +103,7 @@ class _Streams:
                 raise DamagedStream(f"ends in the middle of {self._name} stream {self._number}")
             try:
                 content = self._decompressor.decompress(compressed, min(len(buffer), READ_BYTES))
-            except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:
+            except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
                 raise DamagedStream(f"is damaged in {self._name} stream {self._number} ({error})") from None
             if content:
                 buffer[: len(content)] = content
@@ -112,11 +112,10 @@ class _Streams:
 
 class _Zstd:
     def __init__(self, file: _Counted) -> None:
-        self._file = file
-        self._pieces = self._whole_frames()
-        source: Any = self
+        # The frames are an object of their own: in a reference cycle, the window would outlive the stream.
+        frames: Any = _WholeFrames(file)
         decompressor = zstandard.ZstdDecompressor(max_window_size=ZSTD_WINDOW)
-        self._reader = decompressor.stream_reader(source, read_across_frames=True)
+        self._reader = decompressor.stream_reader(frames, read_across_frames=True)
 
     def readinto(self, buffer: memoryview) -> int:
         try:
@@ -124,12 +123,18 @@ class _Zstd:
         except zstandard.ZstdError as error:
             raise DamagedStream(f"is damaged in a zstd frame ({error})") from None
 
+
+class _WholeFrames:
+    """The file's bytes, block by block as RFC 8878 lays them out, to know whether the last frame ends."""
+
+    def __init__(self, file: _Counted) -> None:
+        self._file = file
+        self._pieces = self._walk()
+
     def read(self, size: int) -> bytes:
-        """Feeds the decompressor."""
         return next(self._pieces, b"")
 
-    def _whole_frames(self) -> Iterator[bytes]:
-        """The file's bytes, block by block as RFC 8878 lays them out, to know whether the last frame ends."""
+    def _walk(self) -> Iterator[bytes]:
         while magic := self._file.read(4):
             if _is_skippable(magic):
                 left = int.from_bytes(self._exactly(4), "little")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,7 +70,7 @@ def _records(line: bytes, number: int, compressed: bool) -> Iterator[bytes]:
     """Some real dumps have NUL padding between records. In a plain file no checksum vouches for it."""
     if b"\0" in line and not compressed:
         raise DamagedStream(f"has a run of zero bytes in line {number:,}")
-    records = filter(None, line.rstrip(b"\r\n").split(b"\0"))
+    records = re.split(b"[\0\r\n]+", line)
     return (record for record in records if record.removeprefix(codecs.BOM_UTF8).strip())
 
 

@@ -19,7 +19,7 @@ from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import REJECTS
 from tastemill.lake.sources import Contents, Part
 
-PART_BYTES = 64 << 20  # in memory
+PART_BYTES = 48 << 20  # in memory
 TOLERATED_REJECTS = 20
 SHOWN_REJECTS = 5
 HOPELESS_REJECTS = 50_000  # with no good row before them

@@ -83,7 +83,7 @@ def base36(numbers: NDArray[np.int64]) -> pa.StringArray:
     width = len(np.base_repr(int(numbers.max(initial=0)), 36))
     alphabet = np.frombuffer(b"0123456789abcdefghijklmnopqrstuvwxyz", np.uint8)
     digits = alphabet[numbers[:, None] // 36 ** np.arange(width)[::-1] % 36]
-    return pa.array(digits.view(f"S{width}").ravel()).cast(pa.string())
+    return pa.Array.from_buffers(pa.binary(width), len(numbers), [None, pa.py_buffer(digits)]).cast(pa.string())
 
 
 def _uniform_hash(numbers: NDArray[np.int64], salt: int) -> NDArray[np.float64]:

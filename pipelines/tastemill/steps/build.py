@@ -128,6 +128,7 @@ class _Build:
                 return
             future = self._submit(self.ready.popleft(), worker)
             self.flights[future.key] = _Flight(step, future, worker)
+            self.progress.start(step)
             future.add_done_callback(self.landed.put)
 
     def _worker_with_room(self, memory: int) -> str | None:

@@ -26,7 +26,10 @@ class _Tally:
     done: int = 0
     in_bytes: bool = False
 
-    def describe(self, seconds: float) -> str:
+    started: float = 0
+
+    def describe(self) -> str:
+        seconds = max(time.monotonic() - self.started, 1e-3)
         text = f"{self.finished}/{self.steps}"
         if self.in_bytes:
             text += f", {self.done / 1e6:,.0f} of {self.total / 1e6:,.0f} MB, {self.done / 1e6 / seconds:,.1f} MB/s"
@@ -43,14 +46,13 @@ class Progress:
         self._lock = threading.Lock()  # reports arrive on the client's thread
         self._tallies: dict[str, _Tally] = {}
         self._left: dict[str, tuple[str, int]] = {}
-        self._started = time.monotonic()
 
     def say(self, line: str) -> None:
         pass
 
     @contextmanager
     def showing(self, steps: list[Step[Any]]) -> Iterator[None]:
-        self._tallies, self._started = {}, time.monotonic()
+        self._tallies = {}
         self._left = {step.path: (step.name, step.size or 1) for step in steps}
         for step in steps:
             tally = self._tallies.setdefault(step.name, _Tally())
@@ -58,6 +60,10 @@ class Progress:
             tally.total += step.size or 1
             tally.in_bytes |= step.size > 0
         yield
+
+    def start(self, step: Step[Any]) -> None:
+        tally = self._tallies[step.name]
+        tally.started = tally.started or time.monotonic()
 
     def advance(self, path: str, size: int) -> None:
         with self._lock:
@@ -73,9 +79,6 @@ class Progress:
     def tick(self, workers: int) -> None:
         pass
 
-    def _describe(self, name: str) -> str:
-        return self._tallies[name].describe(max(time.monotonic() - self._started, 1e-3))
-
 
 class _Log(Progress):
     _last_line = 0.0
@@ -86,12 +89,12 @@ class _Log(Progress):
 
     def finish(self, step: Step[Any], failed: bool) -> None:
         super().finish(step, failed)
-        self.say(f"{'failed' if failed else 'done'} {step} ({self._describe(step.name)})")
+        self.say(f"{'failed' if failed else 'done'} {step} ({self._tallies[step.name].describe()})")
 
     def tick(self, workers: int) -> None:
         if time.monotonic() - self._last_line > LOG_SECONDS:
             name = next(name for name, tally in self._tallies.items() if tally.finished < tally.steps)
-            self.say(f"running {name} ({self._describe(name)})" if workers else "waiting for a worker")
+            self.say(f"running {name} ({self._tallies[name].describe()})" if workers else "waiting for a worker")
 
 
 class _Bars(Progress):
@@ -117,7 +120,7 @@ class _Bars(Progress):
 
         grid = Table.grid(padding=(0, 2))
         for name, tally in self._tallies.items():
-            grid.add_row(name, ProgressBar(tally.total, tally.done, width=20), self._describe(name))
+            grid.add_row(name, ProgressBar(tally.total, tally.done, width=20), tally.describe())
         return grid
 
 
