@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from tastemill.cluster import Cluster, ClusterOptions
+from tastemill.errors import UsageError
+from tastemill.ingest.files import find_files
 from tastemill.ingest.plan import plan_ingest
-from tastemill.ingest.request import Input
+from tastemill.ingest.request import Hints, Input
 from tastemill.lake.folder import locate
+from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.publish import check_format
 from tastemill.lake.reading import read_frame, table_files
-from tastemill.learn.examples import Block
+from tastemill.lake.saving import check_target, save
+from tastemill.learn.examples import Block, Count
 from tastemill.runner import execute
+from tastemill.runner import predict as predicting
 from tastemill.runner.execute import StudyPlan, Work
-from tastemill.runner.job import convert, load_job, plain
+from tastemill.runner.export import Exported, export
+from tastemill.runner.job import Job, convert, load_job, plain
+from tastemill.runner.status import TableStatus, status
 from tastemill.runs.record import METRICS_FILE, Record
 from tastemill.steps.progress import Progress, progress_on_stderr
 from tastemill.steps.step import result_of
@@ -28,7 +38,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 JobLike = PathLike | Mapping[str, Any]
+Settings = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,18 @@ class Ingested:
     repeats: int
     rejects: int
     new: bool
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Predictions that were written to a file."""
+
+    file: str
+    rows: int
+    run: str
+    model: str
+    generated: bool  # whether the model was trained on generated data
+    counts: list[Count]
 
 
 class Lake:
@@ -61,10 +85,10 @@ class Lake:
     def ingest(
         self,
         kind: str,
-        path: PathLike | Sequence[PathLike],
+        path: Paths,
         *,
         client: Client | None = None,
-        cluster: Mapping[str, Any] | None = None,
+        cluster: Settings = None,
         quiet: bool = False,
         **options: Any,
     ) -> list[Ingested]:
@@ -73,25 +97,31 @@ class Lake:
         If a file is refused, the others are stored before the error is raised.
         """
         request = convert(plain({"path": path, **options}), Input)
-        progress = Progress() if quiet else progress_on_stderr()
-        with Cluster(convert(cluster or {}, ClusterOptions), progress.say, client) as workers:
+        if request.last:
+            raise UsageError("`last` chooses among months that are ingested already. Use `since` here.")
+        with _working(convert(plain(cluster or {}), ClusterOptions), client, quiet) as (workers, progress):
             plan = plan_ingest(kind, request, self._folder, Path.cwd())
-            outcome = execute.ingest([plan], workers, progress)
-        outcome.check()
-        sources = {source.key: source.contents for source in plan.sources(whole_table=False)}
+            done = set(execute.ingest([plan], workers, progress).checked())
         return [
-            Ingested(step.label, plan.table, step.key, held.rows, held.repeats, held.rejects, step in outcome.done)
-            for step in plan.steps
-            for held in [sources[step.key]]
+            Ingested(step.label, plan.table, step.key, held.rows, held.repeats, held.rejects, step in done)
+            for step, held in zip(plan.steps, (source.contents for source in plan.named()), strict=True)
         ]
 
-    def read(self, table: str, columns: Sequence[str] | None = None) -> dd.DataFrame:
+    def read(self, table: str, columns: str | Sequence[str] | None = None) -> dd.DataFrame:
         """A table as a Dask DataFrame, with each comment once."""
-        return read_frame(self._folder, table, None if columns is None else list(columns))
+        return read_frame(self._folder, table, [columns] if isinstance(columns, str) else plain(columns))
 
     def files(self, table: str) -> list[str]:
         """The Parquet files of a table. Sources that overlap repeat comments here."""
         return table_files(self._folder, table)
+
+    def export(self, table: str, output: PathLike, *, pseudonymise: bool = False, **filters: Any) -> Exported:
+        """Stream a table to a .csv, .ndjson or .parquet file, or to a folder of Parquet files."""
+        request = convert(plain({"table": table, **filters}), Input)
+        return export(self._folder, request, locate(output), pseudonymise)
+
+    def status(self) -> list[TableStatus]:
+        return status(self._folder)
 
 
 @dataclass(frozen=True)
@@ -102,37 +132,94 @@ class Run:
     lake: Lake
     record: Record = field(repr=False)
     work: list[Work] = field(repr=False)
+    _job: Job = field(repr=False)
     _plan: StudyPlan = field(repr=False)
 
     @property
     def metrics(self) -> pd.DataFrame:
-        frame: pd.DataFrame = (self.lake._folder / self._plan.record.path).read_table(METRICS_FILE).to_pandas()
-        return frame
+        return _frame([(self._job.lake / "metrics" / f"run={self.id}").read_table(METRICS_FILE)])
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Each model's predictions for the examples that it did not see."""
+        return _frame(predicting.out_of_fold(self._plan, self._job.lake))
 
     def examples(self) -> Iterator[Block]:
         """The blocks of the matrix, with their folds."""
-        return iter(result_of(self._plan.folded, self.lake._folder)())
+        return iter(result_of(self._plan.folded, self._job.lake)())
 
     @property
     def classes(self) -> list[str]:
-        return result_of(self._plan.folded, self.lake._folder)().examples.about.classes
+        return result_of(self._plan.folded, self._job.lake)().examples.about.classes
 
     @property
     def feature_names(self) -> list[str]:
-        return result_of(self._plan.folded, self.lake._folder)().examples.about.feature_names
+        return result_of(self._plan.folded, self._job.lake)().examples.about.feature_names
+
+    def predict(self, path: Paths, **details: Any) -> pd.DataFrame:
+        """Predictions for new files, in memory. It takes what `save_predictions` does."""
+        return _frame(self._predict(path, **details).tables)
+
+    def save_predictions(self, path: Paths, output: PathLike, **details: Any) -> Saved:
+        """Stream predictions to a file. `details`: `model`, `pseudonymise`, an input's hints, `client`, `quiet`."""
+        target, formats, path = locate(output), self._job.study.formats, plain(path)
+        check_target(target, self._job.lake, formats)
+        if target in find_files([path] if isinstance(path, str) else path, Path.cwd(), self._job.lake):
+            raise UsageError(f"{target.url} is one of the inputs. Write the predictions somewhere else.")
+        predicted = self._predict(path, **details)
+        rows = save(predicted.tables, target, formats)
+        return Saved(target.url, rows, self.id, predicted.model, predicted.generated, predicted.counts)
+
+    def _predict(
+        self,
+        path: Paths,
+        model: str | None = None,
+        pseudonymise: bool = False,
+        client: Client | None = None,
+        quiet: bool = False,
+        max_bad_share: float = Input().max_bad_share,
+        **hints: Any,
+    ) -> predicting.Predicted:
+        convert(plain(hints), Hints)
+        request = convert(plain({"path": path, "max_bad_share": max_bad_share, **hints}), Input)
+        with _working(self._job.cluster, client, quiet) as (cluster, progress):
+            predicted = predicting.predict(self._job, self._plan, request, model, cluster, progress)
+        if pseudonymise:
+            return replace(predicted, tables=map(Pseudonyms.of(self._job.lake).replace, predicted.tables))
+        return predicted
 
 
-def run(
-    job: JobLike, *, set: Mapping[str, Any] | None = None, client: Client | None = None, quiet: bool = False
-) -> Run:
+def run(job: JobLike, *, set: Settings = None, client: Client | None = None, quiet: bool = False) -> Run:
     """Run a job file, or a dict of the same shape. `set` replaces values by dotted key, as `--set` does."""
     loaded = load_job(job, set or {})
-    progress = Progress() if quiet else progress_on_stderr()
-    with Cluster(loaded.cluster, progress.say, client) as cluster:
+    with _working(loaded.cluster, client, quiet) as (cluster, progress):
         plan, work = execute.execute(loaded, cluster, progress)
-    return Run(plan.record.key, Lake(loaded.lake.url), result_of(plan.record, loaded.lake)(), work, plan)
+    return _finished(plan.record.key, loaded, plan, work)
 
 
-def dry_run(job: JobLike, *, set: Mapping[str, Any] | None = None) -> list[Work]:
+def load_run(job: JobLike, id: str | None = None, *, set: Settings = None) -> Run:
+    """A finished run, without running anything: by default the newest with the job's options."""
+    loaded = load_job(job, set or {})
+    id, plan = predicting.find_run(loaded, id)
+    return _finished(id, loaded, plan, [])
+
+
+def dry_run(job: JobLike, *, set: Settings = None) -> list[Work]:
     """What `run` would do, and why."""
     return execute.rehearse(load_job(job, set or {}))
+
+
+def _finished(id: str, job: Job, plan: StudyPlan, work: list[Work]) -> Run:
+    return Run(id, Lake(job.lake.url), (job.lake / "metrics" / f"run={id}").summary(Record), work, job, plan)
+
+
+@contextmanager
+def _working(options: ClusterOptions, client: Client | None, quiet: bool) -> Iterator[tuple[Cluster, Progress]]:
+    progress = Progress() if quiet else progress_on_stderr()
+    with Cluster(options, progress.say, client) as cluster:
+        yield cluster, progress
+
+
+def _frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
+    frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
+    return frame

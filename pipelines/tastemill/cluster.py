@@ -26,6 +26,12 @@ THREADS_PER_WORKER = 8  # with more, a process spends its time waiting for the G
 MEMORY_PER_WORKER = 4 << 30  # the least that holds a zstd stream
 WORKER_START_SECONDS = 60
 
+WORKER_CONFIG = {
+    "distributed.worker.profile.enabled": False,  # it takes the GIL from the parsers a hundred times a second
+    # Workers hold no results, so there is nothing to spill, and one that paused would never go on.
+    **{f"distributed.worker.memory.{action}": False for action in ("target", "spill", "pause")},
+}
+
 Count = Annotated[int, Meta(ge=1, le=4096)]
 
 
@@ -77,8 +83,7 @@ def _local_cluster(options: ClusterOptions) -> Iterator[Client]:
 
     workers, threads, memory = _size(options)
     with ExitStack() as stack:
-        # The profiler takes the GIL from the parsers a hundred times a second.
-        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+        stack.enter_context(dask.config.set(WORKER_CONFIG))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
@@ -126,9 +131,11 @@ def _worker_processes(scheduler: str, workers: int, threads: int, memory: int) -
     flags = {"nworkers": workers, "nthreads": threads, "memory-limit": memory, "host": LOOPBACK}
     flags |= {"dashboard-address": f"{LOOPBACK}:0", "death-timeout": WORKER_START_SECONDS}
     command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", scheduler, "--no-dashboard"]
+    inherited = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    inherited |= {f"DASK_{key.replace('.', '__').upper()}": str(value) for key, value in WORKER_CONFIG.items()}
     process = subprocess.Popen(
         command + [f"--{name}={value}" for name, value in flags.items()],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env=os.environ | inherited,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

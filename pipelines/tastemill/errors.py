@@ -18,6 +18,14 @@ class InputError(TastemillError):
     """An input cannot be read, or cannot answer the study's question."""
 
 
+class UnreadableError(Exception):
+    """Raised by a reader, which leaves it to its caller to name the file. `finding` follows that name."""
+
+    def __init__(self, finding: str, advice: str = "Check that it is the right file.") -> None:
+        super().__init__(finding, advice)
+        self.finding, self.advice = finding, advice
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the valid name nearest to `name`, or else lists them."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}

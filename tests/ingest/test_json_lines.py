@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError
-from tastemill.ingest import lines as line_module
 from tastemill.ingest import writer
+from tastemill.ingest.formats import lines as line_module
 from tests.dumps import COMPRESS, MAY_2015, comment, comments, lines, stored, write
 
 COMPRESSED = ["zst", "bz2", "xz", "gz"]

@@ -4,14 +4,14 @@ from contextlib import closing
 import pytest
 
 from tastemill import InputError
-from tastemill.ingest import comments as comments_module
-from tastemill.ingest import sqlite
+from tastemill.ingest import source
+from tastemill.ingest.formats import sqlite
 from tests.dumps import comment, comments, stored, write
 
 
 @pytest.fixture(autouse=True)
 def small_shares(monkeypatch):
-    monkeypatch.setattr(comments_module, "SQLITE_SHARE_BYTES", 20_000)
+    monkeypatch.setattr(source, "SQLITE_SHARE_BYTES", 20_000)
     monkeypatch.setattr(sqlite, "BATCH_ROWS", 100)
 
 

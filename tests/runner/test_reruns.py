@@ -32,7 +32,7 @@ print(run.id, run.work, {{"dask", "distributed", "duckdb", "pandas", "scipy", "s
 def test_a_new_month_is_the_only_one_ingested_and_counted(dumps, run, tmp_path):
     run(dumps[:2], **QUICK)
     grown = run(dumps, **QUICK)
-    labels = [item.label for item in grown.work if item.step in ("ingest_comments", "count_activity")]
+    labels = [item.label for item in grown.work if item.step in ("ingest", "count_activity")]
     assert labels == [str(dumps[2]), "2015-07"]
     fresh = run(dumps[::-1], lake=tastemill.Lake(tmp_path / "fresh"), **QUICK)
     pd.testing.assert_frame_equal(grown.metrics, fresh.metrics, check_exact=True)
@@ -68,7 +68,7 @@ def test_no_study_runs_when_a_file_is_refused(dumps, run, lake, tmp_path):
 
 def test_a_dry_run_writes_nothing_and_names_the_steps_of_the_real_one(dumps, ingest, run, lake, tmp_path):
     job = {"study": "fans", "lake": lake.url, "inputs": {"comments": dumps[0]}, "options": QUICK}
-    assert steps(tastemill.dry_run(job)) == {"ingest_comments": 1, "study": 1}
+    assert steps(tastemill.dry_run(job)) == {"ingest": 1, "study": 1}
     assert not (tmp_path / "lake").exists()
     ingest(dumps[0])
     assert steps(tastemill.dry_run(job)) == steps(run(dumps[0], **QUICK).work)

@@ -22,11 +22,14 @@ def main() -> NoReturn:
         app(prog_name="tastemill")
     except SystemExit as end:
         status = int(end.code or 0)
+        failure = "The command line is wrong." if status == 2 else None
+    except BrokenPipeError:
+        os._exit(1)
     except (TastemillError, OSError) as error:
-        status = 2 if isinstance(error, UsageError) else 1
+        status, failure = 2 if isinstance(error, UsageError) else 1, str(error)
         print(error, file=sys.stderr)
-        if "--json" in sys.argv:
-            print(json.dumps({"status": "failed", "error": str(error)}))
+    if failure and "--json" in sys.argv:
+        print(json.dumps({"status": "failed", "error": failure}))
     if status == 128 + signal.SIGINT:
         print("Stopped. Finished steps are kept: run the same command to go on.", file=sys.stderr)
     sys.stdout.flush()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import tastemill
-from tastemill.cli import output
+from tastemill.cli import flags, output
 
 app = Typer(
     help="Reddit dumps and Spotify logs to Parquet, matrices, models and metrics, on Dask.",
@@ -16,36 +16,21 @@ app = Typer(
     rich_markup_mode=None,
 )
 
-LakeUrl = Annotated[str | None, Option("--lake", metavar="URL", help="A folder or fsspec URL. Default: lake.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A running scheduler. Default: a local cluster.")]
-Workers = Annotated[int | None, Option(min=1, metavar="N", help="Local workers.")]
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads of each local worker.")]
-MemoryLimit = Annotated[str | None, Option(metavar="SIZE", help="Memory of each local worker, such as 4GB.")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-
 
 @app.command()
 def run(
     job: Annotated[Path, Argument(help="A job file.")],
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a value of the job: options.seed=1.")
-    ] = None,
+    settings: flags.Settings = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and why.")] = False,
-    lake: LakeUrl = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    threads: Threads = None,
-    memory_limit: MemoryLimit = None,
-    as_json: AsJson = False,
+    lake: flags.LakeUrl = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    threads: flags.Threads = None,
+    memory_limit: flags.MemoryLimit = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Ingest a job's new inputs, run its study and print the scores."""
-    from tastemill.runner.job import parse_setting
-
-    changes = dict(map(parse_setting, settings or []))
-    cluster = _given(scheduler=scheduler, workers=workers, threads=threads, memory_limit=memory_limit)
-    changes |= {f"cluster.{name}": value for name, value in cluster.items()}
-    if lake:
-        changes["lake"] = tastemill.Lake(lake).url
+    changes = _changes(settings, lake, flags.cluster(scheduler, workers, threads, memory_limit))
     if dry_run:
         output.show_plan(tastemill.dry_run(job, set=changes), as_json)
     else:
@@ -54,37 +39,98 @@ def run(
 
 @app.command()
 def ingest(
-    kind: Annotated[str, Argument(help="comments")],
+    kind: Annotated[str, Argument(help="comments, activity, sessions or tracks")],
     paths: Annotated[list[str], Argument(help="Files, folders, globs or URLs.")],
     table: Annotated[str | None, Option(metavar="NAME", help="Default: named after the kind and options.")] = None,
     columns: Annotated[
         str | None, Option(metavar="A,B", help="Fields to store besides id, author, subreddit and created_utc.")
     ] = None,
-    max_bad_share: Annotated[
-        float | None, Option(metavar="SHARE", help="The share of bad rows that fails a file. Default: 0.001.")
-    ] = None,
-    lake: LakeUrl = None,
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    threads: Threads = None,
-    memory_limit: MemoryLimit = None,
-    as_json: AsJson = False,
+    subreddits: flags.Names = None,
+    authors: flags.Names = None,
+    since: flags.Since = None,
+    until: flags.Until = None,
+    encoding: flags.Encoding = None,
+    rename: flags.Rename = None,
+    header: flags.Header = None,
+    date_format: flags.DateFormat = None,
+    max_bad_share: flags.MaxBadShare = None,
+    lake: flags.LakeUrl = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    threads: flags.Threads = None,
+    memory_limit: flags.MemoryLimit = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Store files in a table of the lake, as Parquet."""
-    cluster = _given(scheduler=scheduler, workers=workers, threads=threads, memory_limit=memory_limit)
-    options = _given(table=table, columns=columns and columns.replace(",", " ").split(), max_bad_share=max_bad_share)
+    options = flags.given(table=table, columns=flags.names(columns)) | flags.filters(subreddits, authors, since, until)
+    options |= flags.hints(encoding, rename, header, date_format, max_bad_share)
+    cluster = flags.cluster(scheduler, workers, threads, memory_limit)
     output.show_ingest(tastemill.Lake(lake or "lake").ingest(kind, paths, cluster=cluster, **options), as_json)
 
 
 @app.command()
+def predict(
+    job: Annotated[Path, Argument(help="A job file that has been run.")],
+    inputs: Annotated[list[str], Argument(help="Files, folders, globs or URLs.")],
+    out: flags.Output,
+    model: Annotated[str | None, Option(metavar="NAME", help="Default: best.")] = None,
+    run: Annotated[str | None, Option(metavar="ID", help="Default: the newest with the job's options.")] = None,
+    pseudonymise: flags.Pseudonymise = False,
+    settings: flags.Settings = None,
+    encoding: flags.Encoding = None,
+    rename: flags.Rename = None,
+    header: flags.Header = None,
+    date_format: flags.DateFormat = None,
+    max_bad_share: flags.MaxBadShare = None,
+    lake: flags.LakeUrl = None,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    threads: flags.Threads = None,
+    memory_limit: flags.MemoryLimit = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Apply a run's model to new files: to .csv, .ndjson or .parquet, or for skips to a submission's .txt."""
+    changes = _changes(settings, lake, flags.cluster(scheduler, workers, threads, memory_limit))
+    hints = flags.hints(encoding, rename, header, date_format, max_bad_share)
+    finished = tastemill.load_run(job, run, set=changes)
+    output.show_saved(finished.save_predictions(inputs, out, model=model, pseudonymise=pseudonymise, **hints), as_json)
+
+
+@app.command()
+def export(
+    table: str,
+    out: flags.Output,
+    columns: Annotated[str | None, Option(metavar="A,B", help="Default: all.")] = None,
+    subreddits: flags.Names = None,
+    authors: flags.Names = None,
+    since: flags.Since = None,
+    until: flags.Until = None,
+    pseudonymise: flags.Pseudonymise = False,
+    lake: flags.LakeUrl = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Write a table, or a slice of it, to a .csv, .ndjson or .parquet file or to a folder."""
+    options = flags.given(columns=flags.names(columns)) | flags.filters(subreddits, authors, since, until)
+    output.show_export(tastemill.Lake(lake or "lake").export(table, out, pseudonymise=pseudonymise, **options), as_json)
+
+
+@app.command()
+def status(lake: flags.LakeUrl = None, as_json: flags.AsJson = False) -> None:
+    """Show the lake's tables and their sources."""
+    output.show_status(tastemill.Lake(lake or "lake").status(), as_json)
+
+
+@app.command()
 def sample(
-    kind: Annotated[str, Argument(help="comments")],
+    kind: Annotated[str, Argument(help="comments or sessions")],
     folder: Annotated[Path, Argument(metavar="DIR")],
     rows: Annotated[int, Option(min=1, metavar="N", help="Rows in all.")],
     seed: Annotated[int, Option(min=0, metavar="S")] = 0,
-    format: Annotated[str | None, Option(help="zst (the default), bz2, xz, gz, ndjson or sqlite.")] = None,
-    files: Annotated[int, Option(min=1, metavar="N", help="Files to divide the rows among: one a month.")] = 1,
-    as_json: AsJson = False,
+    format: Annotated[
+        str | None, Option(help="Comments: zst, bz2, xz, gz, ndjson, sqlite. Sessions: csv.gz, csv.")
+    ] = None,
+    files: Annotated[int, Option(min=1, metavar="N", help="Files to divide the rows among.")] = 1,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Write generated inputs, with realistic proportions and a planted signal."""
     from tastemill.sample import write_sample
@@ -95,18 +141,22 @@ def sample(
 @app.command()
 def demo(
     folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("tastemill-demo"),
-    scheduler: Scheduler = None,
-    workers: Workers = None,
-    threads: Threads = None,
-    memory_limit: MemoryLimit = None,
-    as_json: AsJson = False,
+    scheduler: flags.Scheduler = None,
+    workers: flags.Workers = None,
+    threads: flags.Threads = None,
+    memory_limit: flags.MemoryLimit = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Write generated inputs and a job for each study, and run them."""
     from tastemill.sample.demo import write_demo
 
-    cluster = _given(scheduler=scheduler, workers=workers, threads=threads, memory_limit=memory_limit)
+    cluster = flags.cluster(scheduler, workers, threads, memory_limit)
     output.show_demo({job: tastemill.run(job, set={"cluster": cluster}) for job in write_demo(folder)}, as_json)
 
 
-def _given(**flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
+def _changes(settings: list[str] | None, lake: str | None, cluster: dict[str, Any]) -> dict[str, Any]:
+    """What the command line replaces in a job."""
+    from tastemill.runner.job import parse_setting
+
+    changes = dict(map(parse_setting, settings or [])) | {f"cluster.{name}": value for name, value in cluster.items()}
+    return changes | ({"lake": tastemill.Lake(lake).url} if lake else {})

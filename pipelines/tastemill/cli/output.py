@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from tastemill.errors import listing
+
 if TYPE_CHECKING:
-    from tastemill.api import Ingested, Run
+    from tastemill.api import Ingested, Run, Saved
     from tastemill.runner.execute import Work
+    from tastemill.runner.export import Exported
+    from tastemill.runner.status import SourceStatus, TableStatus
 
 
 def show_run(run: Run, as_json: bool) -> None:
@@ -38,7 +42,6 @@ def show_demo(runs: dict[Path, Run], as_json: bool) -> None:
     for job, run in runs.items():
         show_run(run, as_json)
         print(f"Job: {job}\n")
-    print("The demo's data is generated, with a planted signal: its scores say nothing about real people.")
 
 
 def show_plan(work: list[Work], as_json: bool) -> None:
@@ -62,6 +65,41 @@ def show_ingest(sources: list[Ingested], as_json: bool) -> None:
     _print_table([["file", "table", "rows", "repeats", "rejects", ""], *rows])
 
 
+def show_saved(saved: Saved, as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", **msgspec.to_builtins(saved)})
+    source = f"{saved.model} of run {saved.run}{', trained on generated data' if saved.generated else ''}"
+    print(f"Wrote {saved.rows:,} predictions by {source}, to {saved.file}")
+    for count in saved.counts:
+        if count.value:
+            print(f"{count.metric.replace('_', ' ')}: {count.value:,}")
+
+
+def show_export(exported: Exported, as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", **msgspec.to_builtins(exported)})
+    print(f"Wrote {exported.rows:,} rows to {listing(exported.files, most=3)}", *exported.notes, sep="\n")
+
+
+def show_status(tables: list[TableStatus], as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", "tables": tables})
+    rows = [["table, source", "rows", "months", "size", "rejects", ""]]
+    for table in tables:
+        rows.append([table.table, *_measures(table), "" if table.holds == table.table else table.holds])
+        rows += [[f"  {s.source}", *_measures(s), s.file + " (generated)" * s.generated] for s in table.sources]
+    _print_table(rows)
+    for table in tables:
+        for overlap in table.overlaps:
+            found = "overlap, and lack ids" if overlap.shared is None else f"overlap in {overlap.shared:,} comments"
+            print(f"In {table.table}, {' and '.join(overlap.sources)} {found}.")
+
+
+def _measures(held: TableStatus | SourceStatus) -> list[str]:
+    months = f"{held.months[0]} to {held.months[-1]} ({len(held.months)})" if held.months[1:] else "".join(held.months)
+    return [f"{held.rows:,}", months, f"{held.bytes / 1e6:,.1f} MB", f"{held.rejects:,}"]
+
+
 def show_files(paths: list[Path], as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "done", "generated": True, "files": list(map(str, paths))})
@@ -76,7 +114,8 @@ def _run_json(run: Run) -> dict[str, Any]:
         "job": record.subject.job,
         "study": record.subject.study,
         "lake": run.lake.url,
-        "sources": record.subject.sources,
+        "inputs": record.subject.inputs,
+        "generated": record.subject.generated,
         "steps": run.work,
         "counts": record.counts,
         "scores": record.scores,

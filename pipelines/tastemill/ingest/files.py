@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from typing import Any, BinaryIO
 
 import xxhash
 
-from tastemill.errors import InputError
+from tastemill.errors import InputError, UsageError
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder, locate
 from tastemill.steps.step import fingerprint
@@ -59,12 +60,20 @@ class InputFile:
             )
 
 
+def is_companion(path: str) -> bool:
+    """Whether a file, or a folder on the way to it, holds no data."""
+    return any(COMPANION.fullmatch(name) for name in path.split("/") if name not in (".", ".."))
+
+
 def find_files(patterns: Iterable[str], base: Path, lake: Folder) -> list[Folder]:
     """The files that paths, folders, globs and URLs name. Relative ones start from `base`."""
     found: dict[str, Folder] = {}
     for pattern in patterns:
         place = locate(pattern, base)
-        files = [file for file in _expand(place, pattern, base) if not file.url.startswith(f"{lake.url}/")]
+        files = list(_expand(place, pattern, base))
+        if lake.holds(place) and files:
+            raise UsageError(f"{place.url} is inside the lake, {lake.url}. Give the lake a folder of its own.")
+        files = [file for file in files if not file.url.startswith(f"{lake.url}/")]
         if not files or not pattern:
             raise InputError(f"No file matches {place.url if pattern else 'an empty path'}. Check the path.")
         found |= {file.url: file for file in files}
@@ -86,11 +95,13 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
             ]
         else:
             matches = [Folder(fs, path) for path in fs.glob(place.path)]
+        fixed = re.split(r"[^/]*[*?\[]", pattern)[0]  # the user's own folders may have any name
+        root = locate(fixed, base).path
         for match in matches:
-            if not COMPANION.fullmatch(match.name):
+            if not is_companion(match.path.removeprefix(root).strip("/")):
                 yield from _expand(match, glob.escape(match.path), base)
-    elif place.on_disk and Path(place.path).is_symlink():
-        raise InputError(f"{place.url} is a link to a file that is gone. Mend or remove it.")
+    elif place.on_disk and os.path.lexists(place.path):
+        raise InputError(f"{place.url} is a pipe, a device or a broken link. An input must be a file that stays.")
 
 
 def identify(places: list[Folder], lake: Folder, remember: bool) -> list[InputFile]:

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tastemill.errors import UsageError, suggest
-from tastemill.ingest.comments import comments_step, settle_columns
-from tastemill.ingest.files import find_files, identify
+from tastemill.errors import UsageError, listing, suggest
+from tastemill.ingest import comments, plain, sessions
+from tastemill.ingest.files import InputFile, find_files, identify
 from tastemill.ingest.request import Input, Reading
+from tastemill.ingest.slices import months_of, only_last, selection_of
+from tastemill.ingest.source import could_hold, source_step
 from tastemill.ingest.writer import check_rejects
 from tastemill.lake.folder import Folder
-from tastemill.lake.overlap import overlaps
 from tastemill.lake.schemas import COMMENTS, TABLES
+from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, load_source, published, require_table
 from tastemill.steps.step import Step, fingerprint
 
-KINDS = {"comments": comments_step}
+KINDS = {kind.name: kind for kind in [comments.KIND, plain.ACTIVITY, sessions.KIND, plain.TRACKS]}
+# The options that narrow a table, and the kinds that have each.
+NARROWING: dict[str, tuple[str, ...]] = dict.fromkeys(["columns", "since", "until", "last"], ("comments",))
+NARROWING |= dict.fromkeys(["subreddits", "authors"], ("comments", "activity"))
 LONGEST_TABLE_NAME = 64
-SHOWN_OVERLAPS = 5
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,25 @@ class IngestPlan:
     lake: Folder
     table: str
     request: Input
+    selection: Selection
     steps: list[Step[Source]]
 
-    def sources(self, whole_table: bool) -> list[Source]:
-        """The sources of the files, once the steps are built, and if asked the table's others too."""
-        folders = {folder.name: folder for folder in published(self.lake, self.table)} if whole_table else {}
-        named = {source.folder.name: source for source in (load_source(self.lake / step.path) for step in self.steps)}
-        for step in self.steps:
+    def named(self) -> list[Source]:
+        """The sources of the files, in the order of their names, once the steps are built."""
+        sources = [load_source(self.lake / step.path) for step in self.steps]
+        for step, source in zip(self.steps, sources, strict=True):
             # It may have been stored under a wider limit, and under another name.
-            source = named[step.path.rpartition("/")[2]]
             check_rejects(msgspec.structs.replace(source.contents, file=step.label), self.request.max_bad_share)
-        return [named.get(name) or load_source(folders[name]) for name in sorted({*folders, *named})]
+        return sources
+
+    def studied(self) -> list[Source]:
+        """The sources that a study sees, in the order of their keys."""
+        sources = self.named()
+        if self.request.table:
+            sources = list(map(load_source, published(self.lake, self.table)))
+        # Files are filtered as they are ingested, and a table as it is read.
+        selection = only_last(self.request.last, Selection() if self.steps else self.selection, sources)
+        return [replace(source, selection=selection) for source in sorted(sources, key=lambda source: source.key)]
 
 
 def plan_ingest(kind: str, request: Input, lake: Folder, base: Path, dry_run: bool = False) -> IngestPlan:
@@ -49,50 +61,80 @@ def plan_ingest(kind: str, request: Input, lake: Folder, base: Path, dry_run: bo
         raise UsageError(f"{kind!r} is not a kind of input. {suggest(kind, KINDS)}")
     if not request.patterns and not request.table:
         raise UsageError(f"The input {kind!r} names no path and no table.")
-    options: dict[str, Any] = {}
-    if request.columns is not None and (columns := settle_columns(request.columns)) != COMMENTS.names:
+    selection = checked_selection(kind, request, base)
+    options = msgspec.to_builtins(selection) if request.patterns else {}
+    if request.columns is not None and (columns := comments.settle_columns(request.columns)) != COMMENTS.names:
         options["columns"] = columns
     table = request.table or _default_table(kind, options)
     _check_name(table, kind, options)
 
-    held = published(lake, table) if request.patterns else require_table(lake, table)
-    if held:
+    if held := published(lake, table) if request.patterns else require_table(lake, table):
         contents = load_source(held[0]).contents
-        if not request.patterns and not options:
-            options = contents.options
-        if (contents.kind, contents.options) != (kind, options):
+        if contents.kind != kind or (request.patterns and contents.options != options):
             raise UsageError(
-                f"The table {table!r} holds {_describe(contents.kind, contents.options)}, not "
-                f"{_describe(kind, options)}.\nA table never mixes options: use the same ones, or another table."
+                f"The table {table!r} holds {describe(contents.kind, contents.options)}, not "
+                f"{describe(kind, options)}.\nA table never mixes options: use the same ones, or another table."
             )
-
-    reading = Reading(options, request.max_bad_share)
-    steps: dict[str, Step[Source]] = {}
-    for file in identify(find_files(request.patterns, base, lake), lake, remember=not dry_run):
-        home = f"{table}/source={{key}}"
-        step = KINDS[kind](file, reading, home=home, label=str(file), size=file.size, annexes=("rejects",))
-        steps.setdefault(step.key, step)
-    return IngestPlan(lake, table, request, list(steps.values()))
+    files = identify(find_files(request.patterns, base, lake), lake, remember=not dry_run)
+    return IngestPlan(lake, table, request, selection, _steps(kind, files, options, request, table))
 
 
-def overlap_notes(lake: Folder, table: str, new: set[str]) -> Iterator[str]:
-    """Other programs read a table's folder as it is, so they must be told of repeats."""
-    sources = map(load_source, published(lake, table)) if new else []
-    pairs = [pair for pair in overlaps(sources) if new & {pair[0].key, pair[1].key}]
-    for winner, loser in pairs[:SHOWN_OVERLAPS]:
-        yield (
-            f"{winner.contents.file} and {loser.contents.file} overlap in time. Tastemill counts a comment once, but "
-            f"other readers of the table see both. To drop one, delete {winner.folder.url} or {loser.folder.url}."
-        )
-    if len(pairs) > SHOWN_OVERLAPS:
-        yield f"{len(pairs) - SHOWN_OVERLAPS:,} more pairs of sources overlap."
+def plan_aside(kinds: list[str], request: Input, lake: Folder, base: Path, like: Source) -> IngestPlan:
+    """For files to predict on. They join no table, or a job that studies the table would train on them."""
+    files = identify(find_files(request.patterns, base, lake), lake, remember=True)
+    if not files:
+        raise UsageError("Name the files to predict on.")
+    fitting = (kind for kind in kinds if len(kinds) > 1 and could_hold(KINDS[kind], files[0], request.hints))
+    kind = next(fitting, like.contents.kind)
+    least = {"columns": comments.settle_columns([])} if kind == "comments" else {}
+    stored = {name: value for name, value in like.contents.options.items() if name in least}
+    candidates = zip(
+        _steps(kind, files, stored, request, like.table),
+        _steps(kind, files, least, request, "_steps/ingest"),
+        strict=True,
+    )
+    steps = [held if (lake / held.path).is_published() else aside for held, aside in candidates]
+    return IngestPlan(lake, like.table, request, Selection(), steps)
+
+
+def checked_selection(kind: str, request: Input, base: Path) -> Selection:
+    for option, kinds in NARROWING.items():
+        if getattr(request, option) is not None and kind not in kinds:
+            raise UsageError(f"`{option}` is an option of {' and '.join(kinds)}, not of {kind}.")
+    if request.last is not None:
+        months_of(request.last)
+    return selection_of(request, base)
+
+
+def describe(kind: str, options: dict[str, Any]) -> str:
+    def short(value: Any) -> str:
+        return listing(value) if isinstance(value, list) else f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M:%S}"
+
+    return f"{kind} with " + (
+        "; ".join(f"{name} {short(value)}" for name, value in options.items()) or "the standard options"
+    )
+
+
+def _steps(
+    kind: str, files: list[InputFile], options: dict[str, Any], request: Input, table: str
+) -> list[Step[Source]]:
+    reading, home = Reading(options, request.hints, request.max_bad_share), f"{table}/source={{key}}"
+    distinct = {file.digest: file for file in reversed(files)}
+    return [
+        source_step(KINDS[kind], file, reading, home=home, label=str(file), size=file.size, annexes=("rejects",))
+        for file in sorted(distinct.values(), key=lambda file: (file.place.name, str(file)))
+    ]
 
 
 def _default_table(kind: str, options: dict[str, Any]) -> str:
+    """Readable where that is short, and else with a hash."""
     if not options:
         return kind
-    name = "_".join([kind, *(options["columns"][4:] or ["narrow"])])
-    return name if len(name) <= LONGEST_TABLE_NAME else f"{kind}_{fingerprint(options)[:8]}"
+    name = "_".join([kind, *(options.get("columns", [])[4:] or ["narrow"])])
+    if list(options) == ["columns"] and len(name) <= LONGEST_TABLE_NAME:
+        return name
+    hint = re.sub(r"\W+", "", "_".join(options.get("subreddits", [])[:3]), flags=re.ASCII)[:40]
+    return "_".join(filter(None, [kind, hint, fingerprint(options)[:8]]))
 
 
 def _check_name(table: str, kind: str, options: dict[str, Any]) -> None:
@@ -102,9 +144,3 @@ def _check_name(table: str, kind: str, options: dict[str, Any]) -> None:
         )
     if table.lower() in {*TABLES, "sweeps"} and (table != kind or options):
         raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")
-
-
-def _describe(kind: str, options: dict[str, Any]) -> str:
-    return f"{kind} with " + (
-        "; ".join(f"{name} = {value}" for name, value in options.items()) or "the standard options"
-    )

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
+from tastemill.errors import UsageError
+from tastemill.lake.selection import Selection
+
 MAX_BAD_SHARE = 0.001
+SOME_DAY = datetime(2018, 7, 15, tzinfo=UTC)
+
+Names = str | list[str] | None
+Moment = str | int | None
 
 
 class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,18 +28,62 @@ class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     columns: Annotated[
         list[str] | None, Meta(description="Fields of comments to store besides id, author, subreddit, created_utc.")
     ] = None
+    subreddits: Annotated[Names, Meta(description="Keep only these, in any letter case. @file names a list.")] = None
+    authors: Annotated[Names, Meta(description="Keep only these, in any letter case. @file names a list.")] = None
+    since: Annotated[Moment, Meta(description="Keep comments from the start of this year, month, day or time.")] = None
+    until: Annotated[Moment, Meta(description="Keep comments up to the end of this year, month, day or time.")] = None
+    last: Annotated[str | None, Meta(description="Such as '12 months', up to the newest month in the data.")] = None
+    encoding: Annotated[str | None, Meta(description="Of text files, such as cp1252. Default: detected.")] = None
+    rename: Annotated[dict[str, str], Meta(description="A column's name in the file, and the field that it is.")] = {}
+    header: Annotated[list[str] | None, Meta(description="The names of the columns, for a file with none.")] = None
+    date_format: Annotated[str | None, Meta(description="For ambiguous dates, in strptime's codes: %d/%m/%Y.")] = None
     max_bad_share: Annotated[
         float, Meta(ge=0, le=1, description="A file fails when more than 20 rows and this share of them are bad.")
     ] = MAX_BAD_SHARE
+
+    def __post_init__(self) -> None:
+        try:
+            b"text".decode(self.encoding or "utf-8", "ignore")
+        except (LookupError, ValueError):
+            raise UsageError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None
+        if self.date_format is not None:
+            try:
+                readable = (
+                    datetime.strptime(SOME_DAY.strftime(self.date_format), self.date_format).date() == SOME_DAY.date()
+                )
+            except (ValueError, re.error):
+                readable = False
+            if not readable:
+                raise UsageError(
+                    f"{self.date_format!r} is not a date_format with day, month and year, such as %d/%m/%Y."
+                )
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.encoding, self.rename, self.header, self.date_format)
 
     @property
     def patterns(self) -> list[str]:
         return [self.path] if isinstance(self.path, str) else self.path or []
 
 
+class Hints(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What a file does not say about itself. Files with different hints may share a table."""
+
+    encoding: str | None = None
+    rename: dict[str, str] = {}
+    header: list[str] | None = None
+    date_format: str | None = None
+
+
 @dataclass(frozen=True)
 class Reading:
-    """How a file is read. `options` holds what differs from the standard, and decides the rows."""
+    """How a file is read. `options` holds how its table differs from the standard one."""
 
     options: dict[str, Any]
+    hints: Hints
     max_bad_share: float = field(compare=False)
+
+    @property
+    def selection(self) -> Selection:
+        return msgspec.convert(self.options, Selection)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,72 +11,64 @@ import pyarrow as pa
 
 from tastemill.errors import InputError
 from tastemill.ingest.fields import Batch, Reject
-from tastemill.ingest.inflate import DamagedStream
-from tastemill.ingest.lines import RecordTooLong
 from tastemill.ingest.overlapped import map_ahead
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import REJECTS
 from tastemill.lake.sources import Contents, Part
 
 PART_BYTES = 48 << 20  # in memory
+PARTS_AHEAD = 2
 TOLERATED_REJECTS = 20
 SHOWN_REJECTS = 5
 HOPELESS_REJECTS = 50_000  # with no good row before them
 
+WriteParts = Callable[[Draft, str, pa.Table], list[Part]]
+
 
 @dataclass
-class SourceWriter:
-    """Writes a source, or one piece of it. Names and boundaries depend only on the order of the rows."""
+class Tally:
+    """What has been written of a source, or of one piece of it."""
 
-    draft: Draft
-    file: str
-    piece: int = 0
     parts: list[Part] = field(default_factory=list)
     rows: int = 0
+    repeats: int = 0
     rejects: int = 0
     first_rejects: list[str] = field(default_factory=list)
-    _unwritten: list[Reject] = field(default_factory=list)
-    _unwritten_bytes: int = 0
+    generated: bool = False
+    unselected: int = 0
+    matched: set[tuple[str, str]] = field(default_factory=set)
 
-    def write(
-        self,
-        batches: Iterable[Batch],
-        write_parts: Callable[[Draft, str, pa.Table], list[Part]],
-        pool: Executor,
-        ahead: int,
-    ) -> None:
-        def write_one(numbered: tuple[int, pa.Table]) -> list[Part]:
-            return write_parts(self.draft, self._name(numbered[0]), numbered[1])
 
-        for parts in map_ahead(write_one, enumerate(self._gather(batches)), pool, ahead):
-            self.parts += parts
-        self._write_rejects()
+class SourceWriter:
+    """Names and boundaries of parts depend only on the order of the rows."""
 
-    @contextmanager
-    def explaining(self, kind: str) -> Iterator[None]:
-        """Say in which file, and how far into it, the reading stopped."""
-        try:
-            yield
-        except DamagedStream as damage:
-            place = f", after {self.rows:,} {kind}" if self.rows and not self.piece else ""
-            raise InputError(
-                f"{self.file} {damage}{place}.\n"
-                "The download is probably incomplete. Nothing from this file was stored; fetch it again and rerun."
-            ) from None
-        except RecordTooLong as excess:
-            raise InputError(
-                f"{self.file}: {excess}.\nNothing from this file was stored. Check that each record has its own line."
-            ) from None
+    def __init__(self, draft: Draft, pool: Executor, piece: int, is_sample: Callable[[pa.Table], bool]) -> None:
+        self.tally = Tally()
+        self._draft, self._pool, self._piece, self._is_sample = draft, pool, piece, is_sample
+        self._files = 0
+        self._unwritten: list[Reject] = []
+        self._unwritten_bytes = 0
 
-    def _gather(self, batches: Iterable[Batch]) -> Iterator[pa.Table]:
+    def write(self, file: str, batches: Iterable[Batch], write_parts: WriteParts) -> None:
+        named = ((self._next_name(), rows) for rows in self._gather(file, batches))
+        for parts in map_ahead(lambda item: write_parts(self._draft, *item), named, self._pool, PARTS_AHEAD):
+            self.tally.parts += parts
+        self._write_rejects(file)
+
+    def _gather(self, file: str, batches: Iterable[Batch]) -> Iterator[pa.Table]:
+        tally, size = self.tally, 0
         gathered: list[pa.Table] = []
-        size = 0
-        for rows, rejects in batches:
-            self.rows += len(rows)
-            self._keep(rejects)
-            if not self.rows and not self.piece and self.rejects > HOPELESS_REJECTS:
-                raise too_many_rejects(self.file, "has no good row among its first", self.rejects, self.first_rejects)
+        for rows, rejects, *_ in batches:
+            tally.rows += len(rows)
+            self._keep(file, rejects)
+            if (
+                not tally.rows + tally.repeats + tally.unselected
+                and not self._piece
+                and tally.rejects > HOPELESS_REJECTS
+            ):
+                raise _too_many(file, "has no good row among its first", tally.rejects, tally.first_rejects)
             if len(rows):
+                tally.generated |= self._is_sample(rows[:20])
                 gathered.append(rows)
                 size += rows.nbytes
             if size >= PART_BYTES:
@@ -86,38 +77,41 @@ class SourceWriter:
         if gathered:
             yield pa.concat_tables(gathered)
 
-    def _keep(self, rejects: list[Reject]) -> None:
-        for line, reason, record in rejects[: SHOWN_REJECTS - len(self.first_rejects)]:
-            self.first_rejects.append(f"line {line:,}: {reason}: {record[:100].decode(errors='replace')!r}")
-        self.rejects += len(rejects)
+    def _keep(self, file: str, rejects: list[Reject]) -> None:
+        shown = self.tally.first_rejects
+        for line, reason, record in rejects[: SHOWN_REJECTS - len(shown)]:
+            shown.append(f"line {line:,}: {reason}: {record[:100].decode(errors='replace')!r}")
+        self.tally.rejects += len(rejects)
         self._unwritten += rejects
         self._unwritten_bytes += sum(len(reject.record) + 200 for reject in rejects)
         if self._unwritten_bytes >= PART_BYTES:
-            self._write_rejects()
+            self._write_rejects(file)
 
-    def _write_rejects(self) -> None:
+    def _write_rejects(self, file: str) -> None:
         if self._unwritten:
-            columns: list[Any] = [[self.file] * len(self._unwritten), *zip(*self._unwritten, strict=True)]
-            self.draft.write_table(f"rejects/{self._name(self.rejects)}", pa.table(columns, schema=REJECTS))
+            columns: list[Any] = [[file] * len(self._unwritten), *zip(*self._unwritten, strict=True)]
+            self._draft.write_table(f"rejects/{self._next_name()}", pa.table(columns, schema=REJECTS))
             self._unwritten, self._unwritten_bytes = [], 0
 
-    def _name(self, number: int) -> str:
-        return f"part-{self.piece:04}-{number:05}.parquet"
+    def _next_name(self) -> str:
+        self._files += 1
+        return f"part-{self._piece:04}-{self._files - 1:05}.parquet"
 
 
 def check_rejects(contents: Contents, most: float) -> None:
-    total = contents.rows + contents.repeats + contents.rejects
+    good = contents.rows + contents.repeats + contents.unselected
+    total = good + contents.rejects
     if not total:
         raise InputError(f"{contents.file} holds no {contents.kind}. Remove it from the inputs, or fetch it again.")
-    if not contents.rows:
-        raise too_many_rejects(contents.file, "has no good row among its", total, contents.first_rejects)
+    if not good:
+        raise _too_many(contents.file, "has no good row among its", total, contents.first_rejects)
     if contents.rejects > max(TOLERATED_REJECTS, most * total):
         finding = f"has {contents.rejects:,} bad rows, more than {100 * most:g}% of its"
         advice = "Mend them, or raise max_bad_share (--max-bad-share) to keep them in the table `rejects`."
-        raise too_many_rejects(contents.file, finding, total, contents.first_rejects, advice)
+        raise _too_many(contents.file, finding, total, contents.first_rejects, advice)
 
 
-def too_many_rejects(
+def _too_many(
     file: str, finding: str, total: int, first: list[str], advice: str = "Check that it is the right file."
 ) -> InputError:
     shown = "".join(f"\n  {reject}" for reject in first)

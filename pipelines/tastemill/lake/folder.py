@@ -56,6 +56,11 @@ class Folder:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    def holds(self, other: Folder) -> bool:
+        """Whether `other` is this folder or lies in it."""
+        outer, inner = (os.path.realpath(f.path) if f.on_disk else f.url for f in (self, other))
+        return f"{inner}/".startswith(f"{outer}/")
+
     def has(self, name: str) -> bool:
         return bool(self.fs.exists(f"{self.path}/{name}"))
 
@@ -68,7 +73,7 @@ class Folder:
     def read_json(self, name: str, shape: type[T]) -> T:
         try:
             return msgspec.json.decode(self.read(name), type=shape)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, FileNotFoundError) as error:
             raise self._damaged(name, error) from None
 
     def read_table(self, name: str, columns: list[str] | None = None, **options: Any) -> pa.Table:
@@ -78,9 +83,9 @@ class Folder:
         except (pa.ArrowInvalid, FileNotFoundError) as error:
             raise self._damaged(name, error) from None
 
-    def read_schema(self, name: str) -> pa.Schema:
+    def count_rows(self, name: str) -> int:
         with self.fs.open(f"{self.path}/{name}", "rb") as file:
-            return pq.read_schema(file)
+            return int(pq.read_metadata(file).num_rows)
 
     def summary(self, shape: type[T]) -> T:
         return msgspec.convert(self.read_json(RECEIPT, Receipt).summary, shape)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ from pyroaring import BitMap64
 from tastemill.errors import InputError
 from tastemill.lake.folder import Folder
 from tastemill.lake.ids import drop_seen, id_numbers, id_set
+from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Part, Source, Span
 
 
@@ -21,6 +24,12 @@ class PartFile:
     source: str
     name: str
     folder: Folder = field(compare=False)
+
+    def rows(self) -> int:
+        return self.folder.count_rows(self.name)
+
+    def ids(self) -> BitMap64:
+        return id_set(id_numbers(self.folder.read_table(self.name, ["id"])["id"]))
 
 
 @dataclass(frozen=True)
@@ -31,18 +40,15 @@ class Stretch:
     rows: int
     parts: tuple[PartFile, ...]
     rivals: tuple[PartFile, ...]
+    selection: Selection = Selection()
 
     def read(self, columns: list[str] | None = None, **options: Any) -> Iterator[pa.Table]:
-        taken = BitMap64()
-        for rival in self.rivals:
-            taken |= id_set(id_numbers(rival.folder.read_table(rival.name, ["id"])["id"]))
+        taken = _ids(self.rivals)
+        needed = columns and list(dict.fromkeys([*columns, *self.selection.columns, *["id"] * bool(self.rivals)]))
         for part in self.parts:
-            if not self.rivals:
-                yield part.folder.read_table(part.name, columns, **options)
-                continue
-            with_id = None if columns is None else list(dict.fromkeys([*columns, "id"]))
-            comments = drop_seen(part.folder.read_table(part.name, with_id, **options), taken)
-            yield comments if columns is None else comments.select(columns)
+            rows = part.folder.read_table(part.name, needed, **options)
+            rows = self.selection.apply(drop_seen(rows, taken) if self.rivals else rows)
+            yield rows.select(columns) if columns else rows
 
 
 def stretches(sources: Iterable[Source], most_rows: int) -> list[Stretch]:
@@ -57,10 +63,33 @@ def stretches(sources: Iterable[Source], most_rows: int) -> list[Stretch]:
             sum(part.rows for part in parts),
             tuple(PartFile(source.key, part.name, source.folder) for part in parts),
             tuple(rival for winner in winners[source.key] for rival in _rivals(winner, source, parts)),
+            selection,
         )
         for source in sources
         for month, parts in _runs_of_parts(source, most_rows)
+        # Only what is left to check enters a step's key, so a window that moves on reuses the months inside it.
+        if (selection := _left_to_check(source.selection, parts))
     ]
+
+
+def shared_comments(winner: Source, loser: Source) -> int | None:
+    """None if ids are missing where the two overlap."""
+    try:
+        ours, theirs = (
+            list(_rivals(one, other, other.contents.parts)) for one, other in [(winner, loser), (loser, winner)]
+        )
+    except InputError:
+        return None
+    return _ids(ours).intersection_cardinality(_ids(theirs))
+
+
+def _ids(parts: Iterable[PartFile]) -> BitMap64:
+    return reduce(operator.ior, (part.ids() for part in parts), BitMap64())
+
+
+def _left_to_check(selection: Selection, parts: list[Part]) -> Selection | None:
+    spans = [part.span for part in parts if part.span]
+    return selection.within(min(span.first for span in spans), max(span.last for span in spans)) if spans else selection
 
 
 def overlaps(sources: Iterable[Source]) -> list[tuple[Source, Source]]:

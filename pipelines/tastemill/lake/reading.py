@@ -1,7 +1,10 @@
-"""A table of the lake as a list of files or a Dask DataFrame."""
+"""A table of the lake: its files, its rows, or a Dask DataFrame."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -9,7 +12,8 @@ import pyarrow as pa
 from tastemill.errors import UsageError, suggest
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.overlap import PartFile, Stretch, stretches
-from tastemill.lake.sources import load_source, require_table
+from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, TABLES, comment_schema
+from tastemill.lake.sources import Source, load_source, require_table
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -18,54 +22,81 @@ if TYPE_CHECKING:
 PARTITION_ROWS = 500_000
 
 
-def table_files(lake: Folder, table: str) -> list[str]:
-    return [(folder / name).url for folder in require_table(lake, table) for name in _names(folder)]
+@dataclass(frozen=True)
+class Table:
+    kind: str
+    folders: list[Folder]
+    sources: list[Source]  # none for metrics and rejects
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """With the columns that the folders' names hold."""
+        names = self.sources[0].contents.options.get("columns") if self.sources else None
+        labels = [(name, pa.string()) for name in PARTITIONS.get(self.kind, ["source"])]
+        return pa.schema([*(comment_schema(names) if names else TABLES[self.kind]), *labels])
+
+    def columns(self, wanted: list[str] | None, labels: bool) -> list[str]:
+        for name in wanted or []:
+            if name not in self.schema.names:
+                raise UsageError(f"The table has no column {name!r}. {suggest(name, self.schema.names)}")
+        return list(dict.fromkeys(wanted or (n for n in self.schema.names if labels or n not in RESERVED_COLUMNS)))
+
+    def files(self) -> list[PartFile]:
+        return [
+            PartFile(folder.name, name, folder)
+            for folder in self.folders
+            for name in folder.read_json(RECEIPT, Receipt).files
+        ]
+
+    def stretches(self, most_rows: int) -> list[Stretch]:
+        if self.sources:
+            return stretches(self.sources, most_rows)
+        return [Stretch("", 0, (file,), ()) for file in self.files()]
 
 
-def read_frame(lake: Folder, table: str, columns: list[str] | None) -> dd.DataFrame:
-    """Each row once, with the columns that the folder names hold."""
+def open_table(lake: Folder, name: str) -> Table:
+    folders = require_table(lake, name)
+    if name in ("metrics", "rejects"):
+        return Table(name, folders, [])
+    sources = list(map(load_source, folders))
+    return Table(sources[0].contents.kind, folders, sources)
+
+
+def table_files(lake: Folder, name: str) -> list[str]:
+    return [(file.folder / file.name).url for file in open_table(lake, name).files()]
+
+
+def labelled(stretch: Stretch, columns: list[str]) -> Iterator[pa.Table]:
+    """Its rows, with the columns that its path spells as `name=value`."""
+    first = stretch.parts[0]
+    labels = dict(segment.split("=") for segment in [first.folder.name, *first.name.split("/")[:-1]])
+    for rows in stretch.read([name for name in columns if name not in labels] or None):
+        for name, value in labels.items():
+            rows = rows.append_column(name, pa.repeat(value, len(rows)))
+        yield rows.select(columns)
+
+
+def read_frame(lake: Folder, name: str, columns: list[str] | None) -> dd.DataFrame:
     import dask.dataframe as dd
 
-    folders = require_table(lake, table)
-    if table in ("metrics", "rejects"):
-        files = [PartFile(folder.name, name, folder) for folder in folders for name in _names(folder)]
-        partitions = [Stretch("", 0, (file,), ()) for file in files]
-    else:
-        partitions = stretches(map(load_source, folders), PARTITION_ROWS)
-
-    first = partitions[0].parts[0]
-    schema = pa.schema([*first.folder.read_schema(first.name), *((name, pa.string()) for name in _labels(first))])
-    for name in columns or []:
-        if name not in schema.names:
-            raise UsageError(f"The table {table!r} has no column {name!r}. {suggest(name, schema.names)}")
-    meta = _frame(schema.empty_table().select(columns or schema.names))
+    table = open_table(lake, name)
+    meta = _frame(table.schema.empty_table().select(table.columns(columns, labels=True)))
+    if not (partitions := table.stretches(PARTITION_ROWS)):
+        empty: dd.DataFrame = dd.from_pandas(meta)
+        return empty
     frame: dd.DataFrame = dd.from_map(_read_partition, partitions, meta=meta, columns=list(meta.columns))
     return frame
 
 
 def _read_partition(stretch: Stretch, columns: list[str]) -> pd.DataFrame:
-    labels = _labels(stretch.parts[0])
-    rows = pa.concat_tables(stretch.read([name for name in columns if name not in labels] or None))
-    for name, value in labels.items():
-        rows = rows.append_column(name, pa.repeat(value, len(rows)))
-    return _frame(rows.select(columns))
+    return _frame(pa.concat_tables(labelled(stretch, columns)))
 
 
 def _frame(rows: pa.Table) -> pd.DataFrame:
     import pandas as pd
 
     # Nullable types, or a partition with a null would get another type than the rest.
-    nullable = {pa.int16(): pd.Int16Dtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
-    frame: pd.DataFrame = rows.to_pandas(
-        types_mapper={**nullable, pa.bool_(): pd.BooleanDtype(), pa.binary(): pd.ArrowDtype(pa.binary())}.get
-    )
+    types = {pa.type_for_alias(f"int{bits}"): pd.api.types.pandas_dtype(f"Int{bits}") for bits in (8, 16, 32, 64)}
+    types |= {pa.bool_(): pd.BooleanDtype(), **{kind: pd.ArrowDtype(kind) for kind in (pa.binary(), pa.date32())}}
+    frame: pd.DataFrame = rows.to_pandas(types_mapper=types.get)
     return frame
-
-
-def _labels(part: PartFile) -> dict[str, str]:
-    """The columns that a file's path spells as `name=value`."""
-    return dict(segment.split("=") for segment in [part.folder.name, *part.name.split("/")[:-1]])
-
-
-def _names(folder: Folder) -> list[str]:
-    return list(folder.read_json(RECEIPT, Receipt).files)

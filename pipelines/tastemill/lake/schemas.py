@@ -36,6 +36,44 @@ OTHER_COMMENT_FIELDS = pa.schema(
     for name in names.split()
 )
 
+SESSIONS = pa.schema(
+    {
+        "session_id": pa.string(),
+        "session_position": pa.int8(),
+        "session_length": pa.int8(),
+        "track_id_clean": pa.string(),
+        **dict.fromkeys(["skip_1", "skip_2", "skip_3", "not_skipped", "context_switch"], pa.bool_()),
+        **dict.fromkeys(["no_pause_before_play", "short_pause_before_play", "long_pause_before_play"], pa.bool_()),
+        "hist_user_behavior_n_seekfwd": pa.int16(),
+        "hist_user_behavior_n_seekback": pa.int16(),
+        "hist_user_behavior_is_shuffle": pa.bool_(),
+        "hour_of_day": pa.int8(),
+        "date": pa.date32(),
+        "premium": pa.bool_(),
+        "context_type": pa.string(),
+        "hist_user_behavior_reason_start": pa.string(),
+        "hist_user_behavior_reason_end": pa.string(),
+    }
+)
+
+_TRACK_TYPES = {"track_id": pa.string(), "release_year": pa.int16(), "mode": pa.string()}
+_TRACK_TYPES |= {"key": pa.int8(), "time_signature": pa.int8()}
+TRACKS = pa.schema(
+    (name, _TRACK_TYPES.get(name, pa.float32()))
+    for name in """track_id duration release_year us_popularity_estimate acousticness beat_strength bounciness
+        danceability dyn_range_mean energy flatness instrumentalness key liveness loudness mechanism mode organism
+        speechiness tempo time_signature valence""".split()
+    + [f"acoustic_vector_{n}" for n in range(8)]
+)
+
+ACTIVITY = pa.schema({"author": pa.string(), "subreddit": pa.string(), "comments": pa.int32()})
+
+# What marks a name or an id as generated. No Reddit name has a dot, and no UUID has version 0.
+SAMPLE_AUTHOR = "sample."
+SAMPLE_ID = "-0000-0000-"
+
+KNOWN_COMMENT_FIELDS = pa.unify_schemas([COMMENTS, OTHER_COMMENT_FIELDS])
+
 REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.binary()})
 
 METRICS = pa.schema(
@@ -51,4 +89,17 @@ METRICS = pa.schema(
     }
 )
 
-TABLES = {"comments": COMMENTS, "rejects": REJECTS, "metrics": METRICS}
+TABLES = {
+    "comments": COMMENTS,
+    "activity": ACTIVITY,
+    "sessions": SESSIONS,
+    "tracks": TRACKS,
+    "rejects": REJECTS,
+    "metrics": METRICS,
+}
+PARTITIONS = {"comments": ["source", "month"], "metrics": ["run"]}  # any other table has only `source`
+
+
+def comment_schema(names: list[str]) -> pa.Schema:
+    known = KNOWN_COMMENT_FIELDS
+    return pa.schema(known.field(name) if name in known.names else (name, pa.string()) for name in names)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from tastemill.errors import UsageError, suggest
 from tastemill.lake.folder import Folder
+from tastemill.lake.selection import Selection
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -26,6 +27,9 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     rows: int
     span: Span | None = None
+    sessions: int = 0
+    half: Literal["first", "second"] | None = None  # of each session, in the test set's files
+    member: str = ""  # the name of the file in an archive that its sessions came from
 
 
 class Contents(msgspec.Struct, frozen=True):
@@ -38,6 +42,9 @@ class Contents(msgspec.Struct, frozen=True):
     repeats: int
     rejects: int
     first_rejects: list[str]
+    generated: bool  # by `tastemill sample`
+    unselected: int  # the rows that its filters dropped
+    matched: list[tuple[str, str]]  # the column and name of each that its filters found
 
     @property
     def rows(self) -> int:
@@ -48,14 +55,19 @@ class Contents(msgspec.Struct, frozen=True):
 class Source:
     folder: Folder
     contents: Contents
+    selection: Selection = Selection()  # of its rows, for those who read it
 
     @property
     def key(self) -> str:
         return self.folder.name.removeprefix("source=")
 
+    @property
+    def table(self) -> str:
+        return self.folder.path.split("/")[-2]
 
-def load_source(folder: Folder) -> Source:
-    return Source(folder, folder.summary(Contents))
+
+def load_source(folder: Folder, selection: Selection | None = None) -> Source:
+    return Source(folder, folder.summary(Contents), selection or Selection())
 
 
 def published(lake: Folder, table: str) -> list[Folder]:
@@ -63,9 +75,12 @@ def published(lake: Folder, table: str) -> list[Folder]:
     return [folder for folder in (lake / table).children() if folder.is_published()]
 
 
+def table_names(lake: Folder) -> list[str]:
+    tables = [folder for folder in lake.children() if not folder.name.startswith("_")]
+    return [table.name for table in tables if any(folder.is_published() for folder in table.children())]
+
+
 def require_table(lake: Folder, table: str) -> list[Folder]:
-    tables = [folder.name for folder in lake.children() if not folder.name.startswith("_")]
-    if table in tables and (folders := published(lake, table)):
-        return folders
-    filled = [name for name in tables if published(lake, name)]
-    raise UsageError(f"The lake {lake.url} has no table {table!r}. {suggest(table, filled)}")
+    if table not in (names := table_names(lake)):
+        raise UsageError(f"The lake {lake.url} has no table {table!r}. {suggest(table, names)}")
+    return published(lake, table)

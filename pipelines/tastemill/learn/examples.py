@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -28,8 +28,10 @@ class Count(msgspec.Struct, frozen=True):
 class Block:
     ids: pa.Array
     X: Any  # a row for each example
-    y: Ints  # indices into the classes
-    # The fold in which each example is held out, or -1 if it is in none. Set once folds are drawn.
+    y: Ints  # (examples, ...) indices into the classes, or -1 where there is no label
+    # What else a prediction says about its example.
+    tags: dict[str, pa.Array] = field(default_factory=dict)
+    # The fold in which each example is held out, once folds are drawn: see `folds.py` for negative ones.
     folds: Ints | None = None
 
     def __len__(self) -> int:
@@ -37,7 +39,8 @@ class Block:
 
     def take(self, rows: Ints) -> Block:
         folds = None if self.folds is None else self.folds[rows]
-        return replace(self, ids=self.ids.take(rows), X=self.X[rows], y=self.y[rows], folds=folds)
+        tags = {name: values.take(rows) for name, values in self.tags.items()}
+        return Block(self.ids.take(rows), self.X[rows], self.y[rows], tags, folds)
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -51,6 +54,10 @@ class Description(msgspec.Struct, frozen=True):
 class Examples:
     blocks: Sequence[Block]
     about: Description
+    quick_ids: Sequence[pa.Array] | None = None  # each block's, where that spares loading it
+
+    def ids(self) -> Iterable[pa.Array]:
+        return self.quick_ids or (block.ids for block in self.blocks)
 
 
 def join(blocks: Iterable[Block]) -> Block:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,22 +13,23 @@ import xxhash
 from numpy.typing import NDArray
 
 from tastemill.errors import InputError
+from tastemill.lake.folder import Folder
+from tastemill.lake.publish import Draft
 from tastemill.learn.examples import Block, Examples, Ints
-from tastemill.steps.storage import Lazy
+from tastemill.steps.storage import Lazy, Storage
 
-LEFT_OUT = -1
-
-
-@dataclass(frozen=True)
-class Folding:
-    folds: int
-    seed: int
-    balanced: bool
+LEFT_OUT = -1  # neither trained on nor scored
+NEVER_HELD_OUT = -2
 
 
-def shuffle_keys(ids: pa.Array, seed: int) -> NDArray[np.uint64]:
-    """Sorting by these shuffles the ids, the same way whatever others there are."""
-    return np.fromiter((xxhash.xxh3_64_intdigest(id.encode(), seed) for id in ids.to_pylist()), np.uint64, len(ids))
+def shuffle_keys(ids: pa.Array | pa.ChunkedArray, seed: int, purpose: str = "") -> NDArray[np.uint64]:
+    """Sorting by these shuffles the ids, the same way whatever others there are. Each purpose has its own shuffle."""
+    seed = xxhash.xxh3_64_intdigest(purpose.encode(), seed)
+    return np.array([xxhash.xxh3_64_intdigest(id, seed) for id in ids.cast(pa.binary()).to_pylist()], np.uint64)
+
+
+def hashed_folds(ids: pa.Array, folds: int, seed: int, purpose: str = "") -> Ints:
+    return (shuffle_keys(ids, seed, purpose) % np.uint64(folds)).astype(np.int64)
 
 
 def stratify(keys: NDArray[np.uint64], y: Ints, folds: int, balanced: bool = False) -> Ints:
@@ -46,43 +48,139 @@ def inner_splits(y: Ints, folds: int, seed: int) -> list[tuple[Ints, Ints]]:
     return [(np.flatnonzero(assigned != fold), np.flatnonzero(assigned == fold)) for fold in range(folds)]
 
 
-def draw_folds(examples: Examples, folding: Folding) -> pa.Table:
-    """The block and the fold of every example."""
-    keys, labels = zip(*((shuffle_keys(block.ids, folding.seed), block.y) for block in examples.blocks), strict=True)
-    y = np.concatenate(labels)
-    classes = examples.about.classes
-    for name, size in zip(classes, np.bincount(y, minlength=len(classes)), strict=True):
-        if size < folding.folds:
-            raise InputError(
-                f"{name!r} has {size} usable examples, too few for {folding.folds} folds. Widen it, or add data."
-            )
-    block = np.repeat(np.arange(len(labels), dtype=np.int32), [len(part) for part in labels])
-    return pa.table({"block": block, "fold": stratify(np.concatenate(keys), y, folding.folds, folding.balanced)})
+class Folding(Protocol):
+    @property
+    def folds(self) -> int: ...
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        """For each block, the fold in which each example is held out."""
+
+
+@dataclass(frozen=True)
+class Stratified:
+    folds: int
+    balanced: bool
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        keys, labels = zip(*((shuffle_keys(block.ids, seed), block.y) for block in examples.blocks), strict=True)
+        y, classes = np.concatenate(labels), examples.about.classes
+        for name, size in zip(classes, np.bincount(y, minlength=len(classes)), strict=True):
+            if size < self.folds:
+                raise InputError(
+                    f"{name!r} has {size} usable examples, too few for {self.folds} folds. Widen it, or add data."
+                )
+        return _by_block(stratify(np.concatenate(keys), y, self.folds, self.balanced), keys)
+
+
+@dataclass(frozen=True)
+class Dealt:
+    """Folds of equal size, dealt in the order of a hash of the id."""
+
+    folds: int
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        keys = [shuffle_keys(ids, seed) for ids in examples.ids()]
+        everyone = np.concatenate(keys)
+        return _by_block(stratify(everyone, np.zeros(len(everyone), np.int8), self.folds), keys)
+
+
+@dataclass(frozen=True)
+class OneShare:
+    """One of `shares`, cut by a hash of the id, is held out. It needs only one block at a time."""
+
+    shares: int
+    folds: int = 1
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        return (np.where(hashed_folds(ids, self.shares, seed) == 0, 0, NEVER_HELD_OUT) for ids in examples.ids())
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The first `blocks` are held out."""
+
+    blocks: int
+    folds: int = 1
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        for number, ids in enumerate(examples.ids()):
+            yield np.full(len(ids), 0 if number < self.blocks else NEVER_HELD_OUT)
+
+
+def _by_block(folds: Ints, blocks: Iterable[Sized]) -> Iterator[Ints]:
+    return iter(np.split(folds, np.cumsum(list(map(len, blocks)))[:-1]))
+
+
+def draw_folds(draft: Draft, examples: Examples, folding: Folding, seed: int) -> list[list[int]]:
+    """Store each block's folds. Returns, by block, the examples in each fold and then those never held out."""
+    sizes = []
+    for number, folds in enumerate(folding.assign(examples, seed)):
+        draft.write_table(f"block-{number:05}.parquet", pa.table({"fold": folds.astype(np.int8)}))
+        sizes.append([int((folds == fold).sum()) for fold in [*range(folding.folds), NEVER_HELD_OUT]])
+    totals = np.sum(sizes, axis=0)
+    if not (totals[:-1] > 0).all() or not (totals[:-1] < totals.sum()).all():
+        raise InputError(f"{totals.sum():,} examples leave a fold with none to train on or none to score. Add data.")
+    return sizes
+
+
+@dataclass(frozen=True)
+class Folds:
+    folder: Folder
+    sizes: Ints
+
+
+def _load_folds(folder: Folder) -> Folds:
+    return Folds(folder, np.array(folder.summary(list[list[int]])))
+
+
+FOLDS = Storage(_load_folds)
 
 
 @dataclass(frozen=True)
 class Folded:
-    """Examples with their folds."""
+    """Examples with their folds. To train with `fold` None is to train on them all."""
 
     examples: Examples
-    assigned: pa.Table
-
-    def block(self, number: int) -> Block:
-        start, stop = self.assigned["block"].to_numpy().searchsorted([number, number + 1])
-        return replace(self.examples.blocks[number], folds=self.assigned["fold"].to_numpy()[start:stop])
+    folds: Folds
 
     def __iter__(self) -> Iterator[Block]:
-        return map(self.block, range(len(self.examples.blocks)))
-
-    def training(self, fold: int) -> Lazy[Block]:
-        return Lazy([partial(self._rows, number, fold, False) for number in range(len(self.examples.blocks))])
+        return map(self._block, range(len(self.examples.blocks)))
 
     def held_out(self, fold: int) -> Lazy[Block]:
-        return Lazy([partial(self._rows, number, fold, True) for number in range(len(self.examples.blocks))])
+        return Lazy([partial(self._held_out, n, fold) for n in np.flatnonzero(self.folds.sizes[:, fold]).tolist()])
 
-    def training_size(self, fold: int) -> int:
-        return int(np.isin(self.assigned["fold"].to_numpy(), [fold, LEFT_OUT], invert=True).sum())
+    def training(self, fold: int | None, subset: int = 0, subsets: int = 1) -> Lazy[Block]:
+        """The blocks of one of `subsets` equal runs of the training examples."""
+        sizes = self._training_sizes(fold)
+        start, stop = self._bounds(fold, subset, subsets)
+        ends = sizes.cumsum().tolist()
+        return Lazy(
+            [
+                partial(self._training, number, fold, slice(max(start - end + size, 0), stop - end + size))
+                for number, (end, size) in enumerate(zip(ends, sizes.tolist(), strict=True))
+                if min(end, stop) > max(end - size, start)
+            ]
+        )
 
-    def _rows(self, number: int, fold: int, held_out: bool) -> Block:
-        block = self.block(number)
-        return block.take(np.flatnonzero(((block.folds == fold) == held_out) & (block.folds != LEFT_OUT)))
+    def training_size(self, fold: int | None, subset: int = 0, subsets: int = 1) -> int:
+        start, stop = self._bounds(fold, subset, subsets)
+        return stop - start
+
+    def _bounds(self, fold: int | None, subset: int, subsets: int) -> tuple[int, int]:
+        total = int(self._training_sizes(fold).sum())
+        return total * subset // subsets, total * (subset + 1) // subsets
+
+    def _training_sizes(self, fold: int | None) -> Ints:
+        return np.asarray(self.folds.sizes.sum(axis=1) - (0 if fold is None else self.folds.sizes[:, fold]))
+
+    def _block(self, number: int) -> Block:
+        folds = self.folds.folder.read_table(f"block-{number:05}.parquet")["fold"].to_numpy()
+        return replace(self.examples.blocks[number], folds=folds)
+
+    def _held_out(self, number: int, fold: int) -> Block:
+        block = self._block(number)
+        return block.take(np.flatnonzero(block.folds == fold))
+
+    def _training(self, number: int, fold: int | None, rows: slice) -> Block:
+        block = self._block(number)
+        return block.take(np.flatnonzero((block.folds != fold) & (block.folds != LEFT_OUT))[rows])

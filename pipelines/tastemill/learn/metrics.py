@@ -1,30 +1,40 @@
-"""Metrics. Each gives a value for every example, whose mean is the score, so that one bootstrap serves them all.
-
-`y` is (examples,) class indices, and `p` is (examples, classes) probabilities.
-"""
+"""Metrics. Each gives a value for every example, whose mean is the score, so that one bootstrap serves them all."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from tastemill.learn.examples import Bools, Floats, Ints
 
-Metric = Callable[[Ints, Floats], Floats]
 LEAST_PROBABILITY = 1e-15
 
 
-def accuracy(y: Ints, p: Floats) -> Floats:
-    return np.asarray(p.argmax(axis=1) == y, np.float64)
+class Outcome(NamedTuple):
+    y: Ints  # (examples, ...) class indices, -1 where there is no label
+    prediction: Ints  # the same shape
+    p: Floats  # (examples, ..., classes)
 
 
-def log_loss(y: Ints, p: Floats) -> Floats:
-    return np.asarray(-np.log(p[np.arange(len(y)), y].clip(LEAST_PROBABILITY)))
+Metric = Callable[[Outcome], Floats]
 
 
-def auc(y: Ints, p: Floats) -> Floats:
+def accuracy(outcome: Outcome) -> Floats:
+    return np.asarray(outcome.prediction == outcome.y, np.float64)
+
+
+def log_loss(outcome: Outcome) -> Floats:
+    """An example with several labels gets their mean."""
+    y, _, p = outcome
+    losses = -np.log(np.take_along_axis(p, y[..., None], axis=-1).astype(np.float64).clip(LEAST_PROBABILITY))
+    return np.asarray(losses.reshape(len(y), -1).mean(axis=1, where=y.reshape(len(y), -1) >= 0))
+
+
+def auc(outcome: Outcome) -> Floats:
     """The area under the ROC curve. With more than two classes, the mean over each against the rest."""
+    y, _, p = outcome
     classes = range(p.shape[1] == 2, p.shape[1])
     return np.asarray(np.mean([_auc_influence(y == label, p[:, label]) for label in classes], axis=0))
 

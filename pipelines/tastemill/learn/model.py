@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from tastemill.learn.examples import Block, join
+from tastemill.learn.examples import Block, Floats, Ints, join
 from tastemill.steps.task import advance
 
 Estimator = Any
+# From what `predict_proba` returns, averaged over subsets, to predictions and the probability of each class.
+Decoder = Callable[[Floats], tuple[Ints, Floats]]
+
+# scikit-learn's modules import each other in circles, which fails when two threads enter at different points.
+IMPORTING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,10 @@ class Training:
     classes: int
     seed: int
 
-
-class Trainer(Protocol):
-    def __call__(self, estimator: Estimator, training: Training, /) -> Estimator: ...
+    def epochs(self, count: int) -> Iterator[Block]:
+        """The blocks, in a new order for each pass."""
+        rng = np.random.default_rng(self.seed)
+        return (self.blocks[number] for _ in range(count) for number in rng.permutation(len(self.blocks)).tolist())
 
 
 def in_memory(estimator: Estimator, training: Training) -> Estimator:
@@ -35,30 +41,52 @@ def in_memory(estimator: Estimator, training: Training) -> Estimator:
     return estimator.fit(examples.X, examples.y)
 
 
+def by_blocks(estimator: Estimator, training: Training) -> Estimator:
+    """For an estimator that goes through the blocks by itself."""
+    return estimator.fit(training)
+
+
 @dataclass(frozen=True)
 class Streamed:
-    """Passes over the blocks, one in memory at a time, for a Pipeline whose last step has `partial_fit`.
-
-    The steps before it must need no more than one block to be fitted.
-    """
+    """For a Pipeline that ends in a learner with `partial_fit`, and whose other steps learn nothing."""
 
     epochs: int
 
     def __call__(self, pipeline: Estimator, training: Training) -> Estimator:
-        with IMPORTING:
-            from dask_ml.wrappers import Incremental
-
-        name, learner = pipeline.steps[-1]
-        incremental = Incremental(learner, random_state=training.seed)
-        rng, prepare = np.random.default_rng(training.seed), None
-        for _ in range(self.epochs):
-            for number in rng.permutation(len(training.blocks)).tolist():
-                advance()
-                if len(block := training.blocks[number]):
-                    prepare = prepare or pipeline[:-1].fit(block.X)
-                    incremental.partial_fit(prepare.transform(block.X), block.y, classes=np.arange(training.classes))
-        pipeline.steps[-1] = name, incremental.estimator_
+        prepare, (name, learner) = pipeline[:-1].fit(training.blocks[0].X), pipeline.steps[-1]
+        batches = ((prepare.transform(block.X), block.y) for block in training.epochs(self.epochs))
+        pipeline.steps[-1] = name, stream(learner, batches, training)
         return pipeline
+
+
+def stream(learner: Estimator, batches: Iterable[tuple[Any, Ints]], training: Training) -> Estimator:
+    """Feed a learner through dask-ml, with one batch in memory."""
+    with IMPORTING:
+        from dask_ml.wrappers import Incremental
+
+    incremental = Incremental(learner, random_state=training.seed)
+    for X, y in batches:
+        advance()
+        incremental.partial_fit(X, y, classes=np.arange(training.classes))
+    return incremental.estimator_
+
+
+def likeliest(p: Floats) -> tuple[Ints, Floats]:
+    return p.argmax(axis=-1), p
+
+
+@dataclass(frozen=True)
+class Subsets:
+    """Train apart on subsets of up to `size` examples, at `most` so many of them, and average."""
+
+    size: int
+    most: int | None
+
+    def chosen(self, examples: int) -> list[tuple[int, int]]:
+        """Each subset's number, and how many the examples are cut into."""
+        count = -(-examples // self.size)
+        used = min(count, self.most or count)
+        return [(number * count // used, count) for number in range(used)]
 
 
 @dataclass(frozen=True)
@@ -67,9 +95,13 @@ class Model:
     # Called on a worker as make(training, **params), so that planning need not import scikit-learn.
     make: Callable[..., Estimator]
     params: dict[str, Any] = field(default_factory=dict)
-    train: Trainer = in_memory
+    train: Callable[[Estimator, Training], Estimator] = in_memory
+    decode: Decoder = likeliest
     # Raise it whenever the same params come to mean another model.
     version: int = 1
+    # Not a part of the key: a fit is known by the subset that it gets.
+    subsets: Subsets | None = field(default=None, compare=False)
+    memory: int = field(default=0, compare=False)  # the bytes that one fit needs
 
     def fit(self, training: Training) -> Estimator:
         with IMPORTING:
@@ -77,9 +109,6 @@ class Model:
         with one_blas_thread():
             return self.train(estimator, training)
 
-
-# scikit-learn's modules import each other in circles, which fails when two threads enter at different points.
-IMPORTING = threading.RLock()
 
 _blas_lock, _blas_limits, _blas_users = threading.Lock(), ExitStack(), 0
 

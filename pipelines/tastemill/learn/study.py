@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Generic, TypeVar
 
 import msgspec
+import pyarrow as pa
 from msgspec import Meta
 
 from tastemill.errors import UsageError, suggest
 from tastemill.lake.sources import Source
+from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples
-from tastemill.learn.folds import Folding
 from tastemill.learn.metrics import Metric
 from tastemill.learn.model import Model
+from tastemill.learn.predictions import Predictions
 from tastemill.steps.step import Step
 
 Inputs = Mapping[str, list[Source]]
@@ -38,10 +40,18 @@ O = TypeVar("O", bound=Options)  # noqa: E741
 class Study(Generic[O]):
     options: type[O]
     inputs: Mapping[str, str]  # the kind of each input, by its name
-    examples: Callable[[Inputs, O], Step[Examples]]
-    folding: Callable[[O], Folding]
+    main_inputs: list[str]  # a job needs exactly one of them, and `predict` takes their kinds
+    experiment: Callable[[Inputs, O], Experiment]
     models: Callable[[O], list[Model]]
     metrics: list[Metric]
+    # The examples in new sources, given a run's inputs and options. Their features are made by the same code.
+    new_examples: Callable[[list[Source], Inputs, O], list[Step[Examples]]]
+    # Predictions as users see them, given the classes. `truth` is a column, which `predict` drops.
+    rows: Callable[[Predictions, list[str]], pa.Table]
+    # The options of an input that would spoil the study, and why.
+    refuses: Mapping[str, str] = field(default_factory=dict)
+    # Further formats for those rows, by suffix.
+    formats: Mapping[str, Callable[[Iterable[pa.Table]], Iterable[bytes]]] = field(default_factory=dict)
 
     def chosen_models(self, options: O) -> list[Model]:
         models = {model.name: model for model in self.models(options)}

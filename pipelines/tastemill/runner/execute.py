@@ -8,12 +8,14 @@ from typing import Any
 import msgspec
 
 from tastemill.cluster import Cluster
-from tastemill.ingest.plan import IngestPlan, overlap_notes, plan_ingest
+from tastemill.ingest.notes import overlap_notes, unmatched_notes
+from tastemill.ingest.plan import IngestPlan, plan_ingest
 from tastemill.lake.publish import check_format
-from tastemill.learn.evaluation import cross_validate, fold
+from tastemill.learn.evaluation import Learning
 from tastemill.learn.folds import Folded
+from tastemill.learn.study import Inputs, Options, Study
 from tastemill.runner.job import Job
-from tastemill.runs.record import Record, Subject, record_step
+from tastemill.runs.record import Record, Subject, Used, record_step
 from tastemill.steps.build import Outcome, build, missing
 from tastemill.steps.progress import Progress
 from tastemill.steps.step import Step
@@ -21,8 +23,16 @@ from tastemill.steps.step import Step
 
 @dataclass(frozen=True)
 class StudyPlan:
+    study: Study[Any]
+    inputs: Inputs
+    options: Options
     folded: Step[Folded]
+    learnings: dict[str, Learning]
     record: Step[Record]
+
+    @property
+    def learned(self) -> list[Step[Any]]:
+        return [step for learning in self.learnings.values() for step in [learning.scored, *learning.refits]]
 
 
 class Work(msgspec.Struct, frozen=True):
@@ -34,31 +44,55 @@ class Work(msgspec.Struct, frozen=True):
 
 
 def execute(job: Job, cluster: Cluster, progress: Progress) -> tuple[StudyPlan, list[Work]]:
-    inputs = _plan_inputs(job, dry_run=False)
-    ingested = ingest(list(inputs.values()), cluster, progress)
-    ingested.check()
-    plan = _plan_study(job, inputs)
-    studied = build([plan.record], job.lake, cluster, progress)
-    studied.check()
-    return plan, _explain(ingested.done + studied.done)
+    plans = _plan_inputs(job, dry_run=False)
+    done = ingest(list(plans.values()), cluster, progress).checked()
+    plan = plan_study(job, _sources(plans), job.options)
+    # The record comes last: a run that has one is finished, with its models stored.
+    for goals in (plan.learned, [plan.record]):
+        done += build(goals, job.lake, cluster, progress).checked()
+    return plan, _explain(done)
 
 
 def ingest(plans: list[IngestPlan], cluster: Cluster, progress: Progress) -> Outcome:
     lake = plans[0].lake
     outcome = build([step for plan in plans for step in plan.steps], lake, cluster, progress)
+    notes = [note for plan in plans for note in unmatched_notes(plan)] if outcome.done and not outcome.failed else []
     for table in dict.fromkeys(plan.table for plan in plans):
-        for note in overlap_notes(lake, table, new={step.key for step in outcome.done}):
-            progress.say(note)
+        notes += overlap_notes(lake, table, new={step.key for step in outcome.done})
+    for note in notes:
+        progress.say(note)
     return outcome
 
 
 def rehearse(job: Job) -> list[Work]:
     """What `execute` would do. Writes nothing."""
-    inputs = _plan_inputs(job, dry_run=True)
-    if new := missing([step for plan in inputs.values() for step in plan.steps], job.lake):
+    plans = _plan_inputs(job, dry_run=True)
+    if new := missing([step for plan in plans.values() for step in plan.steps], job.lake):
         models = ", ".join(model.name for model in job.study.chosen_models(job.options))
         return [*_explain(new), Work("study", f"{job.study_name}: {models}", "it is planned from the new sources")]
-    return _explain(missing([_plan_study(job, inputs).record], job.lake))
+    plan = plan_study(job, _sources(plans), job.options)
+    return _explain(missing([*plan.learned, plan.record], job.lake))
+
+
+def plan_study(job: Job, inputs: Inputs, options: Options) -> StudyPlan:
+    study = job.study
+    experiment = study.experiment(inputs, options)
+    learnings = {model.name: experiment.learn(model, study.metrics) for model in study.chosen_models(options)}
+    contents = [source.contents for sources in inputs.values() for source in sources]
+    subject = Subject(
+        job=job.name,
+        study=job.study_name,
+        options=msgspec.to_builtins(options),
+        params={name: learning.model.params for name, learning in learnings.items()},
+        inputs={
+            name: Used(sources[0].table, [source.key for source in sources], sources[0].selection)
+            for name, sources in inputs.items()
+        },
+        rejects=sum(held.rejects for held in contents),
+        generated=any(held.generated for held in contents),
+    )
+    record = record_step(subject, experiment.folded, list(learnings.values()))
+    return StudyPlan(study, inputs, options, experiment.folded, learnings, record)
 
 
 def _plan_inputs(job: Job, dry_run: bool) -> dict[str, IngestPlan]:
@@ -69,21 +103,8 @@ def _plan_inputs(job: Job, dry_run: bool) -> dict[str, IngestPlan]:
     }
 
 
-def _plan_study(job: Job, inputs: dict[str, IngestPlan]) -> StudyPlan:
-    study, options = job.study, job.options
-    sources = {name: plan.sources(whole_table=bool(plan.request.table)) for name, plan in inputs.items()}
-    examples, folding, models = study.examples(sources, options), study.folding(options), study.chosen_models(options)
-    folded = fold(examples, folding)
-    subject = Subject(
-        job=job.name,
-        study=job.study_name,
-        options=msgspec.to_builtins(options),
-        params={model.name: model.params for model in models},
-        sources={name: [source.key for source in found] for name, found in sources.items()},
-        rejects=sum(source.contents.rejects for found in sources.values() for source in found),
-    )
-    scores = [cross_validate(model, folded, folding, study.metrics) for model in models]
-    return StudyPlan(folded, record_step(subject, examples, scores))
+def _sources(plans: dict[str, IngestPlan]) -> Inputs:
+    return {name: plan.studied() for name, plan in plans.items()}
 
 
 def _explain(steps: list[Step[Any]]) -> list[Work]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from tastemill.cluster import ClusterOptions
@@ -51,7 +53,7 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[
     """`settings` replace values of the job, by dotted keys. One that is no key of a job is taken for an option."""
     path = None if isinstance(job, Mapping) else Path(job).expanduser().absolute()
     try:
-        content = plain(job) if path is None else _read(path)
+        content = plain(job if path is None else _read(path))
         for key, value in plain(settings).items():
             _set(content, key, value)
         return _check(content, path)
@@ -71,12 +73,14 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """Python's paths and tuples, as a job file would have them."""
+    """Paths, dates, NumPy's numbers and any collection, as the plain values of JSON."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if isinstance(value, os.PathLike | date):
+        return str(value)
+    return [plain(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
 def convert(content: Any, shape: type[T]) -> T:
@@ -139,9 +143,12 @@ def _check(content: dict[str, Any], path: Path | None) -> Job:
     for given in file.inputs:
         if given not in study.inputs:
             raise UsageError(f"The study {name} has no input {given!r}. {suggest(given, study.inputs)}")
-    for needed in study.inputs:
-        if needed not in file.inputs:
-            raise UsageError(f"The study {name} needs the input {needed!r}, under [inputs].")
+    if sum(main in file.inputs for main in study.main_inputs) != 1:
+        raise UsageError(f"The study {name} needs the input {' or else '.join(map(repr, study.main_inputs))}.")
+    inputs = {key: given if isinstance(given, Input) else Input(given) for key, given in file.inputs.items()}
+    for option, why in study.refuses.items():
+        if any(getattr(given, option) is not None for given in inputs.values()):
+            raise UsageError(why)
     options = file.options or study.options()
     study.chosen_models(options)
     base = path.parent if path else Path.cwd()
@@ -149,7 +156,7 @@ def _check(content: dict[str, Any], path: Path | None) -> Job:
         name=file.name or (path.stem if path else name),
         study_name=name,
         study=study,
-        inputs={key: given if isinstance(given, Input) else Input(given) for key, given in file.inputs.items()},
+        inputs=inputs,
         options=options,
         lake=locate(file.lake, base),
         cluster=file.cluster,

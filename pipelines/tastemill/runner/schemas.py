@@ -10,11 +10,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from tastemill.lake.schemas import OTHER_COMMENT_FIELDS, TABLES
+from tastemill.lake.schemas import OTHER_COMMENT_FIELDS, PARTITIONS, TABLES
 from tastemill.runner.job import JobFile
 from tastemill.studies import STUDIES
-
-PARTITIONS = {"comments": ["source", "month"], "metrics": ["run"]}
 
 
 def contracts() -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -15,24 +15,38 @@ import pyarrow as pa
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import METRICS
-from tastemill.learn.examples import Count, Examples
+from tastemill.lake.selection import Selection
+from tastemill.lake.sources import published
+from tastemill.learn.evaluation import Learning, Scored, Subset
+from tastemill.learn.examples import Count
+from tastemill.learn.folds import Folded
 from tastemill.learn.scores import Score
 from tastemill.steps.step import Step, step
 from tastemill.steps.storage import Storage
 
 METRICS_FILE = "metrics.parquet"
+GENERATED = "The data is generated: what a model learns from it says nothing about real people."
+
+
+class Used(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a run read for one input."""
+
+    table: str
+    sources: list[str]
+    selection: Selection = Selection()
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What a run is a run of."""
+    """What a run is a run of. Options that come to the same steps make the same run."""
 
     job: str
     study: str
-    options: dict[str, Any]
+    options: dict[str, Any] = field(compare=False)
     params: dict[str, dict[str, Any]]  # by model
-    sources: dict[str, list[str]]  # the keys, by input
+    inputs: dict[str, Used]
     rejects: int
+    generated: bool
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -43,15 +57,31 @@ class Record(msgspec.Struct, frozen=True):
     notes: list[str]
 
 
-def record_step(subject: Subject, examples: Step[Examples], scores: list[Step[list[Score]]]) -> Step[Record]:
+def record_step(subject: Subject, folded: Step[Folded], learnings: list[Learning]) -> Step[Record]:
     """Its key is the run's id, so a run with nothing new finds itself finished."""
+    subsets = {learning.model.name: learning.subsets for learning in learnings if learning.model.subsets}
+    scored = [learning.scored for learning in learnings]
     storage = Storage(partial(Folder.summary, shape=Record))
-    return step(write_metrics, subject, examples, scores, stored_as=storage, home="metrics/run={key}")
+    return step(write_metrics, subject, folded, scored, subsets, stored_as=storage, home="metrics/run={key}")
 
 
-def write_metrics(draft: Draft, subject: Subject, examples: Examples, by_model: Sequence[list[Score]]) -> Record:
-    counts = [*examples.about.counts, Count("rejects", subject.rejects)]
-    scores = [score for scores in by_model for score in scores]
+def records(lake: Folder) -> dict[str, Record]:
+    """The finished runs by id, the newest first."""
+    found = [(folder.name.removeprefix("run="), folder.summary(Record)) for folder in published(lake, "metrics")]
+    return dict(sorted(found, key=lambda item: item[1].finished, reverse=True))
+
+
+def write_metrics(
+    draft: Draft, subject: Subject, folded: Folded, by_model: Sequence[Scored], subsets: dict[str, list[Subset]]
+) -> Record:
+    about = folded.examples.about
+    counts = [*about.counts, Count("rejects", subject.rejects), Count("scored", int(folded.folds.sizes[:, :-1].sum()))]
+    for metric, fold in (("trained_on", 0), ("refitted_on", None)):
+        counts += [
+            Count(metric, sum(folded.training_size(fold, *subset) for subset in chosen), model)
+            for model, chosen in subsets.items()
+        ]
+    scores = [score for scored in by_model for score in scored.scores]
     rows: list[tuple[Any, ...]] = [("data", "{}", count.subset, None, count.metric, count.value) for count in counts]
     rows += [
         (score.model, json.dumps(subject.params[score.model], sort_keys=True), "all", fold, score.metric, value)
@@ -60,4 +90,4 @@ def write_metrics(draft: Draft, subject: Subject, examples: Examples, by_model: 
     ]
     columns = zip(*((subject.job, subject.study, *row) for row in rows), strict=True)
     draft.write_table(METRICS_FILE, pa.table(list(map(list, columns)), schema=METRICS))
-    return Record(subject, datetime.now(UTC), counts, scores, examples.about.notes)
+    return Record(subject, datetime.now(UTC), counts, scores, about.notes + [GENERATED] * subject.generated)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from tastemill.errors import UsageError, suggest
-from tastemill.sample import comments
+from tastemill.sample import comments, sessions
 
-GENERATORS = {"comments": (comments.write_comments, comments.FORMATS)}
+GENERATORS = {
+    "comments": (comments.write_comments, comments.FORMATS),
+    "sessions": (sessions.write_sessions, sessions.FORMATS),
+}
 
 
 def write_sample(

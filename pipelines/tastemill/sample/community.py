@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tastemill.lake.schemas import SAMPLE_AUTHOR
+
 SUBREDDITS = 56_000  # about 50,000 of them get a comment in a full month
 COMMENTS_PER_PERSON = 8.7  # counting those who stay silent
 ACTIVITY_SPREAD = 2.57
@@ -59,7 +61,8 @@ def community(comments: int, seed: int) -> Community:
     people = max(int(comments / COMMENTS_PER_PERSON), 10)
     activity = rng.lognormal(0, ACTIVITY_SPREAD, people).clip(max=20_000).cumsum()
     handles = pc.binary_join_element_wise(
-        pa.array(["quiet_", "Mr", "the", "Captain", "x", "not_a_", "Lazy", ""]).take(rng.integers(8, size=people)),
+        SAMPLE_AUTHOR,
+        pa.array(["Mr", "the", "x", "Lazy", "_", "a", "ok", ""]).take(rng.integers(8, size=people)),
         base36(rng.integers(36**2, 36**3, people)),
         base36(rng.permutation(people)),
         "",

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
 from pathlib import Path
 
 from tastemill.sample import write_sample
 
-SAMPLES = {"comments": (600_000, 2)}  # rows and files
+SAMPLES = {"comments": (600_000, 2), "sessions": (70_000, 1)}  # rows and files
 JOBS = {
     "fans": """\
 # The comments are generated. Name your own dumps here to study real ones.
@@ -16,6 +17,15 @@ lake = "../lake"
 [inputs]
 comments = "../comments/RC_*.zst"
 """,
+    "skips": """\
+# The logs are generated. Name the real training set here to study it.
+study = "skips"
+lake = "../lake"
+
+[inputs]
+sessions = "../sessions/training_set"
+tracks = "../sessions/track_features"
+""",
 }
 
 
@@ -24,8 +34,7 @@ def write_demo(folder: Path) -> list[Path]:
     for kind, (rows, files) in SAMPLES.items():
         if not (folder / kind).exists():
             unfinished = folder / f".{kind}"
-            for leftover in unfinished.glob("*"):
-                leftover.unlink()
+            shutil.rmtree(unfinished, ignore_errors=True)
             write_sample(kind, unfinished, rows, files=files)
             unfinished.rename(folder / kind)
     (folder / "jobs").mkdir(exist_ok=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import queue
 import uuid
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 USABLE_MEMORY = 0.8  # Dask pauses a worker above this share of its limit
 POLL_SECONDS = 1.0
+MOST_LOSSES = 3  # of workers under one step, before the step is blamed
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,11 @@ class Outcome:
     done: list[Step[Any]]
     failed: list[tuple[Step[Any], TastemillError]]
 
-    def check(self) -> None:
+    def checked(self) -> list[Step[Any]]:
         if self.failed:
             messages = dict.fromkeys(str(error) for _, error in self.failed)
             raise type(self.failed[0][1])("\n\n".join(messages))
+        return self.done
 
 
 def missing(goals: Iterable[Step[Any]], lake: Folder) -> list[Step[Any]]:
@@ -88,6 +90,7 @@ class _Build:
         self.flights: dict[Any, _Flight] = {}
         self.landed: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self.outcome = Outcome([], [])
+        self.losses: Counter[str] = Counter()
         self.workers: dict[str, Any] = {}
 
     def run(self) -> Outcome:
@@ -115,7 +118,11 @@ class _Build:
         for key, flight in list(self.flights.items()):
             if flight.worker and flight.worker not in self.workers and not flight.future.done():
                 self.flights.pop(key).future.release()
-                self.ready.appendleft(flight.step)
+                self.losses[flight.step.path] += 1
+                if self.losses[flight.step.path] < MOST_LOSSES:
+                    self.ready.appendleft(flight.step)
+                else:
+                    self.outcome.failed.append((flight.step, _out_of_memory(flight.step)))
         self.progress.tick(len(self.workers))
 
     def _launch(self) -> None:
@@ -170,6 +177,10 @@ class _Build:
         self.progress.finish(step, failed=bool(error))
 
 
+def _out_of_memory(step: Step[Any]) -> TastemillError:
+    return TastemillError(f"{step} ran out of memory, or its workers died. Give each worker more, and rerun.")
+
+
 def _error_of(step: Step[Any], future: Future[Any]) -> TastemillError | None:
     from concurrent.futures import CancelledError
 
@@ -178,7 +189,7 @@ def _error_of(step: Step[Any], future: Future[Any]) -> TastemillError | None:
     try:
         error: TastemillError | None = future.result()
     except (KilledWorker, MemoryError):
-        return TastemillError(f"{step} ran out of memory, or its workers died. Give each worker more, and rerun.")
+        return _out_of_memory(step)
     except CancelledError:
         return TastemillError("The scheduler dropped the work. Rerun: finished steps are kept.")
     return error

@@ -80,7 +80,7 @@ def _identity(value: Any) -> Any:
     if isinstance(value, Step):
         return {"step": value.key}
     if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
+        return msgspec.to_builtins(value)
     if dataclasses.is_dataclass(value):
         # A field that plays no part in equality, such as where a file lies, plays none in the key.
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}

@@ -3,6 +3,6 @@
 from typing import Any
 
 from tastemill.learn.study import Study
-from tastemill.studies import fans
+from tastemill.studies import fans, skips
 
-STUDIES: dict[str, Study[Any]] = {"fans": fans.STUDY}
+STUDIES: dict[str, Study[Any]] = {"fans": fans.STUDY, "skips": skips.STUDY}

@@ -20,15 +20,21 @@ STRETCH_ROWS = 8_000_000
 
 def count_activity(draft: Draft, stretch: Stretch) -> int:
     """Store the counts as a CSR matrix of authors by subreddits, and return the number of comments."""
-    comments = pa.concat_tables(stretch.read(["author", "subreddit"], read_dictionary=["subreddit"]))
-    author = comments["author"].dictionary_encode().combine_chunks()
-    subreddit = comments["subreddit"].combine_chunks()
-    del comments
+    counted = not stretch.month  # a table of activity, where a row stands for several comments
+    rows = pa.concat_tables(
+        stretch.read(["author", "subreddit", *["comments"] * counted], read_dictionary=["subreddit"])
+    )
+    weights = rows["comments"].to_numpy() if counted else None
+    author = rows["author"].dictionary_encode().combine_chunks()
+    subreddit = rows["subreddit"].combine_chunks()
+    del rows
 
     pair = author.indices.to_numpy().astype(np.int64) << 32 | subreddit.indices.to_numpy()
-    pair.sort()
-    starts = np.flatnonzero(np.diff(pair, prepend=-1))
-    counts, pair = np.diff(starts, append=len(pair)), pair[starts]
+    if weights is None:
+        pair, counts = np.unique(pair, return_counts=True)
+    else:
+        pair, place = np.unique(pair[weights > 0], return_inverse=True)
+        counts = np.bincount(place, weights[weights > 0]).astype(np.int64)
     per_author = np.bincount(pair >> 32, minlength=len(author.dictionary))
 
     tables = {
@@ -38,7 +44,7 @@ def count_activity(draft: Draft, stretch: Stretch) -> int:
     }
     for name, columns in tables.items():
         draft.write_table(f"{name}.parquet", pa.table(columns), use_dictionary=name == "pairs", write_statistics=False)
-    return len(author)
+    return int(counts.sum())
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import InputError
-from tastemill.learn.examples import Block, Count, Examples
+from tastemill.learn.examples import Block, Count, Description, Examples
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.membership import Fans
+from tastemill.studies.fans.options import absence_note
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -30,42 +31,59 @@ def fan_activity(activity: Activity, fans: Fans) -> pa.Table:
     return pa.table({"fan": fan[authors][position], "subreddit": names, "comments": comments})
 
 
-def fan_matrix(activity: Sequence[pa.Table], fans: Fans, never_features: list[str], most: int) -> Examples:
+def fan_matrix(
+    activity: Sequence[pa.Table], fans: Fans, tracked: list[str], excluded: list[str], most: int
+) -> Examples:
     """Columns are the subreddits with the most fans, whatever their group. Ties go by name."""
     counts, names = _add_up(activity, len(fans.table))
     users = np.bincount(counts.indices, minlength=len(names)).tolist()
-    barred = set(never_features)
+    barred = {*tracked, *excluded}
     ranked = sorted(
         (-users[column], name.lower(), column)
         for column, name in enumerate(names)
         if users[column] and name.lower() not in barred and not name.lower().startswith(PROFILE_PAGE)
     )
     columns = [column for _, _, column in ranked[:most]]
-    counts = counts[:, columns].sorted_indices()
-    everyone = Block(fans.table["author"].combine_chunks(), counts, fans.table["y"].to_numpy())
-
-    kept = np.flatnonzero(np.diff(counts.indptr))
-    if not len(kept):
+    blocks = _blocks(fans, counts[:, columns])
+    if not blocks:
         raise InputError(
-            f"None of the {len(everyone):,} fans comments in another subreddit, so there is nothing to learn from.\n"
+            f"None of the {len(fans.table):,} fans comments in another subreddit, so there is nothing to learn from.\n"
             "The study needs whole dumps, not only the groups' own subreddits."
         )
-    sizes = np.bincount(everyone.y[kept], minlength=len(fans.about.classes)).tolist()
+    sizes = np.bincount(np.concatenate([block.y for block in blocks]), minlength=len(fans.about.classes)).tolist()
     facts = [Count("fans_with_features", size, name) for name, size in zip(fans.about.classes, sizes, strict=True)]
     about = msgspec.structs.replace(
         fans.about,
         feature_names=[names[column] for column in columns],
         counts=[*fans.about.counts, *facts, Count("features", len(columns))],
+        notes=fans.about.notes
+        + absence_note("Of exclude, these have no fan", set(excluded) - {name.lower() for name in names}),
     )
-    return Examples([everyone.take(rows) for rows in np.array_split(kept, -(-len(kept) // BLOCK_FANS))], about)
+    return Examples(blocks, about)
 
 
-def _add_up(activity: Sequence[pa.Table], fans: int) -> tuple[csr_matrix, list[str]]:
+def matrix_like(trained: Examples, activity: Sequence[pa.Table], people: Fans) -> Examples:
+    """The same columns for other people."""
+    features = trained.about.feature_names
+    counts, _ = _add_up(activity, len(people.table), first=features)
+    blocks = _blocks(people, counts[:, : len(features)])
+    left_out = Count("authors_without_features", len(people.table) - sum(map(len, blocks)))
+    return Examples(blocks, Description(trained.about.classes, features, [left_out], []))
+
+
+def _blocks(fans: Fans, counts: csr_matrix) -> list[Block]:
+    """Those who have a feature."""
+    everyone = Block(fans.table["author"].combine_chunks(), counts.sorted_indices(), fans.table["y"].to_numpy())
+    kept = np.flatnonzero(np.diff(counts.indptr))
+    return [everyone.take(rows) for rows in np.array_split(kept, -(-len(kept) // BLOCK_FANS))] if len(kept) else []
+
+
+def _add_up(activity: Sequence[pa.Table], fans: int, first: Sequence[str] = ()) -> tuple[csr_matrix, list[str]]:
     """Comments by fan and subreddit. Spellings that differ in case share a column, named by the first in order."""
     from scipy.sparse import csr_matrix
 
-    total = csr_matrix((fans, 0), dtype=np.int32)
-    column_of: dict[str, int] = {}
+    total = csr_matrix((fans, len(first)), dtype=np.int32)
+    column_of = {name.lower(): column for column, name in enumerate(first)}
     column_of_spelling: dict[str, int] = {}
     for table in activity:
         subreddit = table["subreddit"].combine_chunks()

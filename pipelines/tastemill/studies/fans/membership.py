@@ -13,13 +13,12 @@ from tastemill.errors import InputError, listing, suggest
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 from tastemill.learn.examples import Count, Description
-from tastemill.learn.folds import shuffle_keys
+from tastemill.learn.folds import hashed_folds, shuffle_keys
 from tastemill.steps.storage import Storage
 from tastemill.studies.fans.activity import Activity
-from tastemill.studies.fans.options import Rules, is_default
+from tastemill.studies.fans.options import Rules, absence_note
 
 MODERATOR_TEAM = "-modteam"  # the account that Reddit gives each subreddit's moderators
-MIXING_SEED = 1 << 40  # no job's seed, or the order of the fans would follow their folds
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,7 @@ def tracked_activity(activity: Activity, tracked: list[str]) -> pa.Table:
 def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: Rules) -> Fans:
     counts = _summed(tracked)
     notes = _check_groups(rules, set(counts["subreddit"].unique().to_pylist()), activity)
-    lower_case = pc.utf8_lower(counts["author"])
-    left_out = pc.or_(pc.is_in(lower_case, pa.array(rules.exclude_authors)), pc.ends_with(lower_case, MODERATOR_TEAM))
-    counts = counts.filter(pc.invert(left_out))
+    counts = counts.filter(_is_person(counts["author"], rules.exclude_authors))
 
     lists = [*rules.groups.values(), rules.also_tracked]
     list_of_name = np.repeat(np.arange(len(lists)), [len(names) for names in lists])
@@ -52,12 +49,34 @@ def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: 
     loyal = ((comments > 0).sum(axis=1) == 1) & (group < len(rules.groups))
     fans = pa.table({"author": author.dictionary, "y": group.astype(np.int32)})
     fans = fans.filter(loyal & (comments.max(axis=1) >= rules.min_comments))
-    fans = fans.take(np.argsort(shuffle_keys(fans["author"], MIXING_SEED)))
+    fans = fans.take(np.argsort(shuffle_keys(fans["author"], 0, purpose="mixing")))
 
+    if not len(fans):
+        raise InputError(
+            f"Nobody is a fan: none has {rules.min_comments:,} or more comments in one group and none in another.\n"
+            "Lower min_comments, or choose groups that share fewer people."
+        )
     sizes = np.bincount(fans["y"].to_numpy(), minlength=len(rules.groups)).tolist()
     facts = [Count("comments", sum(stretch.comments for stretch in activity))]
     facts += [Count("fans", size, name) for name, size in zip(rules.groups, sizes, strict=True)]
     return Fans(fans, Description(list(rules.groups), [], facts, notes))
+
+
+def find_people(activity: Sequence[Activity], exclude_authors: list[str], shard: int, shards: int) -> Fans:
+    """One share of all authors, by name, with no group."""
+    people = pa.array([], pa.string())
+    for stretch in activity:
+        authors = (
+            stretch.authors.filter(hashed_folds(stretch.authors, shards, 0) == shard) if shards > 1 else stretch.authors
+        )
+        people = pa.chunked_array([people, authors]).unique()
+    people = people.filter(_is_person(people, exclude_authors)).sort()
+    return Fans(pa.table({"author": people, "y": np.full(len(people), -1, np.int32)}), Description([], [], [], []))
+
+
+def _is_person(authors: pa.Array | pa.ChunkedArray, exclude_authors: list[str]) -> pa.BooleanArray:
+    lower_case = pc.utf8_lower(authors)
+    return pc.invert(pc.or_(pc.is_in(lower_case, pa.array(exclude_authors)), pc.ends_with(lower_case, MODERATOR_TEAM)))
 
 
 def _summed(tables: Sequence[pa.Table]) -> pa.Table:
@@ -78,9 +97,8 @@ def _check_groups(rules: Rules, found: set[str], activity: Sequence[Activity]) -
         if len(absent) == len(names):
             hint = suggest(names[0], activity[-1].subreddits.to_pylist()) if names else "It lists no subreddit."
             raise InputError(f"The group {group!r} matches no subreddit in the comments: {listing(names)}. {hint}")
-        if absent and not is_default(group, names):
-            notes.append(f"Of the group {group!r}, these have no comment: {listing(absent)}.")
-    return notes
+        notes += absence_note(f"Of the group {group!r}, these have no comment", absent)
+    return notes + absence_note("Of also_tracked, these have no comment", set(rules.also_tracked) - found)
 
 
 def _save(fans: Fans, draft: Draft) -> Description:

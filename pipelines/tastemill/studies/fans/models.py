@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from tastemill.learn.model import Estimator, Model, Streamed, Training
+import numpy as np
+
+from tastemill.learn.examples import join
+from tastemill.learn.folds import inner_splits
+from tastemill.learn.model import IMPORTING, Estimator, Model, Streamed, Training
 from tastemill.studies.fans.options import FanOptions
 
 MOST_ITERATIONS = 1000
+INNER_FOLDS = 3
 
 
 def models(options: FanOptions) -> list[Model]:
@@ -16,6 +21,7 @@ def models(options: FanOptions) -> list[Model]:
         Model("logistic", logistic, {"C": options.logistic.C}),
         Model("agglomeration", agglomeration, {"n": options.agglomeration.n}),
         Model("incremental", incremental, {"C": streamed.C, "epochs": streamed.epochs}, Streamed(streamed.epochs)),
+        Model("best", best, train=_tuned),
     ]
 
 
@@ -47,6 +53,28 @@ def incremental(training: Training, C: float, epochs: int) -> Estimator:
             random_state=training.seed,
         )
     )
+
+
+def best(_: Training) -> Estimator:
+    """Logistic regression on tf-idf of the counts."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    return make_pipeline(TfidfTransformer(sublinear_tf=True), LogisticRegression(max_iter=MOST_ITERATIONS))
+
+
+def _tuned(pipeline: Estimator, training: Training) -> Estimator:
+    """Choose the penalty on folds of the training fold."""
+    with IMPORTING:
+        from sklearn.model_selection import GridSearchCV
+
+    fans = join(training.blocks)
+    if np.bincount(fans.y).min() < INNER_FOLDS:
+        return pipeline.fit(fans.X, fans.y)
+    splits = inner_splits(fans.y, INNER_FOLDS, training.seed)
+    search = GridSearchCV(pipeline, {"logisticregression__C": [0.3, 1, 3, 10]}, scoring="neg_log_loss", cv=splits)
+    return search.fit(fans.X, fans.y).best_estimator_
 
 
 def _on_booleans(*steps: Any) -> Estimator:

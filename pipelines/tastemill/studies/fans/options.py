@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from tastemill.errors import UsageError
+from tastemill.errors import UsageError, listing
+from tastemill.ingest.slices import plain_name
 from tastemill.learn.study import Options, Settings
 
 Names = list[str]
@@ -81,8 +81,8 @@ class FanOptions(Options, frozen=True):
         authors = _plain([*_words(default_lists()["not_people"]), *self.exclude_authors], "u")
         return Rules(groups, also_tracked, self.min_comments, authors)
 
-    def never_features(self) -> Names:
-        return sorted({*self.rules().tracked, *self._subreddits("exclude")})
+    def excluded(self) -> Names:
+        return self._subreddits("exclude")
 
     def _subreddits(self, option: str) -> Names:
         """The default lists are about music, so they come only with the default groups."""
@@ -96,8 +96,12 @@ def default_lists() -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath("defaults.toml").read_text("utf-8"))
 
 
-def is_default(group: str, names: Names) -> bool:
-    return names == _plain(_words(default_lists()["groups"].get(group, [])), "r")
+def absence_note(finding: str, absent: Iterable[str]) -> list[str]:
+    """A name that matches nothing may be a slip, unless it is from the default lists."""
+    lists = default_lists()
+    themes = [*lists["groups"].values(), lists["also_tracked"], lists["exclude"]]
+    names = sorted(set(absent) - {name.lower() for theme in themes for name in _words(theme)})
+    return [f"{finding}: {listing(names)}."] if names else []
 
 
 def _words(names: Names | dict[str, str]) -> Names:
@@ -106,5 +110,4 @@ def _words(names: Names | dict[str, str]) -> Names:
 
 
 def _plain(names: Iterable[str], prefix: str) -> Names:
-    """`r/Metal` and `metal` are one name."""
-    return sorted({re.sub(f"^/?{prefix}/|/$", "", name.strip().lower()) for name in names})
+    return sorted({plain_name(name, prefix) for name in names})

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, Protocol
 import zstandard
 from isal import igzip_lib
 
+from tastemill.errors import UnreadableError
 from tastemill.steps.task import advance
 
 READ_BYTES = 1 << 20
@@ -22,8 +23,9 @@ ZSTD_WINDOW = 1 << 31  # what the real dumps declare
 BEST_RATIO = 30  # twice what the real dumps reach
 
 
-class DamagedStream(Exception):
-    """Its message completes a sentence that starts with the file's name."""
+class DamagedStream(UnreadableError):
+    def __init__(self, finding: str) -> None:
+        super().__init__(finding, "The download is probably incomplete: fetch it again and rerun.")
 
 
 class Stream(Protocol):
@@ -48,18 +50,15 @@ def window_memory(head: bytes, size: int) -> int:
     return min(window, size * BEST_RATIO)
 
 
-def inflate(file: BinaryIO, compression: str | None) -> Stream:
-    counted = _Counted(file)
-    if compression is None:
-        return counted
+def inflate(file: Any, compression: str) -> Stream:
     if compression == "zstd":
-        return _Zstd(counted)
+        return _Zstd(file)
     decompressors: dict[str, Callable[[], Any]] = {
         "bzip2": bz2.BZ2Decompressor,
         "xz": lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ),
         "gzip": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
     }
-    return _Streams(counted, compression, decompressors[compression])
+    return _Streams(file, compression, decompressors[compression])
 
 
 def fill(stream: Stream, buffer: memoryview) -> int:
@@ -70,7 +69,7 @@ def fill(stream: Stream, buffer: memoryview) -> int:
     return filled
 
 
-class _Counted:
+class Counted:
     """Reports what is read as the step's progress."""
 
     def __init__(self, file: Any) -> None:
@@ -88,7 +87,7 @@ class _Counted:
 
 
 class _Streams:
-    def __init__(self, file: _Counted, name: str, new_decompressor: Callable[[], Any]) -> None:
+    def __init__(self, file: BinaryIO, name: str, new_decompressor: Callable[[], Any]) -> None:
         self._file, self._name, self._new_decompressor = file, name, new_decompressor
         self._decompressor, self._number = new_decompressor(), 1
 
@@ -111,7 +110,7 @@ class _Streams:
 
 
 class _Zstd:
-    def __init__(self, file: _Counted) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         # The frames are an object of their own: in a reference cycle, the window would outlive the stream.
         frames: Any = _WholeFrames(file)
         decompressor = zstandard.ZstdDecompressor(max_window_size=ZSTD_WINDOW)
@@ -127,7 +126,7 @@ class _Zstd:
 class _WholeFrames:
     """The file's bytes, block by block as RFC 8878 lays them out, to know whether the last frame ends."""
 
-    def __init__(self, file: _Counted) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._pieces = self._walk()
 

@@ -1,0 +1,78 @@
+"""Finding the wanted fields among a file's columns, however they are spelled."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from tastemill.errors import UnreadableError, listing, suggest
+from tastemill.ingest.fields import Wanted
+
+# Other names of a field, the likeliest first.
+ALIASES = {
+    "author": ["username", "user_name", "user", "author_name", "redditor"],
+    "subreddit": ["subreddit_name", "sub", "community"],
+    "created_utc": ["created_at", "created", "timestamp", "datetime", "time", "date"],
+    "id": ["comment_id"],
+    "body": ["comment_body", "comment_text", "text", "comment"],
+    "score": ["comment_score"],
+    "comments": ["comment_count", "num_comments", "n_comments", "total_comments", "count", "cnt", "n", "f0_"],
+    "track_id_clean": ["track_id"],
+    "track_id": ["track_id_clean"],
+    "hist_user_behavior_n_seekfwd": ["hist_user_behaviour_n_seekfwd", "n_seekfwd"],
+    "hist_user_behavior_n_seekback": ["hist_user_behaviour_n_seekback", "n_seekback"],
+    "hist_user_behavior_is_shuffle": ["hist_user_behaviour_is_shuffle", "is_shuffle"],
+    "hist_user_behavior_reason_start": ["hist_user_behaviour_reason_start", "reason_start"],
+    "hist_user_behavior_reason_end": ["hist_user_behaviour_reason_end", "reason_end"],
+}
+TITLE_ROWS = 50  # how far down a header is looked for
+
+
+def find_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
+    """The position in `names` of each wanted field that is there."""
+    renamed = {_bare(old): new for old, new in wanted.hints.rename.items()}
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        if (bare := _bare(name)) in renamed:
+            positions[_bare(renamed[bare])] = [position]
+        elif bare not in map(_bare, renamed.values()):
+            positions.setdefault(bare, []).append(position)
+    found = {}
+    for field in wanted.fields.schema.names:
+        spellings = map(_bare, [field, *ALIASES.get(field, [])])
+        if candidates := next((positions[bare] for bare in spellings if bare in positions), None):
+            exact = [position for position in candidates if names[position] == field]
+            if len(exact or candidates) > 1:
+                raise UnreadableError(f"has several columns for {field!r}", "Remove or rename all but one.")
+            found[field] = (exact or candidates)[0]
+    return found
+
+
+def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
+    """`find_columns`, refusing a file that lacks a field that it must have."""
+    found, fields = find_columns(names, wanted), wanted.fields
+    fields.check_names({_bare(name) for name in names})
+    for old in wanted.hints.rename:
+        if _bare(old) not in map(_bare, names):
+            raise UnreadableError(f"has no column {old!r} to rename", suggest(old, names))
+    for field in [*fields.required, *fields.expected]:
+        if field not in found:
+            shown = [repr(name[:40]) for name in names if name]
+            hint = suggest(field, names if field in fields.required else [*names, *fields.known])
+            raise UnreadableError(
+                f"has no field {field!r}",
+                f"{hint + ' ' if hint.startswith('Did') else ''}It has: {listing(shown, most=30) or 'nothing'}.\n"
+                f"If it is a table of {fields.kind}, use `rename`, or `header` if it has no line of names.",
+            )
+    return found
+
+
+def header_score(cells: Iterable[str], wanted: Wanted) -> int:
+    """How many cells of a row name a wanted field."""
+    known = [name for field in wanted.fields.schema.names for name in [field, *ALIASES.get(field, [])]]
+    return len({*map(_bare, cells)} & {*map(_bare, [*known, *wanted.hints.rename])})
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:200]).lower())

@@ -1,0 +1,171 @@
+"""CSV and its relatives. A block takes the fastest of three ways that can read it: typed, as text, or row by row."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import itertools
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from tastemill.ingest.columns import TITLE_ROWS
+from tastemill.ingest.convert import checked_utf8, from_text, respelled
+from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
+from tastemill.ingest.formats.cells import Layout, find_layout, header_row
+from tastemill.ingest.formats.inflate import DamagedStream
+from tastemill.ingest.formats.lines import LONGEST_RECORD, Records, content_of, record_blocks
+from tastemill.ingest.formats.text import Peeked
+from tastemill.ingest.spelling import Spelling, judge_spelling
+from tastemill.lake.schemas import TIME
+
+SEPARATORS = ",;\t|"
+SAMPLED_ROWS = 2000
+HEADER_BYTES = 256 << 10
+
+
+def read_delimited(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> InputTable:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
+    if stream.head.startswith(codecs.BOM_UTF8):
+        stream.read(len(codecs.BOM_UTF8))
+    head = stream.head[:HEADER_BYTES].decode("utf-8-sig", "replace")
+    if not head.strip():
+        return InputTable(name, frozenset(), iter([]))
+    newline = ord("\r" if re.match("[^\r\n]*\r+[^\r\n]", head) else "\n")
+    separator = max(SEPARATORS, key=lambda mark: _fitness(head, mark, wanted))
+    blocks = record_blocks(stream, wanted.buffers, newline, partial(_ends_record, separator=separator))
+    first = next(blocks)
+    while not len(first.text):
+        first = next(blocks)
+
+    rows = _cells(first[: TITLE_ROWS + SAMPLED_ROWS], separator)
+    layout = find_layout(rows, wanted)
+    first = first[layout.skipped :]
+    parser = _Parser(wanted.fields, layout, separator, Spelling())
+    # Dates often come in order, so the ones that tell day from month may lie far down.
+    spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
+    sample = checked_utf8(
+        layout.texts([cells for cells in _cells(spread, separator) if not layout.is_filler(cells)])[0]
+    )
+    decimal = "," if separator == ";" else "."
+    spelling = judge_spelling(
+        respelled(sample[0], wanted.fields, None), wanted.fields.schema, wanted.hints.date_format, decimal
+    )
+    parser = replace(parser, spelling=spelling)
+    parse = (partial(parser.parse, records) for records in itertools.chain([first], blocks) if len(records.text))
+    return InputTable(name, frozenset(layout.found), parse)
+
+
+@dataclass(frozen=True)
+class _Parser:
+    fields: Fields
+    layout: Layout
+    separator: str
+    spelling: Spelling
+
+    def parse(self, records: Records) -> Batch:
+        content = records.content
+        lowest = content[content <= ord(" ")]
+        if not lowest.all():
+            line = records.lines[pc.index(pc.match_substring(records.text, "\0"), True).as_py()]
+            raise DamagedStream(f"has a run of zero bytes in line {line:,}")
+        if not (lowest == ord(" ")).any() and (rows := self._typed(records)) is not None:
+            return Batch(rows, [], records.take)
+        texts = self._arrow(records, dict.fromkeys(self.layout.found, pa.string()))
+        if texts is not None:
+            batch = from_text(texts, self.fields, self.spelling, records.take)
+            if not batch.rejects and not self._has_header(texts):
+                return batch
+        return self._row_by_row(records)
+
+    def _typed(self, records: Records) -> pa.Table | None:
+        schema = self.fields.schema
+        if not self.spelling.plain_dates or self.spelling.decimal != "." or TIME in schema.types:
+            return None
+        rows = self._arrow(records, {name: schema.field(name).type for name in self.layout.found})
+        if rows is None or any(rows[name].null_count for name in self.fields.required) or self._has_header(rows):
+            return None
+        columns = [rows[f.name] if f.name in self.layout.found else pa.nulls(len(rows), f.type) for f in schema]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def _arrow(self, records: Records, types: dict[str, pa.DataType]) -> pa.Table | None:
+        """None unless each record gives one row of these types."""
+        labels = {str(self.layout.found[name]): kind for name, kind in types.items()}
+        names = list(map(str, range(len(self.layout.names))))
+        try:
+            rows = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(records.content)),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=records.spans_lines),
+                pyarrow.csv.ConvertOptions(
+                    column_types=labels, include_columns=list(labels), null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return rows.rename_columns(list(types)) if len(rows) == len(records.text) else None
+
+    def _has_header(self, rows: pa.Table) -> bool:
+        """Where all fields are text, a repeated header would pass for a row."""
+        if any(
+            kind != pa.string()
+            for name, kind in zip(self.fields.schema.names, self.fields.schema.types, strict=True)
+            if name in self.layout.found
+        ):
+            return False
+        field, column = next(iter(self.layout.found.items()))
+        return bool(pc.any(pc.ends_with(rows[field], self.layout.names[column])).as_py())
+
+    def _row_by_row(self, records: Records) -> Batch:
+        rows = _cells(records, self.separator)
+        data = [row for row, cells in enumerate(rows) if not self.layout.is_filler(cells)]
+        raw, ragged = self.layout.texts([rows[row] for row in data])
+        if len(data) - 1 in ragged and not records.text[data[-1]].as_py().endswith((b"\n", b"\r")):
+            raise DamagedStream(f"ends in the middle of line {records.lines[data[-1]]:,}")
+        texts, reasons = checked_utf8(raw)
+        return from_text(
+            texts, self.fields, self.spelling, records.take(np.array(data, np.intp)).take, reasons | ragged
+        )
+
+
+def _fitness(head: str, separator: str, wanted: Wanted) -> tuple[int, int]:
+    rows = list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), TITLE_ROWS))
+    score, row = header_row(rows, wanted)
+    return score, len(rows[row])
+
+
+def _cells(records: Records, separator: str) -> list[list[str]]:
+    return [
+        _split(text.decode(errors="surrogateescape").rstrip("\r\n"), separator) for text in records.text.to_pylist()
+    ]
+
+
+def _split(record: str, separator: str) -> list[str]:
+    if '"' not in record:
+        return record.split(separator)
+    try:
+        return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a bare carriage return outside quotes
+        return [record]
+
+
+def _ends_record(lines: pa.BinaryArray, separator: str) -> NDArray[np.bool_] | None:
+    """A quote opens only at the start of a value, so counting them would stumble over 5'11"."""
+    if not (content_of(lines) == ord('"')).any():
+        return None
+    mark = f"\\x{ord(separator):02x}"
+    inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
+    value = f'(?: *"{inside}"{rest}| *(?:[^" {mark}][^{mark}]*)?)'
+    from_outside = pc.match_substring_regex(lines, f"^{value}(?:{mark}{value})*$").to_numpy(zero_copy_only=False)
+    if from_outside.all():
+        return None
+    from_inside = pc.match_substring_regex(lines, f'^{inside}"{rest}(?:{mark}{value})*$').to_numpy(zero_copy_only=False)
+    steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
+    return np.array(list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))[1:])

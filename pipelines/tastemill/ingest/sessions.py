@@ -1,0 +1,166 @@
+"""Spotify's listening sessions: stored whole and in order, however a file's rows lie."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+from numpy.typing import NDArray
+
+from tastemill.errors import UnreadableError
+from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
+from tastemill.ingest.source import Intake, Kind
+from tastemill.lake.publish import Draft
+from tastemill.lake.schemas import SAMPLE_ID, SESSIONS
+from tastemill.lake.sources import Part
+
+Half = Literal["first", "second"] | None
+VISIBLE = ("session_id", "session_position", "session_length", "track_id_clean")
+LONGEST_SESSION = 20
+STRAYS_IN_MEMORY = 64 << 20
+STRAY_FILES = 64
+
+
+def _store(table: InputTable, intake: Intake) -> None:
+    if table.found > set(VISIBLE) and "skip_2" not in table.found:
+        raise UnreadableError("has no field 'skip_2'", "Use `rename` if it has another name.")
+    if (parse := next(table.blocks, None)) is None:
+        return
+    first = parse()
+    half: Half = None if _in_second_half(first.rows).any() else "first"
+    if "skip_2" not in table.found:
+        half = "second"
+    rest = replace(table, blocks=itertools.chain([lambda: first], table.blocks))
+    batches = _reunite(intake.parsed(rest, partial(_sort_out, half=half)), half)
+    intake.writer.write(table.name, batches, partial(_write_part, half=half, member=table.member))
+
+
+@dataclass(frozen=True)
+class _Sorted:
+    whole: Batch
+    strays: pa.Table  # the other rows, with their `line` and `record`
+
+
+def _sort_out(batch: Batch, half: Half) -> _Sorted:
+    assert batch.origin
+    whole = _in_whole_session(batch.rows, half)
+    rows = np.flatnonzero(~whole)
+    origin = batch.origin(rows)
+    strays = (
+        _where(batch.rows, ~whole).append_column("line", pa.array(origin.lines)).append_column("record", origin.text)
+    )
+    return _Sorted(Batch(_where(batch.rows, whole), batch.rejects), strays)
+
+
+def _where(rows: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+    """Usually only a few rows at each end of a block are strays, and the rest need no copy."""
+    index = np.flatnonzero(wanted)
+    if len(index) > len(rows) // 2 and index[-1] - index[0] == len(index) - 1:
+        return rows[index[0] : index[-1] + 1]
+    return rows.filter(wanted)
+
+
+def _reunite(blocks: Iterable[_Sorted], half: Half) -> Iterator[Batch]:
+    """Join sessions that a block's end cut in two. The rows of a shuffled file wait on the disk, by session."""
+    waiting: list[pa.Table] = []
+    with tempfile.TemporaryDirectory(prefix="tastemill-") as spill:
+        for number, block in enumerate(blocks):
+            joined, strays = _regroup([*waiting, block.strays], half)
+            yield Batch(joined, [])
+            yield block.whole
+            waiting = [strays]
+            if strays.nbytes > STRAYS_IN_MEMORY:
+                _spill(waiting.pop(), Path(spill), number)
+        if any(Path(spill).iterdir()) and waiting:
+            _spill(waiting.pop(), Path(spill), -1)
+        on_disk = (
+            [pa.ipc.open_file(file).read_all() for file in sorted(pile.iterdir())]
+            for pile in sorted(Path(spill).iterdir())
+        )
+        for pile in itertools.chain([waiting] if waiting else [], on_disk):
+            joined, strays = _regroup(pile, half)
+            yield Batch(joined, list(_rejects(strays, half)))
+
+
+def _regroup(strays: list[pa.Table], half: Half) -> tuple[pa.Table, pa.Table]:
+    rows = pa.concat_tables(strays).sort_by(
+        [(name, "ascending") for name in ("session_id", "session_position", "line")]
+    )
+    whole = _in_whole_session(rows, half)
+    return rows.filter(whole).select(SESSIONS.names), rows.filter(~whole)
+
+
+def _spill(strays: pa.Table, folder: Path, number: int) -> None:
+    piles = np.array([xxhash.xxh3_64_intdigest(id.encode()) % STRAY_FILES for id in strays["session_id"].to_pylist()])
+    for pile in np.unique(piles):
+        (folder / f"{pile:03}").mkdir(exist_ok=True)
+        with pa.ipc.new_file(folder / f"{pile:03}" / str(number), strays.schema) as file:
+            file.write_table(strays.filter(piles == pile))
+
+
+def _in_whole_session(rows: pa.Table, half: Half) -> NDArray[np.bool_]:
+    """Whether each row is in a run of one id that has all its positions, in order, and all its labels."""
+    if not len(rows):
+        return np.zeros(0, bool)
+    ids = rows["session_id"]
+    starts = np.flatnonzero(np.concatenate([[True], pc.not_equal(ids[1:], ids[:-1]).to_numpy()]))
+    sizes = np.diff(starts, append=len(rows))
+    position, length = (rows[name].to_numpy().astype(np.int64) for name in VISIBLE[1:3])
+    first, last = _bounds(length, half)
+    fits = position == first + np.arange(len(rows)) - np.repeat(starts, sizes)
+    fits &= (last - first + 1 == np.repeat(sizes, sizes)) & (length == np.repeat(length[starts], sizes))
+    fits &= (length >= 2) & (length <= LONGEST_SESSION)
+    if half != "second" and rows["skip_2"].null_count:
+        fits &= rows["skip_2"].is_valid().to_numpy()
+    return np.repeat(np.logical_and.reduceat(fits, starts), sizes)
+
+
+def _bounds(length: NDArray[np.int64], half: Half) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return (length // 2 + 1 if half == "second" else np.ones_like(length)), (length // 2 if half == "first" else length)
+
+
+def _in_second_half(rows: pa.Table) -> NDArray[np.bool_]:
+    return np.asarray(rows["session_position"].to_numpy() > rows["session_length"].to_numpy() // 2)
+
+
+def _rejects(strays: pa.Table, half: Half) -> Iterator[Reject]:
+    strays = strays.sort_by("line")
+    lengths = strays["session_length"].to_numpy().astype(np.int64)
+    columns = (lengths, *_bounds(lengths, half), strays["line"].to_numpy())
+    for length, first, last, line, record in zip(
+        *(c.tolist() for c in columns), strays["record"].to_pylist(), strict=True
+    ):
+        reason = f"incomplete session: it needs each position from {first} to {last} once, with its skip_2"
+        if not 2 <= length <= LONGEST_SESSION:
+            reason = f"session_length is not from 2 to {LONGEST_SESSION}"
+        yield Reject(line, reason.removesuffix(", with its skip_2" if half == "second" else ""), record.rstrip(b"\r\n"))
+
+
+def _write_part(draft: Draft, name: str, rows: pa.Table, half: Half, member: str) -> list[Part]:
+    draft.write_table(name, rows, write_statistics=False, dictionary_pagesize_limit=64 << 20, max_rows_per_page=1 << 20)
+    first, _ = _bounds(rows["session_length"].to_numpy(), half)
+    return [
+        Part(
+            name,
+            len(rows),
+            sessions=int((rows["session_position"].to_numpy() == first).sum()),
+            half=half,
+            member=member,
+        )
+    ]
+
+
+def _is_sample(rows: pa.Table) -> bool:
+    return SAMPLE_ID in rows["session_id"][0].as_py()
+
+
+KIND = Kind("sessions", lambda _: Fields("sessions", SESSIONS, VISIBLE), _store, _is_sample, splits=False)

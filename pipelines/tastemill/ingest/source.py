@@ -1,0 +1,142 @@
+"""The step that makes a source of a file, for any kind of input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyroaring import BitMap64
+
+from tastemill.errors import InputError, UnreadableError
+from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted, naming
+from tastemill.ingest.files import InputFile
+from tastemill.ingest.formats import read_tables, sqlite
+from tastemill.ingest.formats.inflate import window_memory
+from tastemill.ingest.overlapped import map_ahead
+from tastemill.ingest.request import Hints, Reading
+from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects
+from tastemill.lake.publish import Draft
+from tastemill.lake.selection import Selection
+from tastemill.lake.sources import Contents, Source, load_source
+from tastemill.steps.step import Step, step
+from tastemill.steps.storage import Storage
+from tastemill.steps.task import worker_threads
+
+T = TypeVar("T")
+MOST_THREADS = 4  # one thread inflates no more than these can parse and write
+STREAM_MEMORY = 800 << 20  # besides the zstd window
+SQLITE_SHARE_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a kind is given to store a table with. This thread inflates, while the pool parses and writes."""
+
+    writer: SourceWriter
+    pool: ThreadPoolExecutor
+    ahead: int
+    seen: BitMap64  # the ids of the rows so far, for a kind that drops repeats
+    selection: Selection
+
+    def parsed(self, table: InputTable, then: Callable[[Batch], T]) -> Iterator[T]:
+        def work(parse: Callable[[], Batch]) -> tuple[T, int, set[tuple[str, str]]]:
+            batch = parse()
+            rows = self.selection.apply(batch.rows)
+            unselected = batch.unselected + len(batch.rows) - len(rows)
+            return then(batch._replace(rows=rows)), unselected, self.selection.matched(rows)
+
+        for result, unselected, matched in map_ahead(work, table.blocks, self.pool, self.ahead):
+            self.writer.tally.unselected += unselected
+            self.writer.tally.matched |= matched
+            yield result
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    fields: Callable[[Reading], Fields] = field(compare=False)
+    store: Callable[[InputTable, Intake], None] = field(compare=False)
+    is_sample: Callable[[pa.Table], bool] = field(compare=False)
+    splits: bool = field(compare=False, default=True)  # whether its rows may be read apart from each other
+
+
+def source_step(kind: Kind, file: InputFile, reading: Reading, **details: Any) -> Step[Source]:
+    if not file.head.startswith(sqlite.MAGIC):
+        details["memory"] = window_memory(file.head, file.size) + min(STREAM_MEMORY, (32 << 20) + 50 * file.size)
+    else:
+        sqlite.check_settled(file)
+        shares = -(-file.size // SQLITE_SHARE_BYTES) if kind.splits else 1
+        details["pieces"] = tuple(partial(_write, kind, file, reading, (share, shares)) for share in range(shares))
+    return step(ingest, kind, file, reading, stored_as=Storage(load_source), **details)
+
+
+def ingest(
+    draft: Draft, kind: Kind, file: InputFile, reading: Reading, pieces: list[tuple[Tally, BitMap64]] | None = None
+) -> Contents:
+    seen, tallies = BitMap64(), []
+    for share, (tally, ids) in enumerate(pieces or [_write(kind, file, reading, None, draft)]):
+        if pieces and seen.intersect(ids):  # rare: the piece repeats a row of an earlier one
+            for part in tally.parts:
+                draft.remove(part.name)
+            for name in [name for name in draft.files if name.startswith(f"rejects/part-{share:04}-")]:
+                draft.remove(name)
+            tally, ids = _write(kind, file, reading, (share, len(pieces)), draft, seen)
+        seen |= ids
+        tallies.append(tally)
+    file.check_unchanged()
+    contents = Contents(
+        kind=kind.name,
+        options=reading.options,
+        file=str(file),
+        parts=[part for tally in tallies for part in tally.parts],
+        repeats=sum(tally.repeats for tally in tallies),
+        rejects=sum(tally.rejects for tally in tallies),
+        first_rejects=[reject for tally in tallies for reject in tally.first_rejects][:SHOWN_REJECTS],
+        generated=any(tally.generated for tally in tallies),
+        unselected=sum(tally.unselected for tally in tallies),
+        matched=sorted({match for tally in tallies for match in tally.matched}),
+    )
+    check_rejects(contents, reading.max_bad_share)
+    return contents
+
+
+def could_hold(kind: Kind, file: InputFile, hints: Hints) -> bool:
+    """Whether the file has the columns of this kind."""
+    wanted = Wanted(kind.fields(Reading({}, hints, 0)), hints, buffers=2)
+    with closing(_tables(file, wanted, (0, 1) if file.head.startswith(sqlite.MAGIC) else None)) as tables:
+        try:
+            return next(tables, None) is not None
+        except (InputError, UnreadableError):
+            return False
+
+
+def _tables(file: InputFile, wanted: Wanted, share: tuple[int, int] | None) -> Generator[InputTable]:
+    yield from [sqlite.read_share(file, wanted, *share)] if share else read_tables(file, wanted)
+
+
+def _write(
+    kind: Kind,
+    file: InputFile,
+    reading: Reading,
+    share: tuple[int, int] | None,
+    draft: Draft,
+    seen: BitMap64 | None = None,
+) -> tuple[Tally, BitMap64]:
+    threads = 1 if share else min(worker_threads(), MOST_THREADS)
+    wanted = Wanted(kind.fields(reading), reading.hints, threads + 2, reading.selection)
+    piece = share[0] if share else 0
+    with closing(_tables(file, wanted, share)) as tables, ThreadPoolExecutor(threads) as pool, naming(str(file)):
+        writer = SourceWriter(draft, pool, piece, kind.is_sample)
+        intake = Intake(writer, pool, ahead=threads + 1, seen=BitMap64(seen or ()), selection=wanted.selection)
+        for table in tables:
+            with naming(
+                table.name, lambda: f", after {rows:,} rows" if (rows := writer.tally.rows) and not piece else ""
+            ):
+                kind.store(table, intake)
+    intake.seen.run_optimize()
+    return writer.tally, intake.seen

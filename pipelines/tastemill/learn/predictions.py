@@ -1,0 +1,82 @@
+"""Predictions: from what the fitted models give for a block, to decisions with calibrated probabilities."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tastemill.learn.examples import Block, Floats
+from tastemill.learn.metrics import LEAST_PROBABILITY, Outcome
+from tastemill.learn.model import Decoder, Estimator, one_blas_thread
+
+CALIBRATION_LABELS = 200_000
+
+
+@dataclass(frozen=True)
+class Predictions:
+    about: pa.Table  # each example's `id` and tags
+    outcome: Outcome
+
+
+def model_output(estimator: Estimator, block: Block) -> pa.Table:
+    with one_blas_thread():
+        output = estimator.predict_proba(block.X)
+    return pa.table({"id": block.ids, **block.tags, "y": _column(block.y), "output": _column(output)})
+
+
+def decide(outputs: Iterable[pa.Table], decode: Decoder) -> Predictions:
+    """`outputs` are those of each subset's model, for the same examples."""
+    total, count = np.zeros(()), 0
+    for table in outputs:
+        total, count = total + _array(table["output"]), count + 1
+    with one_blas_thread():
+        outcome = Outcome(_array(table["y"]), *decode(total / count))
+    return Predictions(table.drop_columns(["y", "output"]), outcome)
+
+
+def fit_sharpness(outcomes: list[Outcome]) -> float:
+    """The power of the probabilities that gives held-out examples the least log loss: temperature scaling."""
+    from scipy.optimize import minimize_scalar
+
+    y = np.concatenate([outcome.y[outcome.y >= 0] for outcome in outcomes])
+    p = np.concatenate([outcome.p[outcome.y >= 0] for outcome in outcomes])
+    rows = np.arange(0, len(y), len(y) // CALIBRATION_LABELS + 1)
+    y, p = y[rows], p[rows]
+
+    def loss(sharpness: float) -> float:
+        return float(-np.log(sharpened(p, sharpness)[np.arange(len(y)), y]).mean())
+
+    return round(float(minimize_scalar(loss, bounds=(0.01, 4), options={"xatol": 1e-3}).x), 3)
+
+
+def sharpened(p: Floats, sharpness: float) -> Floats:
+    powers = p.astype(np.float64).clip(LEAST_PROBABILITY) ** sharpness
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def class_rows(id_name: str, predictions: Predictions, classes: list[str]) -> pa.Table:
+    """A row for each example: its id, the `truth`, the `prediction`, and `p_` for each class."""
+    (y, prediction, p), names = predictions.outcome, pa.array(classes)
+    columns = {id_name: predictions.about["id"], "truth": names.take(pa.array(y, mask=y < 0))}
+    return pa.table(
+        {**columns, "prediction": names.take(prediction), **{f"p_{name}": p[:, n] for n, name in enumerate(classes)}}
+    )
+
+
+def _column(values: NDArray[Any]) -> pa.Array:
+    if values.ndim == 1:
+        return pa.array(values)
+    return pa.FixedSizeListArray.from_arrays(_column(values.reshape(-1, *values.shape[2:])), values.shape[1])
+
+
+def _array(column: pa.ChunkedArray) -> NDArray[Any]:
+    values, shape = column.combine_chunks(), [len(column)]
+    while pa.types.is_fixed_size_list(values.type):
+        shape.append(values.type.list_size)
+        values = values.flatten()
+    return np.asarray(values).reshape(shape)

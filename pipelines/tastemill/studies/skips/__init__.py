@@ -1,0 +1,103 @@
+"""Skips: which tracks in the second half of a listening session will be skipped?"""
+
+from __future__ import annotations
+
+from tastemill.errors import InputError
+from tastemill.lake.overlap import PartFile
+from tastemill.lake.sources import Source
+from tastemill.learn.evaluation import Experiment
+from tastemill.learn.examples import Examples
+from tastemill.learn.folds import Dealt, Folded, Folding, Holdout, OneShare
+from tastemill.learn.metrics import log_loss
+from tastemill.learn.study import Inputs, Study
+from tastemill.steps.step import Step, step
+from tastemill.steps.storage import TABLE, summary
+from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
+from tastemill.studies.skips.models import SkipOptions, models
+from tastemill.studies.skips.output import rows, submission
+from tastemill.studies.skips.scoring import first_prediction_accuracy, mean_average_accuracy
+from tastemill.studies.skips.track_history import TRACK_HISTORY, TrackHistory, learn_track_history
+from tastemill.studies.skips.tracks import TRACK_INDEX, Tracks, index_tracks
+
+FOLDS = 5
+SMALL_SESSIONS = 50_000
+MOST_HELD_OUT = 200_000
+PARTS_PER_COUNT = 32
+
+
+def experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
+    # The holdout comes first, so that a session that is in both is not trained on.
+    held_out, training = (_whole_parts(inputs.get(name, []), name) for name in ("holdout", "sessions"))
+    sizes = {**held_out, **training}
+    parts, table = tuple(sizes), _tracks(inputs)
+    plays = [
+        step(count_plays, parts[start : start + PARTS_PER_COUNT], table, stored_as=summary(list[int]))
+        for start in range(0, len(parts), PARTS_PER_COUNT)
+    ]
+    total = sum(sizes.values())
+    examples: Step[Examples] = step(session_blocks, parts, total, _repeats(sizes), table, plays, stored_as=None)
+    folding: Folding = Holdout(len(held_out)) if held_out else Dealt(FOLDS)
+    if not held_out and total > SMALL_SESSIONS:
+        folding = OneShare(max(10, -(-total // MOST_HELD_OUT)))
+    return Experiment(examples, folding, options.seed, total, _track_history)
+
+
+def new_examples(sources: list[Source], inputs: Inputs, _: SkipOptions) -> list[Step[Examples]]:
+    whole, first, second = (_parts(sources, half) for half in (None, "first", "second"))
+    if not whole and not second:
+        raise InputError("These files hold only first halves. Give the log_input files with them.")
+    examples: list[Step[Examples]] = []
+    if second:
+        halves = {**first, **second}
+        examples += [step(paired_blocks, tuple(halves), len(first), _repeats(halves), _tracks(inputs), stored_as=None)]
+    if whole:
+        total = sum(whole.values())
+        examples += [step(session_blocks, tuple(whole), total, _repeats(whole), _tracks(inputs), stored_as=None)]
+    return examples
+
+
+def _parts(sources: list[Source], half: str | None) -> dict[PartFile, int]:
+    """The parts that hold this half of their sessions, or whole ones, and how many sessions each has."""
+    return {
+        PartFile(source.key, part.name, source.folder): part.sessions
+        for source in sources
+        for part in sorted(source.contents.parts, key=lambda part: part.member)
+        if part.half == half
+    }
+
+
+def _whole_parts(sources: list[Source], name: str) -> dict[PartFile, int]:
+    if not (parts := _parts(sources, None)) and sources:
+        raise InputError(
+            f"The input {name!r} holds only halves of sessions, as the test set does, so it has no labels.\n"
+            "Name files of the training set here, and give the test set to `tastemill predict`."
+        )
+    return parts
+
+
+def _repeats(sizes: dict[PartFile, int]) -> Step[object]:
+    return step(first_occurrences, tuple(sizes), sum(sizes.values()), stored_as=TABLE)
+
+
+def _tracks(inputs: Inputs) -> Step[Tracks]:
+    parts = tuple(_parts(inputs.get("tracks", []), None))
+    return step(Tracks, step(index_tracks, parts, stored_as=TRACK_INDEX), parts, stored_as=None)
+
+
+def _track_history(folded: Step[Folded], fold: int | None, seed: int) -> Step[TrackHistory]:
+    return step(
+        learn_track_history, folded, fold, seed, stored_as=TRACK_HISTORY, label="" if fold is None else f"fold {fold}"
+    )
+
+
+STUDY = Study(
+    SkipOptions,
+    inputs={"sessions": "sessions", "tracks": "tracks", "holdout": "sessions"},
+    main_inputs=["sessions"],
+    experiment=experiment,
+    models=models,
+    metrics=[mean_average_accuracy, first_prediction_accuracy, log_loss],
+    new_examples=new_examples,
+    rows=rows,
+    formats={".txt": submission},
+)

@@ -1,0 +1,156 @@
+"""The LightGBM models. Their features are computed chunk by chunk, straight into LightGBM's bins."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import lightgbm
+import numpy as np
+
+from tastemill.learn.boosting import Rows, boost, dataset
+from tastemill.learn.examples import Block, Floats
+from tastemill.learn.folds import hashed_folds
+from tastemill.learn.model import Training
+from tastemill.studies.skips.published_features import published_features
+from tastemill.studies.skips.scoring import EARLIER, LATER, STEPS, moments_of
+from tastemill.studies.skips.sessions import HALF, MISSING, Sessions, by_step, chunks
+from tastemill.studies.skips.strong_features import strong_features
+
+VALIDATION_SHARES = 8  # one of them decides when to stop
+SMALL_SESSIONS = 20_000
+EARLIER_CUTS = 3
+
+
+@dataclass
+class Chained:
+    """One model for each step into the second half, which is also fed the probabilities of the earlier steps."""
+
+    leaves: int
+    rows_per_leaf: int
+    column_share: float
+    trees: int
+    rate: float
+    rate_decay: float
+    patience: int
+
+    def fit(self, training: Training) -> Self:
+        params = {"num_leaves": self.leaves, "min_data_in_leaf": self.rows_per_leaf, "metric": "binary_error"}
+        params |= {"feature_fraction": self.column_share, "learning_rate": self.rate, "seed": training.seed}
+        decay = lightgbm.reset_parameter(learning_rate=lambda tree: self.rate * self.rate_decay**tree)
+        shares = [[(chunk, _no_answers(chunk.X)) for chunk in share] for share in _split(training)]
+        self.models_: list[str] = []
+        for step in range(HALF):
+            fitting, checking = (
+                [
+                    Rows(partial(_step_features, chunk.X, p, step), chunk.y[chunk.y[:, step] >= 0, step])
+                    for chunk, p in share
+                ]
+                for share in shares
+            )
+            if not any(len(rows.labels) for rows in fitting):
+                break
+            train = dataset(fitting, params)
+            booster = boost(params, train, self.trees, dataset(checking, params, train), self.patience, decay)
+            self.models_.append(booster.model_to_string())
+            for chunk, p in (item for share in shares for item in share):
+                _answer(booster, chunk.X, p, step)
+        return self
+
+    def predict_proba(self, sessions: Sessions) -> Floats:
+        """A step that no training session reached keeps the answer of the last that one did."""
+        p = _no_answers(sessions)
+        for step, text in enumerate(self.models_):
+            booster = lightgbm.Booster(model_str=text)
+            for rows in chunks(len(sessions)):
+                _answer(booster, sessions[rows], p[rows], step)
+        p[:, len(self.models_) :] = p[:, [len(self.models_) - 1]]
+        return p
+
+
+@dataclass
+class Pooled:
+    """One model for all steps. It returns what `best_expected` needs: means and pairwise products."""
+
+    trees: int | None
+
+    def fit(self, training: Training) -> Self:
+        small = training.size <= SMALL_SESSIONS
+        params = {"max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20, "min_data_in_leaf": 100}
+        params |= {"num_leaves": 15 if small else 63, "learning_rate": 0.06 if small else 0.15, "seed": training.seed}
+        cuts = range(EARLIER_CUTS + 1 if small else 1)
+
+        def rows(share: list[Block]) -> list[Rows]:
+            return [_all_steps(_cut_earlier(chunk, cut)) for chunk in share for cut in cuts]
+
+        fitting, checking = _split(training)
+        train = dataset(rows(fitting), params)
+        trees = self.trees or (600 if small else 120)
+        booster = boost(params, train, trees, dataset(rows(checking), params, train), patience=40 if small else 10)
+        self.correlation_ = _error_correlation(booster, checking or fitting)
+        if small:  # where an eighth more data is worth a second training
+            booster = boost(params, dataset(rows(fitting + checking), params), booster.current_iteration())
+        self.model_: str = booster.model_to_string()
+        return self
+
+    def predict_proba(self, sessions: Sessions) -> Floats:
+        return moments_of(_p_skip(lightgbm.Booster(model_str=self.model_), sessions), self.correlation_)
+
+
+def _split(training: Training) -> tuple[list[Block], list[Block]]:
+    """Chunks to fit on, and chunks to decide when to stop."""
+    shares: tuple[list[Block], list[Block]] = [], []
+    for block in training.blocks:
+        checking = hashed_folds(block.ids, VALIDATION_SHARES, training.seed, purpose="stopping") == 0
+        for share, wanted in zip(shares, (np.flatnonzero(~checking), np.flatnonzero(checking)), strict=True):
+            share += [block.take(wanted[rows]) for rows in chunks(len(wanted))]
+    return shares if shares[0] else shares[::-1]
+
+
+def _no_answers(sessions: Sessions) -> Floats:
+    return np.full((len(sessions), HALF), np.nan, np.float32)
+
+
+def _step_features(sessions: Sessions, p: Floats, step: int) -> Floats:
+    asked = np.flatnonzero(sessions.asked[:, step])
+    return np.hstack([published_features(sessions[asked], slice(step, step + 1))[:, 0], p[asked, :step]])
+
+
+def _answer(booster: lightgbm.Booster, sessions: Sessions, p: Floats, step: int) -> None:
+    if (asked := sessions.asked[:, step]).any():
+        p[asked, step] = booster.predict(_step_features(sessions, p, step), num_threads=1)
+
+
+def _features(sessions: Sessions) -> Floats:
+    return np.ascontiguousarray(strong_features(sessions)[1].T)
+
+
+def _all_steps(chunk: Block) -> Rows:
+    """Early steps weigh more, as they do in the metric."""
+    asked = chunk.y >= 0
+    return Rows(partial(_features, chunk.X), chunk.y[asked], np.broadcast_to(1 / STEPS, asked.shape)[asked])
+
+
+def _cut_earlier(chunk: Block, plays: int) -> Block:
+    """More examples from the same sessions: the last known plays become the first to predict."""
+    if not plays:
+        return chunk
+    chunk = chunk.take(np.flatnonzero(chunk.X.seen > plays + 1))
+    sessions: Sessions = replace(chunk.X, seen=chunk.X.seen - plays)
+    hidden = np.take_along_axis(sessions.column("skip_2"), sessions.seen[:, None] + np.arange(plays), axis=1)
+    behaviour = np.where(sessions.known[:, :, None], sessions.behaviour, MISSING)
+    return replace(chunk, X=replace(sessions, behaviour=behaviour), y=np.hstack([hidden, chunk.y])[:, :HALF])
+
+
+def _p_skip(booster: lightgbm.Booster, sessions: Sessions) -> Floats:
+    p = [booster.predict(_features(sessions[rows]), num_threads=1) for rows in chunks(len(sessions))]
+    return by_step(sessions, np.concatenate(p))
+
+
+def _error_correlation(booster: lightgbm.Booster, share: list[Block]) -> Floats:
+    """For each pair of steps, how alike their standardised errors are."""
+    p = np.concatenate([_p_skip(booster, chunk.X) for chunk in share]).clip(0.01, 0.99)
+    errors = (np.concatenate([chunk.y for chunk in share]) - p) / np.sqrt(p * (1 - p))
+    products = errors[:, LATER] * errors[:, EARLIER]
+    return np.asarray(np.nansum(products, axis=0) / (~np.isnan(products)).sum(axis=0).clip(1), np.float32)

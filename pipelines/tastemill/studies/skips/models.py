@@ -1,0 +1,88 @@
+"""The options and models of the skip study."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from tastemill.learn.model import Estimator, Model, Subsets, Training, by_blocks
+from tastemill.learn.study import Options, Settings
+from tastemill.studies.skips.scoring import as_ruled, best_expected, likelier
+
+Positive = Annotated[int, Meta(ge=1, le=100_000)]
+BYTES_PER_SESSION = 4000  # while LightGBM trains on it
+
+
+class Chained(Settings, frozen=True):
+    """The defaults are the published settings."""
+
+    leaves: Annotated[int, Meta(ge=2, le=100_000)] = 60
+    rows_per_leaf: Positive = 400
+    column_share: Annotated[float, Meta(gt=0, le=1)] = 0.75
+    trees: Positive = 500
+    rate: Annotated[float, Meta(gt=0, le=1)] = 0.15
+    rate_decay: Annotated[float, Meta(gt=0, le=1)] = 0.998
+    patience: Positive = 60
+
+
+class Incremental(Settings, frozen=True):
+    epochs: Annotated[Positive | None, Meta(description="Default: one, or on small data up to 10.")] = None
+
+
+class Best(Settings, frozen=True):
+    trees: Annotated[Positive | None, Meta(description="At most. Default: 600 on small data, 120 on large.")] = None
+
+
+class SkipOptions(Options, frozen=True):
+    sessions_per_subset: Annotated[
+        int, Meta(ge=100, description="The most sessions that one LightGBM model is trained on.")
+    ] = 250_000
+    subsets: Annotated[Positive | Literal["all"], Meta(description="The most subsets to train and average.")] = 8
+    chained: Chained = Chained()
+    incremental: Incremental = Incremental()
+    best: Best = Best()
+
+
+def models(options: SkipOptions) -> list[Model]:
+    subsets = Subsets(options.sessions_per_subset, None if options.subsets == "all" else options.subsets)
+    boosted: dict[str, Any] = {"subsets": subsets, "memory": BYTES_PER_SESSION * subsets.size}
+    params = msgspec.structs.asdict
+    return [
+        Model("always_skip", always_skip, {}, by_blocks, as_ruled),
+        Model("repeat_last", repeat_last, {}, by_blocks, as_ruled),
+        Model("chained", chained, params(options.chained), by_blocks, likelier, **boosted),
+        Model("incremental", incremental, params(options.incremental), by_blocks, likelier),
+        Model("best", best, params(options.best), by_blocks, best_expected, **boosted),
+    ]
+
+
+def always_skip(_: Training) -> Estimator:
+    from tastemill.studies.skips.baselines import Baseline
+
+    return Baseline(repeat_last=False)
+
+
+def repeat_last(_: Training) -> Estimator:
+    from tastemill.studies.skips.baselines import Baseline
+
+    return Baseline(repeat_last=True)
+
+
+def chained(_: Training, **params: Any) -> Estimator:
+    from tastemill.studies.skips import boosted
+
+    return boosted.Chained(**params)
+
+
+def incremental(_: Training, epochs: int | None) -> Estimator:
+    from tastemill.studies.skips.linear import Linear
+
+    return Linear(epochs)
+
+
+def best(_: Training, trees: int | None) -> Estimator:
+    from tastemill.studies.skips.boosted import Pooled
+
+    return Pooled(trees)
