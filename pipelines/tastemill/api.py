@@ -144,9 +144,9 @@ class Run:
         """Each model's predictions for the examples that it did not see."""
         return _frame(predicting.out_of_fold(self._plan, self._job.lake))
 
-    def examples(self) -> Iterator[Block]:
-        """The blocks of the matrix, with their folds."""
-        return iter(result_of(self._plan.folded, self._job.lake)())
+    def examples(self) -> Sequence[Block]:
+        """The blocks of the matrix, with their folds. Each is loaded when it is asked for."""
+        return result_of(self._plan.folded, self._job.lake)().blocks
 
     @property
     def classes(self) -> list[str]:

@@ -54,7 +54,7 @@ class Batch(NamedTuple):
     rejects: list[Reject]
     # Some of the rows as they came. Valid only as long as the block is in use.
     origin: Callable[[Rows], Records] | None = None
-    unselected: int = 0
+    unselected: int = 0  # lines that the reader dropped
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
-from typing import TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from tastemill.steps.task import worker_is_full
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class SparePool(ThreadPoolExecutor):
+    """Its threads are used only while the worker has idle ones. More would just push each other out of the cache."""
+
+    def submit(self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:
+        if not worker_is_full():
+            return super().submit(function, *arguments, **named)
+        done: Future[R] = Future()
+        done.set_result(function(*arguments, **named))
+        return done
 
 
 def map_ahead(function: Callable[[T], R], items: Iterable[T], pool: Executor, ahead: int) -> Iterator[R]:

@@ -66,7 +66,7 @@ def _where(rows: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
     index = np.flatnonzero(wanted)
     if len(index) > len(rows) // 2 and index[-1] - index[0] == len(index) - 1:
         return rows[index[0] : index[-1] + 1]
-    return rows.filter(wanted)
+    return rows.take(index)
 
 
 def _reunite(blocks: Iterable[_Sorted], half: Half) -> Iterator[Batch]:
@@ -114,17 +114,18 @@ def _in_whole_session(rows: pa.Table, half: Half) -> NDArray[np.bool_]:
     ids = rows["session_id"]
     starts = np.flatnonzero(np.concatenate([[True], pc.not_equal(ids[1:], ids[:-1]).to_numpy()]))
     sizes = np.diff(starts, append=len(rows))
-    position, length = (rows[name].to_numpy().astype(np.int64) for name in VISIBLE[1:3])
-    first, last = _bounds(length, half)
-    fits = position == first + np.arange(len(rows)) - np.repeat(starts, sizes)
-    fits &= (last - first + 1 == np.repeat(sizes, sizes)) & (length == np.repeat(length[starts], sizes))
-    fits &= (length >= 2) & (length <= LONGEST_SESSION)
+    position, length = (rows[name].to_numpy().astype(np.int16) for name in VISIBLE[1:3])
+    first, last = _bounds(length[starts], half)
+    # Each row follows the one before it, and each run has the right two ends.
+    fits = np.concatenate([[True], (np.diff(position) == 1) & (np.diff(length) == 0)])
+    fits[starts] = (position[starts] == first) & (sizes == last - first + 1)
+    fits[starts] &= (length[starts] >= 2) & (length[starts] <= LONGEST_SESSION)
     if half != "second" and rows["skip_2"].null_count:
         fits &= rows["skip_2"].is_valid().to_numpy()
     return np.repeat(np.logical_and.reduceat(fits, starts), sizes)
 
 
-def _bounds(length: NDArray[np.int64], half: Half) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _bounds(length: NDArray[np.integer], half: Half) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
     return (length // 2 + 1 if half == "second" else np.ones_like(length)), (length // 2 if half == "first" else length)
 
 
@@ -146,7 +147,17 @@ def _rejects(strays: pa.Table, half: Half) -> Iterator[Reject]:
 
 
 def _write_part(draft: Draft, name: str, rows: pa.Table, half: Half, member: str) -> list[Part]:
-    draft.write_table(name, rows, write_statistics=False, dictionary_pagesize_limit=64 << 20, max_rows_per_page=1 << 20)
+    texts = [field.name for field in rows.schema if field.type == pa.string()]
+    draft.write_table(
+        name,
+        rows,
+        use_dictionary=texts,
+        column_encoding={name: "PLAIN" for name in rows.column_names if name not in texts},
+        write_statistics=False,
+        dictionary_pagesize_limit=64 << 20,
+        max_rows_per_page=1 << 20,
+        write_batch_size=1 << 13,
+    )
     first, _ = _bounds(rows["session_length"].to_numpy(), half)
     return [
         Part(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +16,7 @@ from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted, naming
 from tastemill.ingest.files import InputFile
 from tastemill.ingest.formats import read_tables, sqlite
 from tastemill.ingest.formats.inflate import window_memory
-from tastemill.ingest.overlapped import map_ahead
+from tastemill.ingest.overlapped import SparePool, map_ahead
 from tastemill.ingest.request import Hints, Reading
 from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects
 from tastemill.lake.publish import Draft
@@ -38,7 +37,7 @@ class Intake:
     """What a kind is given to store a table with. This thread inflates, while the pool parses and writes."""
 
     writer: SourceWriter
-    pool: ThreadPoolExecutor
+    pool: SparePool
     ahead: int
     seen: BitMap64  # the ids of the rows so far, for a kind that drops repeats
     selection: Selection
@@ -130,7 +129,7 @@ def _write(
     threads = 1 if share else min(worker_threads(), MOST_THREADS)
     wanted = Wanted(kind.fields(reading), reading.hints, threads + 2, reading.selection)
     piece = share[0] if share else 0
-    with closing(_tables(file, wanted, share)) as tables, ThreadPoolExecutor(threads) as pool, naming(str(file)):
+    with closing(_tables(file, wanted, share)) as tables, SparePool(threads) as pool, naming(str(file)):
         writer = SourceWriter(draft, pool, piece, kind.is_sample)
         intake = Intake(writer, pool, ahead=threads + 1, seen=BitMap64(seen or ()), selection=wanted.selection)
         for table in tables:

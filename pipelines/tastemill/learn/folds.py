@@ -143,8 +143,9 @@ class Folded:
     examples: Examples
     folds: Folds
 
-    def __iter__(self) -> Iterator[Block]:
-        return map(self._block, range(len(self.examples.blocks)))
+    @property
+    def blocks(self) -> Lazy[Block]:
+        return Lazy([partial(self._block, number) for number in range(len(self.examples.blocks))])
 
     def held_out(self, fold: int) -> Lazy[Block]:
         return Lazy([partial(self._held_out, n, fold) for n in np.flatnonzero(self.folds.sizes[:, fold]).tolist()])

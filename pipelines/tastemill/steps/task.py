@@ -111,6 +111,12 @@ def advance(size: int = 0) -> None:
         reporter.advance(size)
 
 
+def worker_is_full() -> bool:
+    """Whether every thread of this worker has a step to run."""
+    reporter = _reporter.get()
+    return bool(reporter and reporter.worker.state.executing_count >= reporter.worker.state.nthreads)
+
+
 def worker_threads() -> int:
     """The threads of the worker that runs this step."""
     reporter = _reporter.get()

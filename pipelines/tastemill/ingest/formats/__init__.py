@@ -64,7 +64,7 @@ def _read_text(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> Input
         text = as_utf8(stream, encoding)
         lines = text if is_json_lines(text.head.removeprefix(codecs.BOM_UTF8)) else as_json_lines(text)
         return read_json_lines(lines, name, wanted, padded)
-    return read_delimited(as_utf8(stream, wanted.hints.encoding or guess_encoding(stream.head)), name, wanted, padded)
+    return read_delimited(as_utf8(stream, wanted.hints.encoding or guess_encoding(stream.head)), name, wanted)
 
 
 def _read_tar(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iterator[InputTable]:

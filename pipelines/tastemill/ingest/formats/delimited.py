@@ -21,29 +21,29 @@ from tastemill.ingest.convert import checked_utf8, from_text, respelled
 from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
 from tastemill.ingest.formats.cells import Layout, find_layout, header_row
 from tastemill.ingest.formats.inflate import DamagedStream
-from tastemill.ingest.formats.lines import LONGEST_RECORD, Records, content_of, record_blocks
+from tastemill.ingest.formats.lines import LONGEST_RECORD, Block, Records, content_of, record_blocks
 from tastemill.ingest.formats.text import Peeked
 from tastemill.ingest.spelling import Spelling, judge_spelling
 from tastemill.lake.schemas import TIME
 
 SEPARATORS = ",;\t|"
+BLOCK_BYTES = 16 << 20
 SAMPLED_ROWS = 2000
 HEADER_BYTES = 256 << 10
 
 
-def read_delimited(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> InputTable:
+def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
     if stream.head.startswith(codecs.BOM_UTF8):
         stream.read(len(codecs.BOM_UTF8))
     head = stream.head[:HEADER_BYTES].decode("utf-8-sig", "replace")
     if not head.strip():
         return InputTable(name, frozenset(), iter([]))
-    newline = ord("\r" if re.match("[^\r\n]*\r+[^\r\n]", head) else "\n")
+    newline = b"\r" if re.match("[^\r\n]*\r+[^\r\n]", head) else b"\n"
     separator = max(SEPARATORS, key=lambda mark: _fitness(head, mark, wanted))
-    blocks = record_blocks(stream, wanted.buffers, newline, partial(_ends_record, separator=separator))
-    first = next(blocks)
-    while not len(first.text):
-        first = next(blocks)
+    blocks = record_blocks(stream, wanted.buffers, BLOCK_BYTES, newline, partial(_ends_record, separator=separator))
+    first = next((records for block in blocks if len((records := block.records()).text)), None)
+    assert first
 
     rows = _cells(first[: TITLE_ROWS + SAMPLED_ROWS], separator)
     layout = find_layout(rows, wanted)
@@ -59,7 +59,7 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> I
         respelled(sample[0], wanted.fields, None), wanted.fields.schema, wanted.hints.date_format, decimal
     )
     parser = replace(parser, spelling=spelling)
-    parse = (partial(parser.parse, records) for records in itertools.chain([first], blocks) if len(records.text))
+    parse = itertools.chain([partial(parser.parse, first)], (partial(parser.parse_block, block) for block in blocks))
     return InputTable(name, frozenset(layout.found), parse)
 
 
@@ -70,14 +70,17 @@ class _Parser:
     separator: str
     spelling: Spelling
 
+    def parse_block(self, block: Block) -> Batch:
+        return self.parse(block.records())
+
     def parse(self, records: Records) -> Batch:
-        content = records.content
-        lowest = content[content <= ord(" ")]
-        if not lowest.all():
+        if not len(records.text):
+            return self._row_by_row(records)
+        if (rows := self._typed(records)) is not None:
+            return Batch(rows, [], records.take)
+        if not records.content.min():
             line = records.lines[pc.index(pc.match_substring(records.text, "\0"), True).as_py()]
             raise DamagedStream(f"has a run of zero bytes in line {line:,}")
-        if not (lowest == ord(" ")).any() and (rows := self._typed(records)) is not None:
-            return Batch(rows, [], records.take)
         texts = self._arrow(records, dict.fromkeys(self.layout.found, pa.string()))
         if texts is not None:
             batch = from_text(texts, self.fields, self.spelling, records.take)
@@ -89,23 +92,32 @@ class _Parser:
         schema = self.fields.schema
         if not self.spelling.plain_dates or self.spelling.decimal != "." or TIME in schema.types:
             return None
-        rows = self._arrow(records, {name: schema.field(name).type for name in self.layout.found})
+        types = {name: schema.field(name).type for name in self.layout.found}
+        rows = self._arrow(records, types, check_utf8=False)
         if rows is None or any(rows[name].null_count for name in self.fields.required) or self._has_header(rows):
+            return None
+        # Only ASCII without spaces passes: the next way checks UTF-8 and trims. A negative byte is not ASCII.
+        texts = (chunk for column in rows.columns if column.type == pa.string() for chunk in column.chunks)
+        if any(content_of(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in texts):
             return None
         columns = [rows[f.name] if f.name in self.layout.found else pa.nulls(len(rows), f.type) for f in schema]
         return pa.Table.from_arrays(columns, schema=schema)
 
-    def _arrow(self, records: Records, types: dict[str, pa.DataType]) -> pa.Table | None:
+    def _arrow(self, records: Records, types: dict[str, pa.DataType], check_utf8: bool = True) -> pa.Table | None:
         """None unless each record gives one row of these types."""
         labels = {str(self.layout.found[name]): kind for name, kind in types.items()}
         names = list(map(str, range(len(self.layout.names))))
         try:
             rows = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(records.content)),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=4 << 20),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=records.spans_lines),
                 pyarrow.csv.ConvertOptions(
-                    column_types=labels, include_columns=list(labels), null_values=[""], strings_can_be_null=True
+                    column_types=labels,
+                    include_columns=list(labels),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=check_utf8,
                 ),
             )
         except pa.ArrowInvalid:
@@ -158,8 +170,6 @@ def _split(record: str, separator: str) -> list[str]:
 
 def _ends_record(lines: pa.BinaryArray, separator: str) -> NDArray[np.bool_] | None:
     """A quote opens only at the start of a value, so counting them would stumble over 5'11"."""
-    if not (content_of(lines) == ord('"')).any():
-        return None
     mark = f"\\x{ord(separator):02x}"
     inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
     value = f'(?: *"{inside}"{rest}| *(?:[^" {mark}][^{mark}]*)?)'

@@ -11,6 +11,7 @@ import lzma
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Protocol
 
+import numpy as np
 import zstandard
 from isal import igzip_lib
 
@@ -105,7 +106,7 @@ class _Streams:
             except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
                 raise DamagedStream(f"is damaged in {self._name} stream {self._number} ({error})") from None
             if content:
-                buffer[: len(content)] = content
+                np.frombuffer(buffer, np.uint8)[: len(content)] = np.frombuffer(content, np.uint8)  # without the GIL
                 return len(content)
 
 

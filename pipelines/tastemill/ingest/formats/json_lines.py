@@ -17,10 +17,12 @@ from tastemill.ingest.columns import check_columns, find_columns
 from tastemill.ingest.convert import NOT_UTF8, convert, mend_surrogates, query, respelled
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject, Wanted
 from tastemill.ingest.formats.inflate import DamagedStream
-from tastemill.ingest.formats.lines import Records, record_blocks
+from tastemill.ingest.formats.lines import Block, Records, record_blocks
+from tastemill.ingest.formats.sieve import Sieve, make_sieve
 from tastemill.ingest.formats.text import Peeked
 from tastemill.ingest.spelling import Spelling, judge_spelling
 
+BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
 SAMPLED_LINES = 1000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -43,8 +45,9 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
     )
     if not spelling.plain_dates or spelling.decimal != "." or not wanted.fields.from_dumps:
         parser = replace(parser, spelling=spelling)
-    blocks = record_blocks(stream, wanted.buffers, ord(newline))
-    return InputTable(name, frozenset(found), (partial(parser.parse, records) for records in blocks))
+    sieve = None if parser.spelling else make_sieve(wanted.selection)
+    blocks = record_blocks(stream, wanted.buffers, BLOCK_BYTES, newline)
+    return InputTable(name, frozenset(found), (partial(parser.parse_block, block, sieve) for block in blocks))
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class _Parser:
     spelling: Spelling | None  # None: values are converted as they are, in one pass
     padded: bool
     newline: bytes
+
+    def parse_block(self, block: Block, sieve: Sieve | None) -> Batch:
+        records = block.records()
+        kept = records.take(sieve(records.text)) if sieve and len(records.text) else records
+        return self.parse(kept)._replace(unselected=len(records.text) - len(kept.text))
 
     def parse(self, records: Records) -> Batch:
         rows, reasons = self._convert(records.text)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import mmap
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +15,8 @@ from numpy.typing import NDArray
 from tastemill.errors import UnreadableError
 from tastemill.ingest.formats.inflate import DamagedStream, Stream, fill
 
-BLOCK_BYTES = 32 << 20
 LONGEST_RECORD = 64 << 20
-SLICE_BYTES = 256 << 10  # small enough to be searched for line ends while it is still in the cache
+SLICE_BYTES = 512 << 10  # searched at once: small enough for the cache
 
 
 @dataclass(frozen=True)
@@ -57,49 +58,70 @@ def too_long(what: str) -> UnreadableError:
 def record_blocks(
     stream: Stream,
     buffers: int,
-    newline: int = ord("\n"),
-    ends_record: Callable[[pa.BinaryArray], NDArray[np.bool_] | None] = lambda lines: None,
-    first: int = 1,
-) -> Iterator[Records]:
+    block_bytes: int,
+    newline: bytes,
+    ends_record: Callable[[pa.BinaryArray], NDArray[np.bool_] | None] | None = None,
+) -> Iterator[Block]:
     """A block is overwritten once `buffers` more have been asked for. Fresh memory would cost page faults.
 
-    `ends_record` says which lines end a record, or None if they all do.
+    Where there are quotes, `ends_record` says which lines end a record, or None if they all do.
     """
-    ring = (np.empty(LONGEST_RECORD + BLOCK_BYTES, np.uint8) for _ in range(buffers))
-    unfinished = b""
-    for buffer in itertools.cycle(ring):
-        buffer.data[: len(unfinished)] = unfinished
-        ends, filled = _fill_and_find_ends(stream, buffer, len(unfinished), newline)
-        ended = filled < len(unfinished) + BLOCK_BYTES
-        offsets = np.concatenate([[0], ends], dtype=np.int32)
-        if ended and filled > offsets[-1]:
-            offsets = np.concatenate([offsets, [filled]], dtype=np.int32)
-        starts = np.arange(len(offsets))
-        if (complete := ends_record(_view(buffer, offsets))) is not None:
-            starts = np.concatenate([[0], np.flatnonzero(complete) + 1])
-            offsets = offsets[starts]
-        if (offsets[1] if len(offsets) > 1 else filled) > LONGEST_RECORD:
-            raise too_long(f"line {first:,}")
-        yield Records(_view(buffer, offsets), first + starts[:-1])
-        unfinished, first = buffer[offsets[-1] : filled].tobytes(), first + int(starts[-1])
-        if ended and unfinished:
-            raise DamagedStream(f"ends inside a quote that opens in line {first:,}")
+    ring = (mmap.mmap(-1, LONGEST_RECORD + block_bytes, flags=mmap.MAP_PRIVATE) for _ in range(buffers))
+    unfinished = np.empty(0, np.uint8)
+    first: Future[int] = Future()
+    first.set_result(1)
+    for memory in itertools.cycle(ring):
+        buffer = np.frombuffer(memory, np.uint8)
+        buffer[: len(unfinished)] = unfinished
+        size = fill(stream, buffer.data[len(unfinished) : len(unfinished) + block_bytes])
+        content, ended, starts = buffer[: len(unfinished) + size], size < block_bytes, None
+        end = len(content) if ended else memory.rfind(newline, 0, len(content)) + 1
+        if ends_record and memory.find(b'"', 0, end) >= 0:
+            offsets = _line_offsets(content[:end], newline)
+            if (complete := ends_record(_view(content, offsets))) is not None:
+                starts = np.concatenate([[0], np.flatnonzero(complete) + 1])
+                end = int(offsets[starts[-1]])
+        if len(content) - end > LONGEST_RECORD:
+            raise too_long(f"line {first.result():,}")
+        block = Block(content[:end], newline, starts, first, Future())
+        unfinished, first = content[end:].copy(), block.following
+        yield block
+        if ended and len(unfinished):
+            raise DamagedStream(f"ends inside a quote that opens in line {first.result():,}")
         if ended:
             return
 
 
-def _view(buffer: NDArray[np.uint8], offsets: NDArray[np.int32]) -> pa.BinaryArray:
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(buffer)])
+@dataclass(frozen=True)
+class Block:
+    """Its lines are found by the thread that parses it, to spare the one that inflates. Blocks start in order."""
+
+    content: NDArray[np.uint8]
+    newline: bytes
+    starts: NDArray[np.intp] | None  # the lines that start a record, if not all do
+    first: Future[int]  # the number of its first line
+    following: Future[int]  # and that of the next block's
+
+    def records(self) -> Records:
+        """To be called once."""
+        try:
+            offsets = _line_offsets(self.content, self.newline)
+            self.following.set_result((first := self.first.result()) + len(offsets) - 1)
+        except BaseException as error:
+            self.following.set_exception(error)
+            raise
+        starts = np.arange(len(offsets)) if self.starts is None else self.starts
+        if len(starts) > 1 and offsets[starts[1]] > LONGEST_RECORD:
+            raise too_long(f"line {first:,}")
+        return Records(_view(self.content, offsets[starts]), first + starts[:-1])
 
 
-def _fill_and_find_ends(
-    stream: Stream, buffer: NDArray[np.uint8], start: int, newline: int
-) -> tuple[NDArray[np.int64], int]:
-    ends, filled = [np.flatnonzero(buffer[:start] == newline) + 1], start
-    while filled < start + BLOCK_BYTES:
-        size = fill(stream, buffer.data[filled : filled + SLICE_BYTES])
-        ends.append((buffer[filled : filled + size] == newline).nonzero()[0] + (filled + 1))
-        filled += size
-        if size < SLICE_BYTES:
-            break
-    return np.concatenate(ends), filled
+def _view(content: NDArray[np.uint8], offsets: NDArray[np.int32]) -> pa.BinaryArray:
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(content)])
+
+
+def _line_offsets(content: NDArray[np.uint8], newline: bytes) -> NDArray[np.int32]:
+    starts, byte = range(0, len(content), SLICE_BYTES), ord(newline)
+    ends = [(content[start : start + SLICE_BYTES] == byte).nonzero()[0] + start for start in starts]
+    unended = [[len(content) - 1]] if len(content) and content[-1] != byte else []
+    return np.concatenate([[-1], *ends, *unended], dtype=np.int32) + 1

@@ -10,7 +10,7 @@ import lightgbm
 import numpy as np
 
 from tastemill.learn.boosting import Rows, boost, dataset
-from tastemill.learn.examples import Block, Floats
+from tastemill.learn.examples import Block, Bools, Floats
 from tastemill.learn.folds import hashed_folds
 from tastemill.learn.model import Training
 from tastemill.studies.skips.published_features import published_features
@@ -21,6 +21,7 @@ from tastemill.studies.skips.strong_features import strong_features
 VALIDATION_SHARES = 8  # one of them decides when to stop
 SMALL_SESSIONS = 20_000
 EARLIER_CUTS = 3
+WHOLE_STEPS = 2
 
 
 @dataclass
@@ -78,16 +79,18 @@ class Pooled:
     def fit(self, training: Training) -> Self:
         small = training.size <= SMALL_SESSIONS
         params = {"max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20, "min_data_in_leaf": 100}
-        params |= {"num_leaves": 15 if small else 63, "learning_rate": 0.06 if small else 0.15, "seed": training.seed}
+        params |= {"num_leaves": 15 if small else 31, "learning_rate": 0.08 if small else 0.15, "seed": training.seed}
         cuts = range(EARLIER_CUTS + 1 if small else 1)
 
         def rows(share: list[Block]) -> list[Rows]:
-            return [_all_steps(_cut_earlier(chunk, cut)) for chunk in share for cut in cuts]
+            return [
+                _all_steps(_cut_earlier(chunk, cut), thinned=cut > 0 or not small) for chunk in share for cut in cuts
+            ]
 
         fitting, checking = _split(training)
         train = dataset(rows(fitting), params)
         trees = self.trees or (600 if small else 120)
-        booster = boost(params, train, trees, dataset(rows(checking), params, train), patience=40 if small else 10)
+        booster = boost(params, train, trees, dataset(rows(checking), params, train), patience=30 if small else 10)
         self.correlation_ = _error_correlation(booster, checking or fitting)
         if small:  # where an eighth more data is worth a second training
             booster = boost(params, dataset(rows(fitting + checking), params), booster.current_iteration())
@@ -122,14 +125,17 @@ def _answer(booster: lightgbm.Booster, sessions: Sessions, p: Floats, step: int)
         p[asked, step] = booster.predict(_step_features(sessions, p, step), num_threads=1)
 
 
-def _features(sessions: Sessions) -> Floats:
-    return np.ascontiguousarray(strong_features(sessions)[1].T)
+def _features(sessions: Sessions, rows: Bools | slice = slice(None)) -> Floats:
+    return np.ascontiguousarray(strong_features(sessions)[1].T[rows])
 
 
-def _all_steps(chunk: Block) -> Rows:
-    """Early steps weigh more, as they do in the metric."""
+def _all_steps(chunk: Block, thinned: bool) -> Rows:
+    """Early steps weigh more, as they do in the metric. Thinning trades the late ones' low weight for fewer rows."""
     asked = chunk.y >= 0
-    return Rows(partial(_features, chunk.X), chunk.y[asked], np.broadcast_to(1 / STEPS, asked.shape)[asked])
+    share = np.minimum(WHOLE_STEPS / STEPS, 1) if thinned else np.ones(HALF)
+    kept = asked & (np.random.default_rng(len(chunk)).random(asked.shape) < share)
+    weights = np.broadcast_to(1 / (STEPS * share), asked.shape)[kept].astype(np.float32)
+    return Rows(partial(_features, chunk.X, kept[asked]), chunk.y[kept], weights)
 
 
 def _cut_earlier(chunk: Block, plays: int) -> Block:

@@ -1,0 +1,56 @@
+"""Discarding JSON lines on their bytes, before they are parsed. A line that could match always stays."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tastemill.ingest.formats.lines import content_of
+from tastemill.lake.selection import Selection
+
+Sieve = Callable[[pa.BinaryArray], NDArray[np.intp]]
+MOST_NAMES = 100_000
+NAME_CHARACTERS = string.ascii_lowercase + string.digits + "_-.[]:"
+# Outside ASCII, only these two have a lower case that starts in it.
+FOLDED = {"k": "\u212a", "i": "\u0130"}
+
+
+def make_sieve(selection: Selection) -> Sieve | None:
+    """None if there are no names, or if one of them could be spelled in a way that is not looked for."""
+    names = min(selection.names.values(), key=len, default=[])
+    characters = set("".join(names))
+    if not 0 < len(names) <= MOST_NAMES or characters - set(NAME_CHARACTERS) or any(map(_is_odd_value, names)):
+        return None
+    import hyperscan
+
+    # A number or a boolean may stand for a name without quotes.
+    literals = [name if re.fullmatch(r"-?\d+|true|false", name) else f'"{name}"' for name in names]
+    folded = [FOLDED[character] for character in characters & set(FOLDED)]
+    literals += [f"\\u{ord(spelled):04x}" for spelled in {*characters, *map(str.upper, characters), *folded}]
+    # The parser must see NUL bytes, to tell padding from damage.
+    literals += [*folded, "\0"]
+    database = hyperscan.Database()
+    patterns = [re.sub("(..)", r"\\x\1", literal.encode().hex()).encode() for literal in literals]
+    database.compile(patterns, flags=hyperscan.HS_FLAG_CASELESS)
+
+    def sieve(lines: pa.BinaryArray) -> NDArray[np.intp]:
+        content = content_of(lines)
+        ends = [len(content)]  # the last line stays, for it may be cut off
+        scan: Any = database.scan  # it takes any buffer
+        scan(content.data, lambda _, __, end, *___: ends.append(end), scratch=hyperscan.Scratch(database))
+        offsets = np.frombuffer(lines.buffers()[1], np.int32)
+        return np.unique(offsets.searchsorted(ends) - 1)
+
+    return sieve
+
+
+def _is_odd_value(name: str) -> bool:
+    """Whether JSON that is not a string can come out as this text, and not be spelled like it."""
+    return bool(re.fullmatch(r"-?(\d*\.\d+|[\d.]+e-?\d+|nan|inf(inity)?)|\[[-\d.\[\]]*\]", name))
