@@ -4,11 +4,14 @@ import uuid
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tastemill
 from tastemill.cluster import Cluster, ClusterOptions
+from tastemill.ingest import writer
+from tastemill.ingest.formats import delimited, json_lines, lines
 from tastemill.sample import write_sample
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=HealthCheck)
@@ -41,9 +44,8 @@ def ingest(lake, client):
 
 @pytest.fixture
 def run(lake, client):
-    def run(inputs, study="fans", lake=lake, **options):
-        inputs = {"comments": inputs} if study == "fans" else inputs
-        job = {"study": study, "lake": lake.url, "inputs": inputs, "options": options}
+    def run(comments, lake=lake, **options):
+        job = {"study": "fans", "lake": lake.url, "inputs": {"comments": comments}, "options": options}
         return tastemill.run(job, client=client, quiet=True)
 
     return run
@@ -86,3 +88,23 @@ def bucket(s3_server):
     name = uuid.uuid4().hex
     s3_server.mkdir(name)
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def logs(tmp_path_factory):
+    """A generated log of about 1,200 sessions, and its tracks."""
+    log, tracks = write_sample("sessions", tmp_path_factory.mktemp("logs"), rows=20_000)
+    return {"sessions": log, "tracks": tracks}
+
+
+@pytest.fixture
+def plays(logs):
+    return pd.read_csv(logs["sessions"])
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 257)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(lines, "SLICE_BYTES", 100)
+    monkeypatch.setattr(writer, "PART_BYTES", 1000)

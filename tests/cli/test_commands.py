@@ -33,9 +33,20 @@ def test_the_demo_runs_says_that_it_is_generated_and_has_nothing_new_the_second_
     assert "agglomeration" not in plan
 
 
-def test_one_worker_and_two_give_the_same_metrics(cli, job, tmp_path):
+def test_one_small_worker_and_two_large_give_the_same_metrics(cli, job, tmp_path):
     for workers in (1, 2):
-        cli("run", job, "--lake", f"lake{workers}", "--workers", workers, "--threads", 1)
+        cli(
+            "run",
+            job,
+            "--lake",
+            f"lake{workers}",
+            "--workers",
+            workers,
+            "--threads",
+            1,
+            "--memory-limit",
+            ["256MiB", "2GB"][workers - 1],
+        )
     one, two = (pd.read_parquet(tmp_path / f"lake{workers}/metrics") for workers in (1, 2))
     pd.testing.assert_frame_equal(one, two, check_exact=True)
 

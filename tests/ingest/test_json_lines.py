@@ -7,18 +7,9 @@ from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError
-from tastemill.ingest import writer
-from tastemill.ingest.formats import lines as line_module
 from tests.dumps import COMPRESS, MAY_2015, comment, comments, lines, stored, write
 
 COMPRESSED = ["zst", "bz2", "xz", "gz"]
-
-
-@pytest.fixture
-def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(line_module, "BLOCK_BYTES", 257)
-    monkeypatch.setattr(line_module, "SLICE_BYTES", 257)
-    monkeypatch.setattr(writer, "PART_BYTES", 1000)
 
 
 @pytest.mark.parametrize("format", COMPRESS)
@@ -93,14 +84,16 @@ def test_a_bad_row_is_kept_as_it_came_with_its_line_and_reason(tmp_path, ingest,
         lines([comment(90, body="é")]).strip().replace("é".encode(), b"\xe9"): "not UTF-8",
         lines([comment(91, author=None)]).strip(): "no author",
         lines([comment(92, created_utc=MAY_2015 * 1000)]).strip(): "created_utc is not a time",
-        lines([comment(93, score="many")]).strip(): "score is not a number",
+        lines([comment(93, score="many")]).strip(): "score is not a whole number",
+        lines([comment(94, author={"name": "a"})]).strip(): "author is not text",
+        lines([comment(95, score=1.5)]).strip(): "score is not a whole number",
         b"[" * 100_000: "not JSON",
     }
     dump = write(tmp_path / "a.zst", lines(comments(10)) + b"\n".join(bad) + b"\n" + lines(comments(10, 20)))
     assert ingest(dump)[0].rejects == len(bad)
     assert stored(lake) == comments(20)
     rejects = lake.read("rejects").compute()
-    assert (list(rejects["record"]), list(rejects["line"])) == (list(bad), list(range(11, 18)))
+    assert (list(rejects["record"]), list(rejects["line"])) == (list(bad), list(range(11, 20)))
     assert all(found.startswith(reason) for found, reason in zip(rejects["reason"], bad.values(), strict=True))
     assert set(rejects["file"]) == {str(dump)}
 
@@ -142,7 +135,7 @@ def test_a_damaged_later_stream_fails_its_file_and_no_other(format, damage, tmp_
         (lines(comments(9))[:-9], "ends in the middle of line 9"),
         (lines(comments(4)) + bytes(512) + lines(comments(4, 9)), "zero bytes in line 5"),
         (b"", "holds no comments"),
-        (b"\x89PNG\r\n\x1a\n", "neither JSON lines nor SQLite"),
+        (b"\x89PNG\r\n\x1a\n", "no field 'author'"),
         (lines([{"author": "a", "subredit": "b", "created_utc": MAY_2015}]), "no field 'subreddit'.*'subredit'"),
         (lines([{"author": "a", "subreddit": "b", "created_utc": MAY_2015, "title": "c"}]), "submissions"),
         (lines([comment(0, created_utc="soon")]), "no good row"),

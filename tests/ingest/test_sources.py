@@ -20,7 +20,7 @@ def test_a_renamed_dump_is_not_ingested_again(tmp_path, ingest):
 
 
 def test_a_source_keeps_its_key_from_release_to_release(tmp_path, ingest):
-    assert ingest(write(tmp_path / "a.ndjson", comments(5)))[0].source == "hbmpjyk2jxkxmgcw"
+    assert ingest(write(tmp_path / "a.ndjson", comments(5)))[0].source == "7ags2d37khwjrqxv"
 
 
 def test_a_changed_dump_is_a_new_source_even_with_its_old_size_and_time(tmp_path, ingest, monkeypatch):
@@ -37,6 +37,7 @@ def test_folders_and_globs_find_the_dumps_and_not_their_companions(tmp_path, ing
     found = [write(folder / "a.zst", comments(3)), write(folder / "more/b.gz", comments(3, 5))]
     for name in ("_SUCCESS", "._a.zst", "README.md", "a.zst.sha256"):
         (folder / name).write_text("no comments")
+    write(folder / "_temporary/0/c.gz", comments(5, 9))
     assert [Path(source.file) for source in ingest(folder)] == found
     assert [Path(source.file) for source in ingest(f"{tmp_path}/*dumps/**/*.gz")] == found[1:]
     with pytest.raises(InputError, match=r"No file matches .*\*\.xz"):

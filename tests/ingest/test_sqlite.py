@@ -31,6 +31,10 @@ def test_a_database_is_split_across_workers_and_left_untouched(tmp_path, ingest,
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
 
 
+def test_a_column_named_rowid_hides_no_row(tmp_path, ingest):
+    assert ingest(write(tmp_path / "a.sqlite", [comment(n, rowid=None) for n in range(9)]))[0].rows == 9
+
+
 def test_a_comment_that_repeats_in_another_share_is_stored_once(tmp_path, ingest, lake):
     (source,) = ingest(write(tmp_path / "a.sqlite", [*comments(600), *comments(700)]))
     assert (stored(lake), source.repeats) == (comments(700), 600)
@@ -41,7 +45,10 @@ def test_text_that_is_not_utf8_is_a_bad_row_unless_it_is_half_an_emoji(tmp_path,
     ingest(write(tmp_path / "a.sqlite", records))
     assert stored(lake) == [comment(0, body="cut \ufffd"), comment(3)]
     rejects = lake.read("rejects").compute()
-    assert list(zip(rejects["line"], rejects["reason"], strict=True)) == [(2, "not UTF-8"), (3, "no author")]
+    assert list(zip(rejects["line"], rejects["reason"], strict=True)) == [
+        (2, "not UTF-8 (`encoding` names another)"),
+        (3, "no author"),
+    ]
     assert b"caf\xe9" in rejects["record"][0]
 
 

@@ -9,7 +9,7 @@ import os
 import sys
 
 import distributed  # noqa: F401
-import sklearn.linear_model  # noqa: F401
+import skops.io  # noqa: F401
 
 import tastemill.api
 

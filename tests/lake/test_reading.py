@@ -32,11 +32,18 @@ def test_sources_without_ids_are_refused_only_if_they_overlap(tmp_path, ingest, 
         lake.read("comments")
 
 
-def test_ingest_says_when_two_sources_overlap(tmp_path, cli):
-    result = cli(
-        "ingest", "comments", write(tmp_path / "a.zst", comments(9)), write(tmp_path / "b.gz", comments(5, 12))
-    )
-    assert "overlap in time" in result.stderr
+@pytest.mark.parametrize(
+    ("other", "advice"),
+    [
+        (comments(5, 12), "`export` writes each once"),
+        (comments(5), "delete"),
+        ([comment(99, created_utc=1430438404)], None),
+    ],
+)
+def test_ingest_says_what_two_sources_share(other, advice, tmp_path, ingest, capsys):
+    ingest([write(tmp_path / "a.zst", comments(9)), write(tmp_path / "b.gz", other)], quiet=False)
+    said = capsys.readouterr().err
+    assert advice in said if advice else "overlap" not in said
 
 
 def test_duckdb_and_dask_see_the_same_columns(tmp_path, ingest, lake):

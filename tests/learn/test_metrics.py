@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from tastemill.learn.folds import stratify
-from tastemill.learn.metrics import accuracy, auc, log_loss
+from tastemill.learn.metrics import Outcome, accuracy, auc, log_loss
 from tastemill.learn.scores import summarise
 
 
@@ -17,7 +17,9 @@ def test_metrics_equal_scikit_learns_even_with_ties(seed, classes):
     p /= p.sum(axis=1, keepdims=True)
     area = reference.roc_auc_score(y, p[:, 1] if classes == 2 else p, multi_class="ovr")
     expected = [reference.accuracy_score(y, p.argmax(axis=1)), area, reference.log_loss(y, p)]
-    assert [metric(y, p).mean() for metric in (accuracy, auc, log_loss)] == pytest.approx(expected)
+    assert [metric(Outcome(y, p.argmax(axis=1), p)).mean() for metric in (accuracy, auc, log_loss)] == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize("metric", [accuracy, auc, log_loss])
@@ -27,7 +29,7 @@ def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size
 
     def draw():
         p = rng.random(size)
-        return metric((rng.random(size) < p).astype(int), np.column_stack([1 - p, p]))
+        return metric(Outcome((rng.random(size) < p).astype(int), p > 0.5, np.column_stack([1 - p, p])))
 
     score = summarise("model", "metric", [draw()], seed=0)
     assert score.high - score.low == pytest.approx(2 * 1.96 * np.std([draw().mean() for _ in range(300)]), rel=0.2)

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -41,9 +42,17 @@ def test_a_new_month_is_the_only_one_ingested_and_counted(dumps, run, tmp_path):
 def test_a_models_option_refits_that_model_and_nothing_else(dumps, run):
     run(dumps[0], **QUICK)
     changed = run(dumps[0], agglomeration={"n": 5}, **QUICK)
-    assert steps(changed.work) == {"fit": 4, "score": 1, "write_metrics": 1}
+    assert steps(changed.work) == {"fit": 4, "refit": 1, "score": 1, "write_metrics": 1}
     assert {item.label.split(",")[0] for item in changed.work} == {"agglomeration", ""}
     assert set(changed.metrics.query("model == 'agglomeration'")["params"]) == {'{"n": 5}'}
+
+
+def test_another_spelling_of_the_same_options_is_the_same_run(dumps, run):
+    first = run(dumps[0], groups={"a": ["Metal"], "b": ["rap"]}, models=["logistic"])
+    again = run(
+        dumps[0], groups={"b": {"r/RAP"}, "a": ("metal",)}, models=["logistic"], agglomeration={"n": np.int64(3)}
+    )
+    assert (again.id, again.work) == (first.id, [])
 
 
 def test_a_job_sees_only_the_sources_that_it_names_and_a_table_outlives_its_files(dumps, run, tmp_path):

@@ -15,7 +15,7 @@ from tastemill.studies.fans.agglomeration import PhiAgglomeration, phi
 from tastemill.studies.fans.options import FanOptions
 from tests.dumps import MAY_2015, comment, write
 
-MODELS = ["logistic", "agglomeration", "incremental"]
+MODELS = ["logistic", "agglomeration", "incremental", "best"]
 
 
 def as_dump(path, pairs):
@@ -77,9 +77,10 @@ def test_the_matrix_equals_a_naive_one(seed, min_comments, most, three, tmp_path
 
 
 def test_the_planted_signal_is_found(dumps, run):
-    scores = accuracies(run(dumps))
+    result = run(dumps)
+    scores = accuracies(result)
     assert set(scores.index) == set(MODELS)
-    assert scores.min() > 0.65
+    assert scores.min() > 0.5 + 3 * 0.5 / np.sqrt(counts(result)["scored", "all"])
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -96,15 +97,18 @@ def test_on_shuffled_labels_every_model_is_at_chance(classes, tmp_path, run):
 def test_a_group_that_matches_nothing_is_an_error_and_a_name_that_does_not_is_noted(dumps, run):
     with pytest.raises(InputError, match=r"'b' matches no subreddit.*Did you mean 'hiphopheads'"):
         run(dumps[0], groups={"a": ["Metal"], "b": ["hiphophaeds"]})
-    result = run(dumps[0], groups={"a": ["Metal", "pnuk"], "b": ["rap"]}, models=["logistic"])
-    assert result.record.notes == ["Of the group 'a', these have no comment: pnuk."]
+    result = run(dumps[0], groups={"a": ["Metal", "pnuk"], "b": ["rap"]}, exclude=["nbb"], models=["logistic"])
+    assert result.record.notes[:2] == [
+        "Of the group 'a', these have no comment: pnuk.",
+        "Of exclude, these have no fan: nbb.",
+    ]
 
 
 def test_too_few_fans_are_an_error_that_says_so(tmp_path, run):
     dump = as_dump(tmp_path / "a.zst", [("x", "a"), ("x", "topic"), ("y", "b"), ("y", "topic")])
     with pytest.raises(InputError, match="'a' has 1 usable examples, too few for 4 folds"):
         run(dump, groups={"a": ["a"], "b": ["b"]})
-    with pytest.raises(InputError, match="fans comments in another subreddit"):
+    with pytest.raises(InputError, match="Nobody is a fan"):
         run(dump, groups={"a": ["a"], "b": ["b"]}, min_comments=5)
 
 
@@ -141,4 +145,4 @@ def test_the_default_lists_cover_those_of_2015(real_data):
     ours = {**rules.groups, "classical": rules.also_tracked, "electronic": rules.also_tracked}
     for genre, names in published["genres"].items():
         assert {name.lower() for name in names} <= set(ours[genre])
-    assert {name.lower() for name in published["other_music"]} <= set(FanOptions().never_features())
+    assert {name.lower() for name in published["other_music"]} <= {*rules.tracked, *FanOptions().excluded()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from tastemill.errors import TastemillError
 from tastemill.lake.folder import Folder
@@ -29,20 +30,22 @@ def library_versions() -> dict[str, str]:
     return {name: ".".join(version(name).split(".")[:2]) for name in ("lightgbm", "scikit-learn", "skops")}
 
 
-def _save(estimator: Estimator, draft: Draft) -> None:
+def skops_io() -> Any:
     with IMPORTING:
         import skops.io
 
-    draft.write(FILE, skops.io.dumps(estimator))
+    return skops.io
+
+
+def _save(estimator: Estimator, draft: Draft) -> None:
+    draft.write(FILE, skops_io().dumps(estimator))
 
 
 def _load(folder: Folder) -> Estimator:
     content = folder.read(FILE)
-    with IMPORTING:
-        import skops.io
-
+    with IMPORTING:  # it imports the modules that the file names
         try:
-            return skops.io.loads(content, trusted=TRUSTED)
+            return skops_io().loads(content, trusted=TRUSTED)
         except Exception as error:
             raise TastemillError(
                 f"The model in {folder.url} is damaged or not Tastemill's: {error}\n"

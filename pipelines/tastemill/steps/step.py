@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -84,6 +84,8 @@ def _identity(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         # A field that plays no part in equality, such as where a file lies, plays none in the key.
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
     if callable(value):
         return {"function": value.__name__}
     raise TypeError(f"A {type(value).__name__} cannot be the argument of a step.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import json
 import tarfile
 import zipfile
@@ -115,4 +116,8 @@ def _archive_errors() -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError) as error:
+        raise DamagedStream(f"is an archive that cannot be read ({error})") from None
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, None):  # a seek to a wrong offset, or bad bzip2 data
+            raise
         raise DamagedStream(f"is an archive that cannot be read ({error})") from None
