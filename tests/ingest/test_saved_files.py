@@ -82,6 +82,7 @@ WAYS = {
         with_thousands(in_words(frame, "Yes", "no"), ","), date_format="%m/%d/%Y %I:%M:%S %p"
     ),
     "month names": lambda frame: as_csv(frame, sep="|", date_format="%d %b %Y %H:%M:%S"),
+    "spaced": lambda frame: as_csv(frame, sep="\1", quoting=csv.QUOTE_NONNUMERIC).replace(b"\1", b", "),
     "all quoted": lambda frame: as_csv(frame, quoting=csv.QUOTE_ALL),
     "title and empty rows": lambda frame: b"sep=,\nMy export, 2016\n\n" + as_csv(frame) + b",,,\n\n",
     "joined files": lambda frame: as_csv(frame[:7]) + as_csv(frame[7:]),
@@ -199,6 +200,15 @@ def test_a_mutated_file_gives_rows_or_a_message_that_names_it(way, kind, table, 
             assert path.name in str(error)
         else:
             assert 0 < source.rows <= len(table) + 5
+
+
+def test_a_count_under_another_name_is_not_taken_for_one(tmp_path, lake, client):
+    (tmp_path / "a.csv").write_text("author,subreddit,Anzahl\na,b,7\n")
+    with pytest.raises(InputError, match="anzahl=comments"):
+        lake.ingest("activity", tmp_path / "a.csv", client=client)
+    for table, new, count in [("counted", "comments", 7), ("ignored", "_", 1)]:
+        lake.ingest("activity", tmp_path / "a.csv", table=table, rename={"anzahl": new}, client=client)
+        assert lake.read(table)["comments"].compute().item() == count
 
 
 def test_real_exports_give_the_known_rows(real_data, ingest, lake, client):

@@ -17,6 +17,7 @@ def main() -> NoReturn:
     # Both shorten the start: each fit uses one BLAS thread anyway, and importing makes many objects but no garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="tastemill")

@@ -52,7 +52,8 @@ def find_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
 def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
     """`find_columns`, refusing a file that lacks a field that it must have."""
     found, fields = find_columns(names, wanted), wanted.fields
-    fields.check_names({_bare(name) for name in names})
+    renamed = {_bare(old): _bare(new) for old, new in wanted.hints.rename.items()}
+    fields.check_names({renamed.get(bare, bare) for bare in map(_bare, names)}, set(found))
     for old in wanted.hints.rename:
         if _bare(old) not in map(_bare, names):
             raise UnreadableError(f"has no column {old!r} to rename", suggest(old, names))

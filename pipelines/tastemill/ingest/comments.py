@@ -49,7 +49,7 @@ def _fields(reading: Reading) -> Fields:
     )
 
 
-def _refuse_submissions(names: set[str]) -> None:
+def _refuse_submissions(names: set[str], found: set[str]) -> None:
     if "title" in names and not names & {"body", "parentid", "commentid", "commentbody", "commenttext", "comment"}:
         raise UnreadableError(
             "holds submissions: it has records with a title and no body",

@@ -30,8 +30,8 @@ class Fields:
     known: tuple[str, ...] = ()  # to suggest for a slip
     # Its JSON and SQLite files are written by programs: unless their dates are odd, nothing needs respelling.
     from_dumps: bool = False
-    # Refuses a file by its columns, given in lower case and without punctuation.
-    check_names: Callable[[set[str]], None] = lambda names: None
+    # Refuses a file by its columns, given in lower case and without punctuation, and the fields among them.
+    check_names: Callable[[set[str], set[str]], None] = lambda names, found: None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +14,11 @@ from tastemill.ingest.source import Intake, Kind
 from tastemill.lake import schemas
 from tastemill.lake.publish import Draft
 from tastemill.lake.sources import Part
+
+NO_COUNT = re.compile(
+    r"|author.*|user.*|redditor|sub|subreddit.*|community|.*id|index|unnamed\d*|indexlevel\d*|column0|created.*|.*date"
+    r"|.*time|year|month|day|body|score"
+)
 
 
 def _store(table: InputTable, intake: Intake) -> None:
@@ -25,6 +32,16 @@ def _store_activity(table: InputTable, intake: Intake) -> None:
         return batch._replace(rows=batch.rows.set_column(2, "comments", batch.rows["comments"].fill_null(1)))
 
     intake.writer.write(table.name, intake.parsed(table, counted), _write_part)
+
+
+def _refuse_unknown_count(names: set[str], found: set[str]) -> None:
+    """A count under another name would be taken for one comment a row."""
+    others = sorted(name for name in names if not NO_COUNT.fullmatch(name))
+    if "comments" not in found and others:
+        raise UnreadableError(
+            f"has no field 'comments', but a column {others[0]!r} that may be the count",
+            f"Say which with `rename`: {others[0]}=comments, or {others[0]}=_ to ignore it.",
+        )
 
 
 def _write_part(draft: Draft, name: str, rows: pa.Table) -> list[Part]:
@@ -42,7 +59,7 @@ TRACKS = Kind(
 )
 ACTIVITY = Kind(
     "activity",
-    lambda _: Fields("activity", schemas.ACTIVITY, ("author", "subreddit")),
+    lambda _: Fields("activity", schemas.ACTIVITY, ("author", "subreddit"), check_names=_refuse_unknown_count),
     _store_activity,
     has_sample_author,
 )

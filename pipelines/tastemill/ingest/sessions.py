@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from tastemill.errors import UnreadableError
+from tastemill.errors import UnreadableError, listing
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
 from tastemill.ingest.source import Intake, Kind
 from tastemill.lake.publish import Draft
@@ -31,8 +31,8 @@ STRAY_FILES = 64
 
 
 def _store(table: InputTable, intake: Intake) -> None:
-    if table.found > set(VISIBLE) and "skip_2" not in table.found:
-        raise UnreadableError("has no field 'skip_2'", "Use `rename` if it has another name.")
+    if table.found > set(VISIBLE) and (absent := [name for name in SESSIONS.names if name not in table.found]):
+        raise UnreadableError(f"has no field {listing(map(repr, absent))}", "Use `rename` if it has another name.")
     if (parse := next(table.blocks, None)) is None:
         return
     first = parse()

@@ -50,10 +50,12 @@ class Spelling:
             plain = [self._date(field.name, value) for value in distinct.to_pylist()]
             return pa.array(plain, pa.string()).take(pc.index_in(text, distinct))
         if pa.types.is_boolean(field.type):
+            text = pc.utf8_normalize(text, "NFKC")
             words = {word: value for value, words in BOOLEANS.items() for word in words.split()}
             return pc.coalesce(pa.array(words.values()).take(pc.index_in(pc.utf8_lower(text), pa.array(words))), text)
-        thousands = "[ '\u2019\u00a0\u202f" + ("," if self.decimal == "." else ".") + "]"
-        text = pc.replace_substring(text, "\u2212", "-")
+        thousands = "[ '\u2019" + ("," if self.decimal == "." else ".") + "]"
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
+        text = pc.replace_substring_regex(text, r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", r"-\1\2")  # as accountants write
         grouped = pc.match_substring_regex(text, rf"^-?[1-9]\d{{0,2}}({thousands}\d{{3}})+(\{self.decimal}\d*)?$")
         if pc.any(grouped).as_py():
             text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)

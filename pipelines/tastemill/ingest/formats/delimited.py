@@ -41,19 +41,21 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
         return InputTable(name, frozenset(), iter([]))
     newline = b"\r" if re.match("[^\r\n]*\r+[^\r\n]", head) else b"\n"
     separator = max(SEPARATORS, key=lambda mark: _fitness(head, mark, wanted))
-    blocks = record_blocks(stream, wanted.buffers, BLOCK_BYTES, newline, partial(_ends_record, separator=separator))
+    # With a space after each separator, a value starts after it. Else that space is part of the text.
+    rows = _first_rows(head, separator)
+    spaced = all(cell.startswith(" ") for cell in rows[header_row(rows, wanted)[1]][1:])
+    dialect = _Dialect(separator, spaced)
+    blocks = record_blocks(stream, wanted.buffers, BLOCK_BYTES, newline, dialect.ends_record)
     first = next((records for block in blocks if len((records := block.records()).text)), None)
     assert first
 
-    rows = _cells(first[: TITLE_ROWS + SAMPLED_ROWS], separator)
+    rows = dialect.cells(first[: TITLE_ROWS + SAMPLED_ROWS])
     layout = find_layout(rows, wanted)
     first = first[layout.skipped :]
-    parser = _Parser(wanted.fields, layout, separator, Spelling())
+    parser = _Parser(wanted.fields, layout, dialect, Spelling())
     # Dates often come in order, so the ones that tell day from month may lie far down.
     spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
-    sample = checked_utf8(
-        layout.texts([cells for cells in _cells(spread, separator) if not layout.is_filler(cells)])[0]
-    )
+    sample = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
     decimal = "," if separator == ";" else "."
     spelling = judge_spelling(
         respelled(sample[0], wanted.fields, None), wanted.fields.schema, wanted.hints.date_format, decimal
@@ -67,14 +69,14 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
 class _Parser:
     fields: Fields
     layout: Layout
-    separator: str
+    dialect: _Dialect
     spelling: Spelling
 
     def parse_block(self, block: Block) -> Batch:
         return self.parse(block.records())
 
     def parse(self, records: Records) -> Batch:
-        if not len(records.text):
+        if not len(records.text) or (self.dialect.spaced and records.content.min()):
             return self._row_by_row(records)
         if (rows := self._typed(records)) is not None:
             return Batch(rows, [], records.take)
@@ -100,6 +102,8 @@ class _Parser:
         texts = (chunk for column in rows.columns if column.type == pa.string() for chunk in column.chunks)
         if any(content_of(chunk).view(np.int8).min(initial=127) <= ord(" ") for chunk in texts):
             return None
+        if any(pc.any(pc.is_nan(column)).as_py() for column in rows.columns if column.type == pa.float32()):
+            return None
         columns = [rows[f.name] if f.name in self.layout.found else pa.nulls(len(rows), f.type) for f in schema]
         return pa.Table.from_arrays(columns, schema=schema)
 
@@ -111,7 +115,7 @@ class _Parser:
             rows = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(records.content)),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=4 << 20),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=records.spans_lines),
+                pyarrow.csv.ParseOptions(delimiter=self.dialect.separator, newlines_in_values=records.spans_lines),
                 pyarrow.csv.ConvertOptions(
                     column_types=labels,
                     include_columns=list(labels),
@@ -136,7 +140,7 @@ class _Parser:
         return bool(pc.any(pc.ends_with(rows[field], self.layout.names[column])).as_py())
 
     def _row_by_row(self, records: Records) -> Batch:
-        rows = _cells(records, self.separator)
+        rows = self.dialect.cells(records)
         data = [row for row, cells in enumerate(rows) if not self.layout.is_filler(cells)]
         raw, ragged = self.layout.texts([rows[row] for row in data])
         if len(data) - 1 in ragged and not records.text[data[-1]].as_py().endswith((b"\n", b"\r")):
@@ -147,35 +151,38 @@ class _Parser:
         )
 
 
+def _first_rows(head: str, separator: str) -> list[list[str]]:
+    return list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), TITLE_ROWS))
+
+
 def _fitness(head: str, separator: str, wanted: Wanted) -> tuple[int, int]:
-    rows = list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), TITLE_ROWS))
+    rows = _first_rows(head, separator)
     score, row = header_row(rows, wanted)
     return score, len(rows[row])
 
 
-def _cells(records: Records, separator: str) -> list[list[str]]:
-    return [
-        _split(text.decode(errors="surrogateescape").rstrip("\r\n"), separator) for text in records.text.to_pylist()
-    ]
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    spaced: bool
 
+    def cells(self, records: Records) -> list[list[str]]:
+        return [self._split(text.decode(errors="surrogateescape").rstrip("\r\n")) for text in records.text.to_pylist()]
 
-def _split(record: str, separator: str) -> list[str]:
-    if '"' not in record:
-        return record.split(separator)
-    try:
-        return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # a bare carriage return outside quotes
-        return [record]
+    def _split(self, record: str) -> list[str]:
+        try:
+            return next(csv.reader([record], delimiter=self.separator, skipinitialspace=self.spaced))
+        except csv.Error:  # a bare carriage return outside quotes
+            return [record]
 
-
-def _ends_record(lines: pa.BinaryArray, separator: str) -> NDArray[np.bool_] | None:
-    """A quote opens only at the start of a value, so counting them would stumble over 5'11"."""
-    mark = f"\\x{ord(separator):02x}"
-    inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
-    value = f'(?: *"{inside}"{rest}| *(?:[^" {mark}][^{mark}]*)?)'
-    from_outside = pc.match_substring_regex(lines, f"^{value}(?:{mark}{value})*$").to_numpy(zero_copy_only=False)
-    if from_outside.all():
-        return None
-    from_inside = pc.match_substring_regex(lines, f'^{inside}"{rest}(?:{mark}{value})*$').to_numpy(zero_copy_only=False)
-    steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
-    return np.array(list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))[1:])
+    def ends_record(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
+        """A quote opens only at the start of a value, so counting them would stumble over 5'11"."""
+        mark, space = f"\\x{ord(self.separator):02x}", " " * self.spaced
+        inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
+        value = f'{space and " *"}(?:"{inside}"{rest}|(?:[^"{space}{mark}][^{mark}]*)?)'
+        from_outside = np.asarray(pc.match_substring_regex(lines, f"^{value}(?:{mark}{value})*$"))
+        if from_outside.all():
+            return None
+        from_inside = np.asarray(pc.match_substring_regex(lines, f'^{inside}"{rest}(?:{mark}{value})*$'))
+        steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
+        return np.array(list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))[1:])

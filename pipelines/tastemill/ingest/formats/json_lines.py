@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tastemill.ingest.columns import check_columns, find_columns
+from tastemill.ingest.columns import check_columns
 from tastemill.ingest.convert import NOT_UTF8, convert, mend_surrogates, query, respelled
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject, Wanted
 from tastemill.ingest.formats.inflate import DamagedStream
@@ -33,10 +33,10 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
     sample = [_mend(line.strip(b"\0")) for line in stream.head.split(newline, SAMPLED_LINES)[:SAMPLED_LINES]]
     layouts = list(dict.fromkeys(_keys(sample)))
     names = list(dict.fromkeys(key for keys in layouts for key in keys))
-    for keys in layouts:
-        wanted.fields.check_names({key.lower().replace("_", "") for key in keys})
     # A field that the first records lack may still come later, under its own name.
-    found = check_columns(names, wanted) if layouts else find_columns(names, wanted)
+    found = check_columns(names, wanted) if layouts else {}
+    for keys in layouts if wanted.fields.from_dumps else []:
+        wanted.fields.check_names({key.lower().replace("_", "") for key in keys}, set(found))
     wanted_keys = [names[found[field]] if field in found else field for field in wanted.fields.schema.names]
 
     parser = _Parser(wanted.fields, wanted_keys, None, padded, newline)
