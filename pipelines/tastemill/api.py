@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tastemill.cluster import Cluster, ClusterOptions
-from tastemill.errors import UsageError
+from tastemill.errors import InputError, UsageError, listing
 from tastemill.ingest.files import find_files
 from tastemill.ingest.plan import plan_ingest
 from tastemill.ingest.request import Hints, Input
@@ -20,7 +20,7 @@ from tastemill.lake.folder import locate
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.publish import check_format
 from tastemill.lake.reading import read_frame, table_files
-from tastemill.lake.saving import check_target, save
+from tastemill.lake.saving import check_target, save, suffix_of
 from tastemill.learn.examples import Block, Count
 from tastemill.runner import execute
 from tastemill.runner import predict as predicting
@@ -167,6 +167,13 @@ class Run:
         if target in find_files([path] if isinstance(path, str) else path, Path.cwd(), self._job.lake):
             raise UsageError(f"{target.url} is one of the inputs. Write the predictions somewhere else.")
         predicted = self._predict(path, **details)
+        gaps = [count for count in predicted.counts if count.value and count.metric in self._job.study.gaps]
+        if gaps and suffix_of(target) in formats:
+            raise InputError(
+                f"{target.url} was not written. It has no ids, and its lines would shift: the inputs have "
+                f"{listing(f'{gap.value:,} {gap.metric}'.replace('_', ' ') for gap in gaps)}.\n"
+                "Mend the inputs, or write a .csv or .parquet file."
+            )
         rows = save(predicted.tables, target, formats)
         return Saved(target.url, rows, self.id, predicted.model, predicted.generated, predicted.counts)
 

@@ -140,6 +140,11 @@ def test_a_bad_row_of_a_csv_file_is_kept_with_its_line(tmp_path, ingest, lake):
         (b"author,subreddit,date\na,b,01/05/2015\n", "may be 2015-01-05 or 2015-05-01", {"date_format": "%d/%m/%Y"}),
         (b"a,b,2015-05-01\n", "`header`", {"header": ["author", "subreddit", "created_utc"]}),
         (b"Wer,subreddit,created_utc\na,b,2015-05-01\n", "no field 'author'", {"rename": {"wer": "author"}}),
+        (
+            "author,subreddit,created_utc,x\na,b,2015-05-01,déjà été\n".encode() + b"\xe9,b,2015-05-01,\n",
+            "mostly UTF-8",
+            {"encoding": "utf-8"},
+        ),
         ("author,subreddit,created_utc\na,b,2015-05-01\n".encode("cp037"), "no field", {"encoding": "cp037"}),
     ],
 )
@@ -209,6 +214,22 @@ def test_a_count_under_another_name_is_not_taken_for_one(tmp_path, lake, client)
     for table, new, count in [("counted", "comments", 7), ("ignored", "_", 1)]:
         lake.ingest("activity", tmp_path / "a.csv", table=table, rename={"anzahl": new}, client=client)
         assert lake.read(table)["comments"].compute().item() == count
+
+
+def test_a_file_that_was_read_in_two_ways_is_not_counted_twice(tmp_path, lake, client):
+    (tmp_path / "a.csv").write_text("author\tsubreddit\tcomments\n'-a\tb\t2.000\na\tb\t7\n")
+    lake.ingest("activity", tmp_path / "a.csv", client=client)
+    assert lake.read("activity", ["author", "comments"]).compute().to_numpy().tolist() == [["-a", 2000], ["a", 7]]
+    lake.ingest("activity", tmp_path / "a.csv", encoding="cp1252", client=client)
+    with pytest.raises(InputError, match="twice, read in different ways"):
+        lake.read("activity")
+
+
+def test_what_a_spreadsheet_has_rounded_is_not_taken_for_exact(tmp_path, ingest):
+    rows = ["id,author,subreddit,created_utc", *[f"1.00E+05,a,b,{MAY_2015}"] * 2, "x,a,b,1.43044E+09"]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    (source,) = ingest(tmp_path / "a.csv")
+    assert (source.rows, source.rejects) == (2, 1)
 
 
 def test_real_exports_give_the_known_rows(real_data, ingest, lake, client):

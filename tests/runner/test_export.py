@@ -40,12 +40,15 @@ def test_a_formula_stays_text_in_csv(tmp_path, ingest, lake):
 
 
 def test_pseudonyms_hide_a_name_everywhere_and_follow_the_key(tmp_path, ingest, lake, monkeypatch):
-    records = [comment(0, author="Alice"), comment(1, author="[deleted]", subreddit="u_Alice", body="ask /u/alice!")]
+    records = [
+        comment(0, author="Al_ice"),
+        comment(1, author="[deleted]", subreddit="u_Al_ice", body="ask /u/al\\_ice!"),
+    ]
     ingest(write(tmp_path / "a.zst", records))
 
     def exported():
         lake.export("comments", tmp_path / "out.ndjson", pseudonymise=True)
-        assert "alice" not in (tmp_path / "out.ndjson").read_text().lower()
+        assert "ice" not in (tmp_path / "out.ndjson").read_text().lower()
         return pd.read_json(tmp_path / "out.ndjson", lines=True)
 
     rows = exported()

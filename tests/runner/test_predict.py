@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,17 @@ def test_the_command_uses_the_run_with_the_jobs_own_options(trained, job, cli, t
     assert pd.read_parquet(tmp_path / "out.parquet")["author"].item().startswith("user_")
     assert "no finished run" in cli("predict", job, new, "-o", "out.csv", "--set", "seed=2", status=1).stderr
     assert "one of the inputs" in cli("predict", job, "out.csv", "-o", "out.csv", status=2).stderr
+
+
+def test_a_trial_on_other_inputs_does_not_replace_the_jobs_run_even_when_its_files_are_gone(
+    job, dumps, client, tmp_path
+):
+    own = {"inputs.comments": shutil.copy(dumps[0], tmp_path)}
+    first = tastemill.run(job, set=own, client=client)
+    tastemill.run(job, set={"inputs.comments": dumps[1]}, client=client)
+    assert tastemill.load_run(job).id == first.id
+    os.remove(own["inputs.comments"])
+    assert tastemill.load_run(job, set=own).id == first.id
 
 
 def test_after_an_upgrade_of_a_library_the_model_is_fitted_again(trained, job, dumps, client, monkeypatch, capsys):

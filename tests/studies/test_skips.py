@@ -193,6 +193,20 @@ def test_a_submission_follows_the_sorted_input_files(trained, plays, tmp_path, c
         trained.predict([folder / "log_input_a.csv.gz", folder / "log_prehistory_b.csv.gz"], client=client)
 
 
+@pytest.mark.parametrize(("lost_rows", "cause"), [(1, "rejects"), (20, "1 first halves without second")])
+def test_a_submission_with_a_gap_is_refused(lost_rows, cause, trained, plays, tmp_path, client):
+    lost = plays.index[in_second_half(plays) & (plays["session_id"] == plays["session_id"][0])][:lost_rows]
+    with pytest.raises(InputError, match=cause):
+        trained.save_predictions(save_test_pair(plays.drop(lost), tmp_path / "a"), tmp_path / "out.txt", client=client)
+    assert not (tmp_path / "out.txt").exists()
+
+
+def test_a_session_that_stands_twice_counts_once(plays, tmp_path, run):
+    twice = pd.concat([plays[plays["session_id"] == plays["session_id"][0]], plays])
+    found = counts(run({"sessions": save(twice, tmp_path / "a.csv")}, models=["always_skip"]))
+    assert (found["sessions", "all"], found["repeated_sessions", "all"]) == (plays["session_id"].nunique(), 1)
+
+
 def test_the_test_set_is_no_training_set(plays, tmp_path, run):
     with pytest.raises(InputError, match="no labels"):
         run({"sessions": save_test_pair(plays, tmp_path / "test_set")})

@@ -17,7 +17,7 @@ ALIASES = {
     "id": ["comment_id"],
     "body": ["comment_body", "comment_text", "text", "comment"],
     "score": ["comment_score"],
-    "comments": ["comment_count", "num_comments", "n_comments", "total_comments", "count", "cnt", "n", "f0_"],
+    "comments": ["comment_count", "num_comments", "n_comments", "total_comments", "count", "total", "cnt", "n", "f0_"],
     "track_id_clean": ["track_id"],
     "track_id": ["track_id_clean"],
     "hist_user_behavior_n_seekfwd": ["hist_user_behaviour_n_seekfwd", "n_seekfwd"],
@@ -54,7 +54,10 @@ def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
     found, fields = find_columns(names, wanted), wanted.fields
     renamed = {_bare(old): _bare(new) for old, new in wanted.hints.rename.items()}
     fields.check_names({renamed.get(bare, bare) for bare in map(_bare, names)}, set(found))
-    for old in wanted.hints.rename:
+    for old, new in wanted.hints.rename.items():
+        known = [*fields.schema.names, *fields.known]
+        if _bare(new) not in ["", *map(_bare, known)]:
+            raise UnreadableError(f"cannot have {old!r} renamed to {new!r}, which is no field", suggest(new, known))
         if _bare(old) not in map(_bare, names):
             raise UnreadableError(f"has no column {old!r} to rename", suggest(old, names))
     for field in [*fields.required, *fields.expected]:

@@ -9,7 +9,7 @@ from tastemill.ingest.plan import IngestPlan
 from tastemill.lake.folder import Folder
 from tastemill.lake.overlap import overlaps, shared_comments
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Source, load_source, published
+from tastemill.lake.sources import Source, load_source, published, read_twice
 
 SHOWN_OVERLAPS = 5
 
@@ -29,7 +29,10 @@ def absent_names(selection: Selection, matched: set[tuple[str, str]]) -> list[st
 
 def overlap_notes(lake: Folder, table: str, new: set[str]) -> Iterator[str]:
     """Other programs read a table's folder as it is, so they must be told of repeats."""
-    sources = map(load_source, published(lake, table)) if new else []
+    sources = list(map(load_source, published(lake, table))) if new else []
+    if problem := read_twice(sources):
+        yield problem
+        return
     pairs = [pair for pair in overlaps(sources) if new & {pair[0].key, pair[1].key}]
     yield from filter(None, (describe_overlap(*pair) for pair in pairs[:SHOWN_OVERLAPS]))
     if len(pairs) > SHOWN_OVERLAPS:

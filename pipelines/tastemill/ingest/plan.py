@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from tastemill.errors import UsageError, listing, suggest
+from tastemill.errors import InputError, UsageError, listing, suggest
 from tastemill.ingest import comments, plain, sessions
 from tastemill.ingest.files import InputFile, find_files, identify
 from tastemill.ingest.request import Input, Reading
@@ -20,7 +20,7 @@ from tastemill.ingest.writer import check_rejects
 from tastemill.lake.folder import Folder
 from tastemill.lake.schemas import COMMENTS, TABLES
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Source, load_source, published, require_table
+from tastemill.lake.sources import Source, load_source, published, read_twice, require_table
 from tastemill.steps.step import Step, fingerprint
 
 KINDS = {kind.name: kind for kind in [comments.KIND, plain.ACTIVITY, sessions.KIND, plain.TRACKS]}
@@ -51,6 +51,8 @@ class IngestPlan:
         sources = self.named()
         if self.request.table:
             sources = list(map(load_source, published(self.lake, self.table)))
+        if problem := read_twice(sources):
+            raise InputError(problem)
         # Files are filtered as they are ingested, and a table as it is read.
         selection = only_last(self.request.last, Selection() if self.steps else self.selection, sources)
         return [replace(source, selection=selection) for source in sorted(sources, key=lambda source: source.key)]

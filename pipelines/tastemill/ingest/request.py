@@ -20,7 +20,7 @@ Names = str | list[str] | None
 Moment = str | int | None
 
 
-class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Files to ingest, a table of the lake, or both."""
 
     path: Annotated[str | list[str] | None, Meta(description="A file, folder, glob or URL, or a list of them.")] = None

@@ -112,9 +112,10 @@ def _in_whole_session(rows: pa.Table, half: Half) -> NDArray[np.bool_]:
     if not len(rows):
         return np.zeros(0, bool)
     ids = rows["session_id"]
-    starts = np.flatnonzero(np.concatenate([[True], pc.not_equal(ids[1:], ids[:-1]).to_numpy()]))
-    sizes = np.diff(starts, append=len(rows))
     position, length = (rows[name].to_numpy().astype(np.int16) for name in VISIBLE[1:3])
+    another = pc.not_equal(ids[1:], ids[:-1]).to_numpy() | (position == _bounds(length, half)[0])[1:]
+    starts = np.flatnonzero(np.concatenate([[True], another]))
+    sizes = np.diff(starts, append=len(rows))
     first, last = _bounds(length[starts], half)
     # Each row follows the one before it, and each run has the right two ends.
     fits = np.concatenate([[True], (np.diff(position) == 1) & (np.diff(length) == 0)])

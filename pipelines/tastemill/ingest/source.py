@@ -92,6 +92,7 @@ def ingest(
         kind=kind.name,
         options=reading.options,
         file=str(file),
+        digest=file.digest,
         parts=[part for tally in tallies for part in tally.parts],
         repeats=sum(tally.repeats for tally in tallies),
         rejects=sum(tally.rejects for tally in tallies),

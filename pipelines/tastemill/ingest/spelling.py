@@ -21,6 +21,7 @@ ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}
 EXCEL_EPOCH = datetime(1899, 12, 30)
 
+ROUNDED = r"^\d([.,]\d{1,5})?E\+\d+$"
 _PLAIN_DATE = r"^(\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d[\d.]*)?( ?(Z|UTC|[+-][\d:]+))?)?|\d{9,}(\.\d*)?)$"
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?([a-z]+|\d+)(?:st|nd|rd|th)?[-./ ]+([a-z]+|\d+)(?:st|nd|rd|th)?"
@@ -42,7 +43,9 @@ class Spelling:
         text = pc.utf8_trim_whitespace(text)
         text = pc.if_else(pc.is_in(text, pa.array([""] if field.type == pa.string() else MISSING)), None, text)
         if field.type == pa.string():
-            return text
+            # A spreadsheet turns an id such as 1e5 into a rounded number, and an export guards -name with a '.
+            text = pc.if_else(pc.match_substring_regex(text, ROUNDED), None, text) if field.name == "id" else text
+            return pc.replace_substring_regex(text, "^'([-=+@])", r"\1")
         if pa.types.is_temporal(field.type):
             if not self.date_format and _odd_dates(text) == []:
                 return text
@@ -62,6 +65,8 @@ class Spelling:
         return text if self.decimal == "." else pc.replace_substring(text, ",", ".")
 
     def _date(self, field: str, text: str) -> str:
+        if re.match(ROUNDED, text):
+            return "rounded by a spreadsheet"
         if self.date_format:
             try:
                 return datetime.strptime(text, self.date_format).isoformat()
@@ -83,6 +88,9 @@ def judge_spelling(sample: pa.Table, schema: pa.Schema, date_format: str | None,
     """`decimal` is the mark to assume if no number in the sample shows it."""
     numbers = [sample[f.name] for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
     shown = {mark: sum(_count(column, _decimal_pattern(mark)) for column in numbers) for mark in ".,"}
+    for column in (sample[field.name] for field in schema if pa.types.is_integer(field.type)):
+        if _count(column, r"^-?\d+$"):  # beside plain whole numbers, 2.000 is two thousand
+            shown[","] += _count(column, r"^-?[1-9]\d{0,2}(\.\d{3})+$")
     dates = [text for f in schema if pa.types.is_temporal(f.type) for text in _odd_dates(sample[f.name])[:5000]]
     fitting = {order: sum(bool(_read_date(text, order)) for text in dates) for order in ORDERS}
     return Spelling(

@@ -19,7 +19,7 @@ from tastemill.lake.publish import Draft
 KEY_VARIABLE = "TASTEMILL_PSEUDONYM_KEY"
 NAME_COLUMNS = re.compile(r"(.*_)?author(_fullname|_id|_name)?|.*_by|user(_?name)?")
 # A mention, a link to a profile, or a profile's subreddit.
-MENTION = r"(?i)(\bu/|/user/|\br/u_|^u_)([a-z0-9_-]{2,})"
+MENTION = r"(?i)(\bu/|/user/|\br/u_|^u_)((?:[a-z0-9_-]|\\+_){2,})"  # Markdown escapes an underscore
 NO_NAMES = ("[deleted]", "[removed]")
 
 
@@ -53,7 +53,7 @@ class Pseudonyms:
         return pc.replace_with_mask(text, mentions, _mapped(text.filter(mentions), self._mentions))
 
     def _mentions(self, text: str) -> str:
-        return re.sub(MENTION, lambda match: match[1] + self._name(match[2]), text, flags=re.ASCII)
+        return re.sub(MENTION, lambda match: match[1] + self._name(match[2].replace("\\", "")), text, flags=re.ASCII)
 
     def _name(self, name: str) -> str:
         digest = hashlib.blake2b(name.lower().encode(), key=self.key, digest_size=10).hexdigest()

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from tastemill.errors import UsageError, suggest
+from tastemill.errors import InputError, UsageError, suggest
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.overlap import PartFile, Stretch, stretches
 from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, TABLES, comment_schema
-from tastemill.lake.sources import Source, load_source, require_table
+from tastemill.lake.sources import Source, load_source, read_twice, require_table
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -49,6 +49,8 @@ class Table:
         ]
 
     def stretches(self, most_rows: int) -> list[Stretch]:
+        if problem := read_twice(self.sources):
+            raise InputError(problem)
         if self.sources:
             return stretches(self.sources, most_rows)
         return [Stretch("", 0, (file,), ()) for file in self.files()]

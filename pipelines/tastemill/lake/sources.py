@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -38,6 +39,7 @@ class Contents(msgspec.Struct, frozen=True):
     kind: str
     options: dict[str, Any]
     file: str
+    digest: str  # of the file's contents
     parts: list[Part]
     repeats: int
     rejects: int
@@ -68,6 +70,18 @@ class Source:
 
 def load_source(folder: Folder, selection: Selection | None = None) -> Source:
     return Source(folder, folder.summary(Contents), selection or Selection())
+
+
+def read_twice(sources: Iterable[Source]) -> str | None:
+    """What to do, if two of the sources are one file that was read with different hints."""
+    seen: dict[str, Source] = {}
+    for source in sources:
+        if (other := seen.setdefault(source.contents.digest, source)) is not source:
+            return (
+                f"The table {source.table!r} holds {source.contents.file} twice, read in different ways, so it cannot "
+                f"be read whole. Delete the wrong one of {other.folder.url} and {source.folder.url}."
+            )
+    return None
 
 
 def published(lake: Folder, table: str) -> list[Folder]:

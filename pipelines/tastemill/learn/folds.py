@@ -119,7 +119,10 @@ def draw_folds(draft: Draft, examples: Examples, folding: Folding, seed: int) ->
         sizes.append([int((folds == fold).sum()) for fold in [*range(folding.folds), NEVER_HELD_OUT]])
     totals = np.sum(sizes, axis=0)
     if not (totals[:-1] > 0).all() or not (totals[:-1] < totals.sum()).all():
-        raise InputError(f"{totals.sum():,} examples leave a fold with none to train on or none to score. Add data.")
+        raise InputError(
+            f"{totals.sum():,} examples leave a fold with none to train on or none to score. "
+            "Add data, and if there is a holdout, see that it is not all of it."
+        )
     return sizes
 
 

@@ -26,7 +26,7 @@ def summarise(model: str, metric: str, by_fold: list[Floats], seed: int) -> Scor
     means = [float(values.mean()) for values in by_fold]
     value = float(np.mean(means))
     low, high = _bootstrap(np.concatenate(by_fold), seed)
-    return Score(model, metric, value, value + low, value + high, means)
+    return Score(model, metric, value, max(value + low, 0), value + high, means)
 
 
 def _bootstrap(values: Floats, seed: int) -> tuple[float, float]:

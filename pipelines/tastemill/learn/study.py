@@ -52,6 +52,8 @@ class Study(Generic[O]):
     refuses: Mapping[str, str] = field(default_factory=dict)
     # Further formats for those rows, by suffix.
     formats: Mapping[str, Callable[[Iterable[pa.Table]], Iterable[bytes]]] = field(default_factory=dict)
+    # Those formats have no ids, so they are refused when one of these counts says that examples were left out.
+    gaps: tuple[str, ...] = ()
 
     def chosen_models(self, options: O) -> list[Model]:
         models = {model.name: model for model in self.models(options)}

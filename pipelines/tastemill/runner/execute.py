@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tastemill.cluster import Cluster
+from tastemill.errors import InputError
 from tastemill.ingest.notes import overlap_notes, unmatched_notes
 from tastemill.ingest.plan import IngestPlan, plan_ingest
 from tastemill.lake.publish import check_format
@@ -74,6 +75,17 @@ def rehearse(job: Job) -> list[Work]:
     return _explain(missing([*plan.learned, plan.record], job.lake))
 
 
+def plan_as_ingested(job: Job) -> StudyPlan | None:
+    """None if the job's files are gone, or not all in the lake."""
+    try:
+        plans = _plan_inputs(job, dry_run=True)
+    except InputError:
+        return None
+    if missing([step for plan in plans.values() for step in plan.steps], job.lake):
+        return None
+    return plan_study(job, _sources(plans), job.options)
+
+
 def plan_study(job: Job, inputs: Inputs, options: Options) -> StudyPlan:
     study = job.study
     experiment = study.experiment(inputs, options)
@@ -83,6 +95,7 @@ def plan_study(job: Job, inputs: Inputs, options: Options) -> StudyPlan:
         job=job.name,
         study=job.study_name,
         options=msgspec.to_builtins(options),
+        requests=job.inputs,
         params={name: learning.model.params for name, learning in learnings.items()},
         inputs={
             name: Used(sources[0].table, [source.key for source in sources], sources[0].selection)

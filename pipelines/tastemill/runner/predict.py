@@ -19,7 +19,7 @@ from tastemill.lake.sources import load_source
 from tastemill.learn.evaluation import Encoder, Learning, Scored, apply_model, calibrated
 from tastemill.learn.examples import Count, Examples
 from tastemill.learn.model import Decoder, Estimator
-from tastemill.runner.execute import StudyPlan, plan_study
+from tastemill.runner.execute import StudyPlan, plan_as_ingested, plan_study
 from tastemill.runner.job import Job, convert
 from tastemill.runs.record import Record, records
 from tastemill.steps.build import build, missing
@@ -39,7 +39,7 @@ class Predicted:
 
 
 def find_run(job: Job, run: str | None) -> tuple[str, StudyPlan]:
-    """The run with this id, or the newest that the job's own options lead to."""
+    """The run with this id, or that of the job as it stands, or else the newest with its inputs and options."""
     check_format(job.lake)
     finished = {id: record for id, record in records(job.lake).items() if record.subject.study == job.study_name}
     if run is not None:
@@ -48,15 +48,17 @@ def find_run(job: Job, run: str | None) -> tuple[str, StudyPlan]:
                 f"The lake {job.lake.url} has no run {run!r} of {job.study_name}. {suggest(run, finished)}"
             )
         return run, _replan(job, finished[run], convert(finished[run].subject.options, job.study.options))
+    if finished and (plan := plan_as_ingested(job)) and plan.record.key in finished:
+        return plan.record.key, plan
     for id, record in finished.items():
-        if record.subject.job == job.name:
+        if (record.subject.job, record.subject.requests) == (job.name, job.inputs):
             same_options = convert(record.subject.options, job.study.options) == job.options
             if (plan := _replan(job, record, job.options)).record.key == id or same_options:
                 return id, plan
     others = [id for id, record in finished.items() if record.subject.job == job.name]
     raise TastemillError(
-        f"The lake {job.lake.url} has no finished run of {job.name} with the job's present options.\nRun the job first"
-        + (f", or name a run with --run: the newest is {others[0]}." if others else ".")
+        f"The lake {job.lake.url} has no finished run of {job.name} with the job's present inputs and options.\n"
+        "Run the job first" + (f", or name a run with --run: the newest is {others[0]}." if others else ".")
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from tastemill.ingest.request import Input
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import METRICS
@@ -43,6 +44,7 @@ class Subject:
     job: str
     study: str
     options: dict[str, Any] = field(compare=False)
+    requests: dict[str, Input] = field(compare=False)  # the job's inputs as it wrote them
     params: dict[str, dict[str, Any]]  # by model
     inputs: dict[str, Used]
     rejects: int

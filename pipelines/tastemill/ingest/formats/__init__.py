@@ -22,7 +22,7 @@ from tastemill.ingest.formats.json_array import as_json_lines, is_json_lines
 from tastemill.ingest.formats.json_lines import read_json_lines
 from tastemill.ingest.formats.parquet import read_parquet
 from tastemill.ingest.formats.sheets import read_workbook
-from tastemill.ingest.formats.text import Peeked, as_utf8, guess_encoding
+from tastemill.ingest.formats.text import Peeked, as_utf8, check_unmixed, guess_encoding
 
 ZIP_MAGIC, PARQUET_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 DEEPEST_ARCHIVE = 4
@@ -65,7 +65,9 @@ def _read_text(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> Input
         text = as_utf8(stream, encoding)
         lines = text if is_json_lines(text.head.removeprefix(codecs.BOM_UTF8)) else as_json_lines(text)
         return read_json_lines(lines, name, wanted, padded)
-    return read_delimited(as_utf8(stream, wanted.hints.encoding or guess_encoding(stream.head)), name, wanted)
+    if not wanted.hints.encoding:
+        check_unmixed(stream.head, encoding := guess_encoding(stream.head))
+    return read_delimited(as_utf8(stream, encoding), name, wanted)
 
 
 def _read_tar(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iterator[InputTable]:

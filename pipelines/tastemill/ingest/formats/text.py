@@ -66,6 +66,16 @@ def guess_encoding(sample: bytes) -> str:
     return chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES)["encoding"] or "utf-8"
 
 
+def check_unmixed(sample: bytes, encoding: str) -> None:
+    """One bad byte makes UTF-8 pass for an older encoding, in which every other accent would be garbled."""
+    if not codecs.lookup(encoding).name.startswith(("ascii", "utf")):
+        text = sample.decode(errors="replace")
+        if len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd"):
+            raise UnreadableError(
+                "is mostly UTF-8, but not wholly", "With `encoding` utf-8, the rows that are not go to `rejects`."
+            )
+
+
 def as_utf8(stream: Peeked, encoding: str) -> Peeked:
     """UTF-8 passes unchecked, so that a bad byte in it costs only its row."""
     if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig"):

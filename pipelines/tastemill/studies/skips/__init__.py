@@ -46,14 +46,13 @@ def new_examples(sources: list[Source], inputs: Inputs, _: SkipOptions) -> list[
     whole, first, second = (_parts(sources, half) for half in (None, "first", "second"))
     if not whole and not second:
         raise InputError("These files hold only first halves. Give the log_input files with them.")
-    examples: list[Step[Examples]] = []
-    if second:
-        halves = {**first, **second}
-        examples += [step(paired_blocks, tuple(halves), len(first), _repeats(halves), _tracks(inputs), stored_as=None)]
+    if whole and (first or second):
+        raise InputError("These files hold both whole sessions and halves of them. Predict on one kind at a time.")
+    parts = whole or {**first, **second}
+    shared = _repeats(parts), _tracks(inputs)
     if whole:
-        total = sum(whole.values())
-        examples += [step(session_blocks, tuple(whole), total, _repeats(whole), _tracks(inputs), stored_as=None)]
-    return examples
+        return [step(session_blocks, tuple(parts), sum(whole.values()), *shared, stored_as=None)]
+    return [step(paired_blocks, tuple(parts), len(first), sum(first.values()), *shared, stored_as=None)]
 
 
 def _parts(sources: list[Source], half: str | None) -> dict[PartFile, int]:
@@ -100,4 +99,5 @@ STUDY = Study(
     new_examples=new_examples,
     rows=rows,
     formats={".txt": submission},
+    gaps=("rejects", "repeated_sessions", "first_halves_without_second"),
 )

@@ -63,8 +63,17 @@ def session_blocks(
     )
 
 
-def paired_blocks(parts: Sequence[PartFile], first_halves: int, repeats: pa.Table, tracks: Tracks) -> Examples:
-    """The parts after the first `first_halves` are second halves, and each of them makes a block."""
+def paired_blocks(
+    parts: Sequence[PartFile], first_halves: int, sessions: int, repeats: pa.Table, tracks: Tracks
+) -> Examples:
+    """The parts after the first `first_halves` are second halves, and each of them makes a block.
+
+    `sessions` is the number of first halves.
+    """
+    in_first = repeats.filter(pc.less(repeats["part"], first_halves))
+    pairs = repeats[len(in_first) :]
+    paired = len(pairs.group_by(["first_part", "first_session"]).aggregate([]))
+    counts = [Count("first_halves_without_second", max(sessions - len(in_first) - paired, 0))]
     return Examples(
         Lazy(
             [
@@ -72,7 +81,7 @@ def paired_blocks(parts: Sequence[PartFile], first_halves: int, repeats: pa.Tabl
                 for n in range(first_halves, len(parts))
             ]
         ),
-        Description(CLASSES, [], [], []),
+        Description(CLASSES, [], counts, []),
     )
 
 
