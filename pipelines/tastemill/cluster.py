@@ -105,7 +105,12 @@ def _local_cluster(options: ClusterOptions) -> Iterator[Client]:
         client = stack.enter_context(Client(cluster, set_as_default=False))
         if workers > 1:
             _await_workers(client, workers)
-        yield client
+        try:
+            yield client
+        except KeyboardInterrupt:
+            for worker in cluster.workers.values():  # or closing would wait half a minute for a fit to end
+                cluster.sync(worker.close, executor_wait=False)
+            raise
 
 
 def _size(options: ClusterOptions) -> tuple[int, int, int]:

@@ -171,6 +171,7 @@ def test_a_wrong_hint_is_refused(hints, ingest):
         (b"Author,AUTHOR,subreddit,created_utc\na,b,c,1430438400\n", "several columns for 'author'"),
         (json.dumps(comments(3)).encode()[:-1], "middle of its JSON"),
         (json.dumps(comments(3)).encode().replace(b'"id"', b"id"), "not valid JSON in record 1"),
+        (b"author,subreddit,created_utc\n" + b"x\n" * 200_000, "more bad rows close together"),
         (b'[{"a":' + b"[" * 100_000, "deeper than the parser's limit"),
         (b'author,subreddit,created_utc\n"' + b"x\n" * 200_000, "longer than the limit"),
         (b'[{"body":"' + b"x" * 3_000_000, "longer than the limit"),

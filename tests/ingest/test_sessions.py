@@ -6,6 +6,7 @@ import pytest
 
 from tastemill import InputError
 from tastemill.ingest import sessions
+from tastemill.ingest.formats import delimited
 from tests.logs import archive, in_second_half, save, save_test_pair, stored_plays
 
 
@@ -41,7 +42,8 @@ def test_shuffled_rows_are_put_back_in_their_sessions(
 
 
 @pytest.mark.parametrize("fault", ["lost", "doubled", "unlabelled", "other length"])
-def test_an_incomplete_session_goes_to_rejects_as_it_came(fault, plays, tmp_path, ingest, lake):
+def test_an_incomplete_session_goes_to_rejects_as_it_came(fault, plays, tmp_path, ingest, lake, monkeypatch):
+    monkeypatch.setattr(delimited, "SLICE_ROWS", 97)
     spoilt = plays.index[plays["session_id"] == plays["session_id"][plays["session_length"] == 10].iloc[0]]
     changed = {
         "lost": lambda: plays.drop(spoilt[4]),
@@ -50,6 +52,7 @@ def test_an_incomplete_session_goes_to_rejects_as_it_came(fault, plays, tmp_path
         "other length": lambda: plays.assign(session_length=plays["session_length"].mask(plays.index == spoilt[2], 11)),
     }[fault]()
     path = save(changed, tmp_path / "log.csv")
+    path.write_text(path.read_text().replace("True", "yes").replace("\n", "\n\n", 3))
     ingest(path)
     pd.testing.assert_frame_equal(stored_plays(lake), plays.drop(spoilt).reset_index(drop=True))
     rejects, text = lake.read("rejects").compute(), path.read_bytes().splitlines()

@@ -52,7 +52,7 @@ class Reject(NamedTuple):
 class Batch(NamedTuple):
     rows: pa.Table
     rejects: list[Reject]
-    # Some of the rows as they came. Valid only as long as the block is in use.
+    # Some of the rows, in rising order, as they came. Valid only as long as the block is in use.
     origin: Callable[[Rows], Records] | None = None
     unselected: int = 0  # lines that the reader dropped
 

@@ -22,12 +22,14 @@ from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
 from tastemill.ingest.formats.cells import Layout, find_layout, header_row
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import LONGEST_RECORD, Block, Records, content_of, record_blocks
+from tastemill.ingest.formats.slicing import in_slices
 from tastemill.ingest.formats.text import Peeked
 from tastemill.ingest.spelling import Spelling, judge_spelling
 from tastemill.lake.schemas import TIME
 
 SEPARATORS = ",;\t|"
 BLOCK_BYTES = 16 << 20
+SLICE_ROWS = 30_000
 SAMPLED_ROWS = 2000
 HEADER_BYTES = 256 << 10
 
@@ -76,15 +78,16 @@ class _Parser:
         return self.parse(block.records())
 
     def parse(self, records: Records) -> Batch:
-        if not len(records.text) or (self.dialect.spaced and records.content.min()):
-            return self._row_by_row(records)
-        if (rows := self._typed(records)) is not None:
+        if len(records.text) and not self.dialect.spaced and (rows := self._typed(records)) is not None:
             return Batch(rows, [], records.take)
-        if not records.content.min():
+        return in_slices(self._parse_text, records, SLICE_ROWS)
+
+    def _parse_text(self, records: Records) -> Batch:
+        if not records.content.min(initial=1):
             line = records.lines[pc.index(pc.match_substring(records.text, "\0"), True).as_py()]
             raise DamagedStream(f"has a run of zero bytes in line {line:,}")
-        texts = self._arrow(records, dict.fromkeys(self.layout.found, pa.string()))
-        if texts is not None:
+        as_text = dict.fromkeys(self.layout.found, pa.string())
+        if len(records.text) and not self.dialect.spaced and (texts := self._arrow(records, as_text)) is not None:
             batch = from_text(texts, self.fields, self.spelling, records.take)
             if not batch.rejects and not self._has_header(texts):
                 return batch
@@ -180,9 +183,14 @@ class _Dialect:
         mark, space = f"\\x{ord(self.separator):02x}", " " * self.spaced
         inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
         value = f'{space and " *"}(?:"{inside}"{rest}|(?:[^"{space}{mark}][^{mark}]*)?)'
-        from_outside = np.asarray(pc.match_substring_regex(lines, f"^{value}(?:{mark}{value})*$"))
+        quoted = np.flatnonzero(pc.match_substring(lines, '"'))
+        some = lines.take(quoted)
+        from_outside = np.asarray(pc.match_substring_regex(some, f"^{value}(?:{mark}{value})*$"))
         if from_outside.all():
             return None
-        from_inside = np.asarray(pc.match_substring_regex(lines, f'^{inside}"{rest}(?:{mark}{value})*$'))
+        from_inside = np.asarray(pc.match_substring_regex(some, f'^{inside}"{rest}(?:{mark}{value})*$'))
         steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
-        return np.array(list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))[1:])
+        outside = list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))
+        return np.repeat(
+            outside, np.diff(quoted, prepend=0, append=len(lines))
+        )  # a line without a quote changes nothing

@@ -19,10 +19,12 @@ from tastemill.ingest.fields import Batch, Fields, InputTable, Reject, Wanted
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import Block, Records, record_blocks
 from tastemill.ingest.formats.sieve import Sieve, make_sieve
+from tastemill.ingest.formats.slicing import in_slices
 from tastemill.ingest.formats.text import Peeked
 from tastemill.ingest.spelling import Spelling, judge_spelling
 
 BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
+SLICE_LINES = 100_000
 SAMPLED_LINES = 1000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -61,7 +63,7 @@ class _Parser:
     def parse_block(self, block: Block, sieve: Sieve | None) -> Batch:
         records = block.records()
         kept = records.take(sieve(records.text)) if sieve and len(records.text) else records
-        return self.parse(kept)._replace(unselected=len(records.text) - len(kept.text))
+        return in_slices(self.parse, kept, SLICE_LINES)._replace(unselected=len(records.text) - len(kept.text))
 
     def parse(self, records: Records) -> Batch:
         rows, reasons = self._convert(records.text)

@@ -103,17 +103,22 @@ class Block:
     following: Future[int]  # and that of the next block's
 
     def records(self) -> Records:
-        """To be called once."""
+        """Without the empty lines. To be called once."""
         try:
             offsets = _line_offsets(self.content, self.newline)
             self.following.set_result((first := self.first.result()) + len(offsets) - 1)
         except BaseException as error:
             self.following.set_exception(error)
             raise
-        starts = np.arange(len(offsets)) if self.starts is None else self.starts
-        if len(starts) > 1 and offsets[starts[1]] > LONGEST_RECORD:
+        ends = offsets if self.starts is None else offsets[self.starts]
+        lengths = np.diff(ends)
+        if len(lengths) and lengths[0] > LONGEST_RECORD:
             raise too_long(f"line {first:,}")
-        return Records(_view(self.content, offsets[starts]), first + starts[:-1])
+        text = _view(self.content, ends)
+        if lengths.min(initial=3) > 2:
+            return Records(text, first + (np.arange(len(text)) if self.starts is None else self.starts[:-1]))
+        filled = np.flatnonzero((lengths > 2) | ~np.isin(self.content[ends[:-1]], list(b"\r\n")))
+        return Records(text.take(filled), first + (filled if self.starts is None else self.starts[filled]))
 
 
 def _view(content: NDArray[np.uint8], offsets: NDArray[np.int32]) -> pa.BinaryArray:
@@ -122,6 +127,6 @@ def _view(content: NDArray[np.uint8], offsets: NDArray[np.int32]) -> pa.BinaryAr
 
 def _line_offsets(content: NDArray[np.uint8], newline: bytes) -> NDArray[np.int32]:
     starts, byte = range(0, len(content), SLICE_BYTES), ord(newline)
-    ends = [(content[start : start + SLICE_BYTES] == byte).nonzero()[0] + start for start in starts]
+    ends = [(content[start : start + SLICE_BYTES] == byte).nonzero()[0].astype(np.int32) + start for start in starts]
     unended = [[len(content) - 1]] if len(content) and content[-1] != byte else []
     return np.concatenate([[-1], *ends, *unended], dtype=np.int32) + 1
