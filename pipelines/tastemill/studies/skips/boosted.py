@@ -19,7 +19,7 @@ from tastemill.studies.skips.sessions import HALF, MISSING, Sessions, by_step, c
 from tastemill.studies.skips.strong_features import strong_features
 
 VALIDATION_SHARES = 8  # one of them decides when to stop
-SMALL_SESSIONS = 20_000
+SMALL_SESSIONS = 20_000  # up to which the sessions that decided when to stop are worth a second training
 EARLIER_CUTS = 3
 WHOLE_STEPS = 2
 
@@ -54,6 +54,10 @@ class Chained:
                 break
             train = dataset(fitting, params)
             booster = boost(params, train, self.trees, dataset(checking, params, train), self.patience, decay)
+            if training.size <= SMALL_SESSIONS:
+                booster = boost(
+                    params, dataset(fitting + checking, params), booster.current_iteration(), None, 0, decay
+                )
             self.models_.append(booster.model_to_string())
             for chunk, p in (item for share in shares for item in share):
                 _answer(booster, chunk.X, p, step)
@@ -92,7 +96,7 @@ class Pooled:
         trees = self.trees or (600 if small else 120)
         booster = boost(params, train, trees, dataset(rows(checking), params, train), patience=30 if small else 10)
         self.correlation_ = _error_correlation(booster, checking or fitting)
-        if small:  # where an eighth more data is worth a second training
+        if small:
             booster = boost(params, dataset(rows(fitting + checking), params), booster.current_iteration())
         self.model_: str = booster.model_to_string()
         return self
