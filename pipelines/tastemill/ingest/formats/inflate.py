@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import bz2
 import lzma
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Any, BinaryIO, Protocol
 
 import numpy as np
@@ -125,38 +125,45 @@ class _Zstd:
 
 
 class _WholeFrames:
-    """The file's bytes, block by block as RFC 8878 lays them out, to know whether the last frame ends."""
+    """Passes the file's bytes on, and hops from header to header in them to know whether the last frame ends."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._pieces = self._walk()
+        self._file, self._headers = file, _zstd_headers()
+        self._skip, self._size = next(self._headers)
+        self._header = b""
 
     def read(self, size: int) -> bytes:
-        return next(self._pieces, b"")
-
-    def _walk(self) -> Iterator[bytes]:
-        while magic := self._file.read(4):
-            if _is_skippable(magic):
-                left = int.from_bytes(self._exactly(4), "little")
-                while left:
-                    left -= len(self._exactly(min(left, READ_BYTES)))
-                continue
-            if magic != ZSTD_MAGIC:
-                raise DamagedStream("is damaged after a zstd frame (what follows is not another)")
-            header = magic + self._exactly(1)
-            has_checksum = header[4] & 4
-            yield header + self._exactly(zstandard.frame_header_size(header) - len(header))
-            last = False
-            while not last:
-                header = self._exactly(3)
-                bits = int.from_bytes(header, "little")
-                last, is_run, size = bool(bits & 1), bits >> 1 & 3 == 1, bits >> 3
-                yield header + self._exactly((1 if is_run else size) + (4 if last and has_checksum else 0))
-
-    def _exactly(self, size: int) -> bytes:
-        if len(content := self._file.read(size)) < size:
+        chunk = self._file.read(READ_BYTES)
+        if not chunk and (self._skip or self._header or self._size != len(ZSTD_MAGIC)):
             raise DamagedStream("ends in the middle of a zstd frame")
-        return content
+        at = self._skip
+        while at < len(chunk):
+            more = chunk[at : at + self._size - len(self._header)]
+            self._header, at = self._header + more, at + len(more)
+            if len(self._header) == self._size:
+                (skip, self._size), self._header = self._headers.send(self._header), b""
+                at += skip
+        self._skip = at - len(chunk)
+        return chunk
+
+
+def _zstd_headers() -> Generator[tuple[int, int], bytes]:
+    """As RFC 8878 lays them out. Yields the bytes to skip and then to send. Only a frame's start asks for four."""
+    skip = 0
+    while True:
+        magic = yield skip, len(ZSTD_MAGIC)
+        if _is_skippable(magic):
+            skip = int.from_bytes((yield 0, 2) + (yield 0, 2), "little")
+            continue
+        if magic != ZSTD_MAGIC:
+            raise DamagedStream("is damaged after a zstd frame (what follows is not another)")
+        descriptor = yield 0, 1
+        skip, last = zstandard.frame_header_size(magic + descriptor) - len(magic + descriptor), False
+        while not last:
+            bits = int.from_bytes((yield skip, 3), "little")
+            last, is_run = bool(bits & 1), bits >> 1 & 3 == 1
+            skip = 1 if is_run else bits >> 3
+        skip += descriptor[0] & 4  # the checksum
 
 
 def _is_skippable(magic: bytes) -> bool:

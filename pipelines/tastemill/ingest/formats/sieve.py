@@ -21,7 +21,7 @@ NAME_CHARACTERS = string.ascii_lowercase + string.digits + "_-.[]:"
 FOLDED = {"k": "\u212a", "i": "\u0130"}
 
 
-def make_sieve(selection: Selection) -> Sieve | None:
+def make_sieve(selection: Selection, padded: bool) -> Sieve | None:
     """None if there are no names, or if one of them could be spelled in a way that is not looked for."""
     names = min(selection.names.values(), key=len, default=[])
     characters = set("".join(names))
@@ -33,8 +33,8 @@ def make_sieve(selection: Selection) -> Sieve | None:
     literals = [name if re.fullmatch(r"-?\d+|true|false", name) else f'"{name}"' for name in names]
     folded = [FOLDED[character] for character in characters & set(FOLDED)]
     literals += [f"\\u{ord(spelled):04x}" for spelled in {*characters, *map(str.upper, characters), *folded}]
-    # The parser must see NUL bytes, to tell padding from damage.
-    literals += [*folded, "\0"]
+    # Where NUL bytes are damage, the parser must see them.
+    literals += folded if padded else [*folded, "\0"]
     database = hyperscan.Database()
     patterns = [re.sub("(..)", r"\\x\1", literal.encode().hex()).encode() for literal in literals]
     database.compile(patterns, flags=hyperscan.HS_FLAG_CASELESS)
