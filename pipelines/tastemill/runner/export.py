@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from tastemill.errors import UsageError
 from tastemill.ingest.notes import absent_names
+from tastemill.ingest.overlapped import map_ahead
 from tastemill.ingest.plan import checked_selection
 from tastemill.ingest.request import Input
 from tastemill.ingest.slices import only_last
@@ -21,7 +23,8 @@ from tastemill.lake.reading import Table, labelled, open_table
 from tastemill.lake.saving import check_outside, check_target, save, suffix_of
 
 ROWS_PER_FILE = 2_000_000
-STRETCH_ROWS = 8_000_000
+STRETCH_ROWS = 500_000
+MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,11 @@ def export(lake: Folder, request: Input, target: Folder, pseudonymise: bool) -> 
 def _rows(table: Table, columns: list[str]) -> Iterator[pa.Table]:
     """In the order of the months. The first table is empty, and tells the columns even if no row is selected."""
     yield table.schema.empty_table().select(columns)
-    for stretch in sorted(table.stretches(STRETCH_ROWS), key=lambda stretch: stretch.month):
-        yield from labelled(stretch, columns)
+    stretches = sorted(table.stretches(STRETCH_ROWS), key=lambda stretch: stretch.month)
+    threads = min(pa.cpu_count(), MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        for tables in map_ahead(lambda stretch: list(labelled(stretch, columns)), stretches, pool, threads):
+            yield from tables
 
 
 def _save_parts(tables: Iterator[pa.Table], folder: Folder) -> dict[str, int]:

@@ -65,15 +65,20 @@ def best(_: Training) -> Estimator:
 
 
 def _tuned(pipeline: Estimator, training: Training) -> Estimator:
-    """Choose the penalty on folds of the training fold."""
+    """Choose the penalty, and whether booleans serve better than tf-idf, on folds of the training fold."""
     with IMPORTING:
         from sklearn.model_selection import GridSearchCV
+        from sklearn.preprocessing import Binarizer
 
     fans = join(training.blocks)
     if np.bincount(fans.y).min() < INNER_FOLDS:
         return pipeline.fit(fans.X, fans.y)
     splits = inner_splits(fans.y, INNER_FOLDS, training.seed)
-    search = GridSearchCV(pipeline, {"logisticregression__C": [0.3, 1, 3, 10]}, scoring="neg_log_loss", cv=splits)
+    grid = [
+        {"logisticregression__C": [0.3, 1, 3, 10]},
+        {"tfidftransformer": [Binarizer()], "logisticregression__C": [0.03, 0.2, 1]},
+    ]
+    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=splits)
     return search.fit(fans.X, fans.y).best_estimator_
 
 
