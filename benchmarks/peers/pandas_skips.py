@@ -18,7 +18,7 @@ def features(plays, tracks, dtype="float32"):
     """A row for each play of a second half, indexed by session and step."""
     tracks = tracks.set_index("track_id").assign(mode=lambda frame: frame["mode"] == "major").astype(dtype)
     audio = list(tracks)
-    plays = plays.assign(date=pd.to_datetime(plays["date"]).dt.weekday)
+    plays = plays.assign(date=pd.to_datetime(plays["date"]).dt.day_of_week)
     plays = plays.assign(**{name: pd.Index(values).get_indexer(plays[name]) for name, values in CATEGORIES.items()})
     behaviour = [*MEASURES, "date", *CATEGORIES]
     plays = plays.astype(dict.fromkeys(behaviour, dtype)).join(tracks, on="track_id_clean").set_index("session_id")

@@ -31,10 +31,10 @@ def read_workbook(file: Any, name: str, wanted: Wanted) -> InputTable:
     file.seek(0)
     try:
         workbook = CalamineWorkbook.from_filelike(file)
-        sheets = [sheet for title in workbook.sheet_names if (sheet := workbook.get_sheet_by_name(title)).height]
+        sheets = [workbook.get_sheet_by_name(title, load_merged_cells=False) for title in workbook.sheet_names]
     except CalamineError as error:
         raise UnreadableError(f"is not a workbook that can be read ({error})") from None
-    if not sheets:
+    if not (sheets := [sheet for sheet in sheets if sheet.height]):
         return InputTable(name, frozenset(), iter([]))
     tops = [list(itertools.islice(_rows(sheet), TITLE_ROWS)) for sheet in sheets]
     scores = [header_row(top, wanted)[0] for top in tops]
