@@ -226,6 +226,12 @@ def test_a_file_that_was_read_in_two_ways_is_not_counted_twice(tmp_path, lake, c
         lake.read("activity")
 
 
+def test_a_name_that_an_export_guarded_is_restored_in_a_clean_file_too(tmp_path, lake, client):
+    (tmp_path / "a.csv").write_text("author,subreddit,comments\n'-a,b,2\n")
+    lake.ingest("activity", tmp_path / "a.csv", client=client)
+    assert lake.read("activity")["author"].compute().item() == "-a"
+
+
 def test_what_a_spreadsheet_has_rounded_is_not_taken_for_exact(tmp_path, ingest):
     rows = ["id,author,subreddit,created_utc", *[f"1.00E+05,a,b,{MAY_2015}"] * 2, "x,a,b,1.43044E+09"]
     (tmp_path / "a.csv").write_text("\n".join(rows))
