@@ -205,7 +205,7 @@ def run(job: JobLike, *, set: Settings = None, client: Client | None = None, qui
 
 
 def load_run(job: JobLike, id: str | None = None, *, set: Settings = None) -> Run:
-    """A finished run, without running anything: by default the newest with the job's options."""
+    """A finished run, without running anything: by default that of the job's inputs and options."""
     loaded = load_job(job, set or {})
     id, plan = predicting.find_run(loaded, id)
     return _finished(id, loaded, plan, [])

@@ -74,7 +74,7 @@ def predict(
     inputs: Annotated[list[str], Argument(help="Files, folders, globs or URLs.")],
     out: flags.Output,
     model: Annotated[str | None, Option(metavar="NAME", help="Default: best.")] = None,
-    run: Annotated[str | None, Option(metavar="ID", help="Default: the newest with the job's options.")] = None,
+    run: Annotated[str | None, Option(metavar="ID", help="Default: that of the job's inputs and options.")] = None,
     pseudonymise: flags.Pseudonymise = False,
     settings: flags.Settings = None,
     encoding: flags.Encoding = None,

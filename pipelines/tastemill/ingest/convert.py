@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tastemill.ingest.fields import Batch, Fields, Reject, Rows
+from tastemill.ingest.fields import Batch, Fields, Reject, Rows, Wanted
 from tastemill.ingest.formats.lines import Records
-from tastemill.ingest.spelling import Spelling
+from tastemill.ingest.spelling import Spelling, judge_spelling
 from tastemill.lake.schemas import TIME
 
 if TYPE_CHECKING:
@@ -98,6 +98,12 @@ def respelled(texts: pa.Table, fields: Fields, spelling: Spelling | None) -> pa.
         else:
             columns[field.name] = spelling.respell(field, texts[field.name]) if spelling else texts[field.name]
     return pa.table(columns)
+
+
+def spelling_of(sample: pa.Table, wanted: Wanted, decimal: str = ".") -> Spelling:
+    """`sample` has the text of the fields that the file has."""
+    fields = wanted.fields
+    return judge_spelling(respelled(sample, fields, None), fields.schema, wanted.hints.date_format, decimal)
 
 
 def rendered(texts: pa.Table, lines: NDArray[np.int64]) -> Callable[[Rows], Records]:

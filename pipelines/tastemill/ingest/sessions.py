@@ -20,12 +20,10 @@ from tastemill.errors import UnreadableError, listing
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
 from tastemill.ingest.source import Intake, Kind
 from tastemill.lake.publish import Draft
-from tastemill.lake.schemas import SAMPLE_ID, SESSIONS
+from tastemill.lake.schemas import LONGEST_SESSION, SAMPLE_ID, SESSIONS, VISIBLE
 from tastemill.lake.sources import Part
 
 Half = Literal["first", "second"] | None
-VISIBLE = ("session_id", "session_position", "session_length", "track_id_clean")
-LONGEST_SESSION = 20
 STRAYS_IN_MEMORY = 64 << 20
 STRAY_FILES = 64
 
@@ -53,17 +51,16 @@ class _Sorted:
 def _sort_out(batch: Batch, half: Half) -> _Sorted:
     assert batch.origin
     whole = _in_whole_session(batch.rows, half)
-    rows = np.flatnonzero(~whole)
-    origin = batch.origin(rows)
+    astray = np.flatnonzero(~whole)
+    origin = batch.origin(astray)
     strays = (
-        _where(batch.rows, ~whole).append_column("line", pa.array(origin.lines)).append_column("record", origin.text)
+        _take(batch.rows, astray).append_column("line", pa.array(origin.lines)).append_column("record", origin.text)
     )
-    return _Sorted(Batch(_where(batch.rows, whole), batch.rejects), strays)
+    return _Sorted(Batch(_take(batch.rows, np.flatnonzero(whole)), batch.rejects), strays)
 
 
-def _where(rows: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+def _take(rows: pa.Table, index: NDArray[np.intp]) -> pa.Table:
     """Usually only a few rows at each end of a block are strays, and the rest need no copy."""
-    index = np.flatnonzero(wanted)
     if len(index) > len(rows) // 2 and index[-1] - index[0] == len(index) - 1:
         return rows[index[0] : index[-1] + 1]
     return rows.take(index)
@@ -175,4 +172,4 @@ def _is_sample(rows: pa.Table) -> bool:
     return SAMPLE_ID in rows["session_id"][0].as_py()
 
 
-KIND = Kind("sessions", lambda _: Fields("sessions", SESSIONS, VISIBLE), _store, _is_sample, splits=False)
+KIND = Kind("sessions", lambda _: Fields("sessions", SESSIONS, tuple(VISIBLE)), _store, _is_sample, splits=False)

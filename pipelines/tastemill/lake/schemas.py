@@ -56,6 +56,9 @@ SESSIONS = pa.schema(
     }
 )
 
+VISIBLE = SESSIONS.names[:4]  # all that the second half of a session shows
+LONGEST_SESSION = 20
+
 _TRACK_TYPES = {"track_id": pa.string(), "release_year": pa.int16(), "mode": pa.string()}
 _TRACK_TYPES |= {"key": pa.int8(), "time_signature": pa.int8()}
 TRACKS = pa.schema(

@@ -60,6 +60,11 @@ class Examples:
         return self.quick_ids or (block.ids for block in self.blocks)
 
 
+def ranges(starts: Ints, sizes: Ints) -> Ints:
+    """`sizes` consecutive indices from each of `starts`, all in one array."""
+    return np.asarray(np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum()))
+
+
 def join(blocks: Iterable[Block]) -> Block:
     import scipy.sparse
 

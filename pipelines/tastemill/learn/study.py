@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Generic, TypeVar
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from msgspec import Meta
 
 from tastemill.errors import UsageError, suggest
+from tastemill.lake.saving import Format
 from tastemill.lake.sources import Source
 from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples
@@ -51,7 +52,7 @@ class Study(Generic[O]):
     # The options of an input that would spoil the study, and why.
     refuses: Mapping[str, str] = field(default_factory=dict)
     # Further formats for those rows, by suffix.
-    formats: Mapping[str, Callable[[Iterable[pa.Table]], Iterable[bytes]]] = field(default_factory=dict)
+    formats: Mapping[str, Format] = field(default_factory=dict)
     # Those formats have no ids, so they are refused when one of these counts says that examples were left out.
     gaps: tuple[str, ...] = ()
 

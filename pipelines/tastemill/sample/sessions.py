@@ -32,7 +32,7 @@ CONTEXTS = {"user_collection": 0.4, "catalog": 0.23, "editorial_playlist": 0.21,
 CONTEXTS |= {"personalized_playlist": 0.02, "charts": 0.015}
 ENDS = ["trackdone", "fwdbtn", "backbtn", "endplay", "logout"]
 STARTS = ["trackdone", "fwdbtn", "backbtn", "clickrow", "appload"]  # what follows each end
-DONE, FORWARD, BACK = range(3)
+BACK = ENDS.index("backbtn")
 # By how early a track is left: not at all, late, soon, at once.
 END_SHARES = np.array([[99, 0.4, 0.1, 0.5, 0], [4, 63.5, 5, 25.5, 2], [1, 64, 7, 27, 1], [0, 79, 15, 6, 0]]) / 100
 URGE_AFTER = np.array([-1.75, 1.15, 0.7, -0.55, -0.2])  # the log-odds of a skip after each end

@@ -21,7 +21,7 @@ from tastemill.steps.task import Task
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-USABLE_MEMORY = 0.8  # Dask pauses a worker above this share of its limit
+USABLE_MEMORY = 0.8  # of a worker's limit: a remote one pauses above it
 POLL_SECONDS = 1.0
 MOST_LOSSES = 3  # of workers under one step, before the step is blamed
 

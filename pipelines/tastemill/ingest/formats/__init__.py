@@ -16,6 +16,7 @@ from typing import Any
 from tastemill.errors import UnreadableError
 from tastemill.ingest.fields import InputTable, Wanted, naming
 from tastemill.ingest.files import InputFile, is_companion
+from tastemill.ingest.formats import sqlite
 from tastemill.ingest.formats.delimited import read_delimited
 from tastemill.ingest.formats.inflate import Counted, DamagedStream, compression_of, inflate
 from tastemill.ingest.formats.json_array import as_json_lines, is_json_lines
@@ -50,7 +51,7 @@ def _read_stream(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iter
         yield from _read_stream(Peeked(inflate(stream, compression)), name, wanted, packed + 1)
     elif stream.head[257:262] == b"ustar":
         yield from _read_tar(stream, name, wanted, packed + 1)
-    elif stream.head.startswith((ZIP_MAGIC, PARQUET_MAGIC, b"SQLite format 3\0")):
+    elif stream.head.startswith((ZIP_MAGIC, PARQUET_MAGIC, sqlite.MAGIC)):
         raise UnreadableError("holds a zip, xlsx, Parquet or SQLite file inside another", "Unpack it first.")
     else:
         with naming(name):

@@ -7,7 +7,7 @@ import csv
 import io
 import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -17,14 +17,14 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import checked_utf8, from_text, respelled
+from tastemill.ingest.convert import checked_utf8, from_text, spelling_of
 from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
 from tastemill.ingest.formats.cells import Layout, find_layout, header_row
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import LONGEST_RECORD, Block, Records, content_of, record_blocks
 from tastemill.ingest.formats.slicing import in_slices
 from tastemill.ingest.formats.text import Peeked
-from tastemill.ingest.spelling import Spelling, judge_spelling
+from tastemill.ingest.spelling import Spelling
 from tastemill.lake.schemas import TIME
 
 SEPARATORS = ",;\t|"
@@ -54,15 +54,10 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     rows = dialect.cells(first[: TITLE_ROWS + SAMPLED_ROWS])
     layout = find_layout(rows, wanted)
     first = first[layout.skipped :]
-    parser = _Parser(wanted.fields, layout, dialect, Spelling())
     # Dates often come in order, so the ones that tell day from month may lie far down.
     spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
-    sample = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
-    decimal = "," if separator == ";" else "."
-    spelling = judge_spelling(
-        respelled(sample[0], wanted.fields, None), wanted.fields.schema, wanted.hints.date_format, decimal
-    )
-    parser = replace(parser, spelling=spelling)
+    sample, _ = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
+    parser = _Parser(wanted.fields, layout, dialect, spelling_of(sample, wanted, "," if separator == ";" else "."))
     parse = itertools.chain([partial(parser.parse, first)], (partial(parser.parse_block, block) for block in blocks))
     return InputTable(name, frozenset(layout.found), parse)
 
@@ -133,11 +128,7 @@ class _Parser:
 
     def _has_header(self, rows: pa.Table) -> bool:
         """Where all fields are text, a repeated header would pass for a row."""
-        if any(
-            kind != pa.string()
-            for name, kind in zip(self.fields.schema.names, self.fields.schema.types, strict=True)
-            if name in self.layout.found
-        ):
+        if any(self.fields.schema.field(name).type != pa.string() for name in self.layout.found):
             return False
         field, column = next(iter(self.layout.found.items()))
         return bool(pc.any(pc.ends_with(rows[field], self.layout.names[column])).as_py())
@@ -191,6 +182,5 @@ class _Dialect:
         from_inside = np.asarray(pc.match_substring_regex(some, f'^{inside}"{rest}(?:{mark}{value})*$'))
         steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
         outside = list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))
-        return np.repeat(
-            outside, np.diff(quoted, prepend=0, append=len(lines))
-        )  # a line without a quote changes nothing
+        # A line without a quote changes nothing.
+        return np.repeat(outside, np.diff(quoted, prepend=0, append=len(lines)))

@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from tastemill.ingest.columns import check_columns
-from tastemill.ingest.convert import NOT_UTF8, convert, mend_surrogates, query, respelled
+from tastemill.ingest.convert import NOT_UTF8, convert, mend_surrogates, query, respelled, spelling_of
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject, Wanted
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import Block, Records, record_blocks
 from tastemill.ingest.formats.sieve import Sieve, make_sieve
 from tastemill.ingest.formats.slicing import in_slices
 from tastemill.ingest.formats.text import Peeked
-from tastemill.ingest.spelling import Spelling, judge_spelling
+from tastemill.ingest.spelling import Spelling
 
 BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
 SLICE_LINES = 100_000
@@ -42,9 +42,7 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
     wanted_keys = [names[found[field]] if field in found else field for field in wanted.fields.schema.names]
 
     parser = _Parser(wanted.fields, wanted_keys, None, padded, newline)
-    spelling = judge_spelling(
-        parser.texts(pa.array(sample, pa.binary())), wanted.fields.schema, wanted.hints.date_format
-    )
+    spelling = spelling_of(parser.texts(pa.array(sample, pa.binary())), wanted)
     if not spelling.plain_dates or spelling.decimal != "." or not wanted.fields.from_dumps:
         parser = replace(parser, spelling=spelling)
     sieve = None if parser.spelling else make_sieve(wanted.selection, padded)

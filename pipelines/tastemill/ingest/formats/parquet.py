@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tastemill.ingest.columns import check_columns
-from tastemill.ingest.convert import checked_utf8, from_text, rendered, respelled
+from tastemill.ingest.convert import checked_utf8, from_text, rendered, spelling_of
 from tastemill.ingest.fields import Batch, InputTable, Wanted
 from tastemill.ingest.formats.inflate import DamagedStream
-from tastemill.ingest.spelling import judge_spelling
 from tastemill.steps.task import advance
 
 BATCH_ROWS = 100_000
@@ -36,9 +35,7 @@ def _blocks(parquet: pq.ParquetFile, columns: dict[str, str], wanted: Wanted) ->
             advance()
             raw = pa.table({field: _as_bytes(batch[column]) for field, column in columns.items()})
             texts, reasons = checked_utf8(raw)
-            spelling = spelling or judge_spelling(
-                respelled(texts, fields, None), fields.schema, wanted.hints.date_format
-            )
+            spelling = spelling or spelling_of(texts, wanted)
             yield partial(from_text, texts, fields, spelling, rendered(raw, first + np.arange(len(raw))), reasons)
             first += len(raw)
 

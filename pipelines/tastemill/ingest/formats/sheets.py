@@ -13,10 +13,9 @@ import numpy as np
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import checked_utf8, from_text, rendered, respelled
+from tastemill.ingest.convert import checked_utf8, from_text, rendered, spelling_of
 from tastemill.ingest.fields import Batch, InputTable, Wanted
 from tastemill.ingest.formats.cells import Cells, Layout, find_layout, header_row
-from tastemill.ingest.spelling import judge_spelling
 from tastemill.steps.task import advance
 
 BATCH_ROWS = 50_000
@@ -57,7 +56,7 @@ def _blocks(rows: Iterator[Cells], layout: Layout, wanted: Wanted) -> Iterator[C
         advance()
         lines, cells = zip(*batch, strict=True)
         texts, _ = checked_utf8(layout.texts(cells)[0])
-        spelling = spelling or judge_spelling(respelled(texts, fields, None), fields.schema, wanted.hints.date_format)
+        spelling = spelling or spelling_of(texts, wanted)
         yield partial(from_text, texts, fields, spelling, rendered(texts, np.array(lines)))
 
 

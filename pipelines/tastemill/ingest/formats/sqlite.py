@@ -14,12 +14,11 @@ import pyarrow.compute as pc
 
 from tastemill.errors import InputError, UnreadableError
 from tastemill.ingest.columns import check_columns, find_columns
-from tastemill.ingest.convert import checked_utf8, from_text, rendered, respelled
+from tastemill.ingest.convert import checked_utf8, from_text, rendered, spelling_of
 from tastemill.ingest.fields import Batch, InputTable, Wanted
 from tastemill.ingest.files import InputFile
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import LONGEST_RECORD, too_long
-from tastemill.ingest.spelling import judge_spelling
 from tastemill.steps.task import advance
 
 MAGIC = b"SQLite format 3\0"
@@ -94,9 +93,7 @@ def _blocks(
                 raw = pa.table([column.view(pa.binary()) for column in values], list(columns))
                 _check_lengths(raw, lines)
                 texts, reasons = checked_utf8(raw)
-                spelling = spelling or judge_spelling(
-                    respelled(texts, fields, None), fields.schema, wanted.hints.date_format
-                )
+                spelling = spelling or spelling_of(texts, wanted)
                 needed = None if spelling.plain_dates and fields.from_dumps else spelling
                 yield partial(from_text, texts, fields, needed, rendered(raw, lines.to_numpy()), reasons)
     except (adbc.Error, OSError, pa.ArrowException) as error:

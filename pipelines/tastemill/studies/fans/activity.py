@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tastemill.lake.folder import Folder
 from tastemill.lake.overlap import Stretch
 from tastemill.lake.publish import Draft
-from tastemill.learn.examples import Ints
+from tastemill.learn.examples import Ints, ranges
 from tastemill.steps.storage import Storage
 
 STRETCH_ROWS = 8_000_000
@@ -76,7 +76,7 @@ class Activity:
         """The position in `authors`, subreddit and comments of each pair of theirs."""
         subreddit, comments, starts = self._pairs
         sizes = starts[authors + 1] - starts[authors]
-        pairs = np.repeat(starts[authors] - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+        pairs = ranges(starts[authors], sizes)
         return np.repeat(np.arange(len(authors)), sizes), subreddit[pairs], comments[pairs]
 
     @cached_property

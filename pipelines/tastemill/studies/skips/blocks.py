@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from tastemill.errors import InputError
 from tastemill.lake.overlap import PartFile
-from tastemill.learn.examples import Block, Count, Description, Examples, Ints
+from tastemill.lake.schemas import VISIBLE
+from tastemill.learn.examples import Block, Count, Description, Examples, Ints, ranges
 from tastemill.learn.folds import shuffle_keys
 from tastemill.steps.storage import Lazy
 from tastemill.steps.task import advance
@@ -20,7 +21,6 @@ from tastemill.studies.skips.sessions import CATEGORIES, HALF, MISSING, dense_se
 from tastemill.studies.skips.tracks import Tracks
 
 CLASSES = ["played", "skipped"]
-VISIBLE = ["session_id", "session_position", "session_length", "track_id_clean"]
 TEXT = ["session_id", "track_id_clean", *CATEGORIES]
 SESSIONS_PER_PASS = 8_000_000
 
@@ -115,7 +115,7 @@ def _paired_block(parts: Sequence[PartFile], first_halves: int, number: int, pai
         here = pairs.filter(pc.equal(pairs["first_part"], first_part))
         starts, wanted = own.searchsorted(np.arange(own[-1] + 2)), here["first_session"].to_numpy()
         sizes = starts[wanted + 1] - starts[wanted]
-        halves.append(plays.take(np.repeat(starts[wanted] - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())))
+        halves.append(plays.take(ranges(starts[wanted], sizes)))
         owners.append(np.repeat(here["session"].to_numpy(), sizes))
     first, owner = pa.concat_tables(halves), np.concatenate(owners)
     sessions = dense_sessions([first, second], [owner, session], len(ids), tracks)

@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tastemill.lake.schemas import LONGEST_SESSION
 from tastemill.learn.examples import Bools, Floats, Ints
 from tastemill.learn.folds import shuffle_keys
 from tastemill.studies.skips.tracks import Tracks
 
-LONGEST, HALF = 20, 10
+LONGEST, HALF = LONGEST_SESSION, LONGEST_SESSION // 2
 _REASONS = "appload backbtn clickrow clickside endplay fwdbtn logout playbtn popup remote trackdone trackerror uriopen"
 # Any other value of a category gets the code after these.
 CATEGORIES = {
