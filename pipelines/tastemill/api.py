@@ -18,19 +18,25 @@ from tastemill.ingest.plan import plan_ingest
 from tastemill.ingest.request import Hints, Input
 from tastemill.lake.folder import locate
 from tastemill.lake.pseudonyms import Pseudonyms
-from tastemill.lake.publish import check_format
+from tastemill.lake.publish import check_format, existing
 from tastemill.lake.reading import read_frame, table_files
 from tastemill.lake.saving import check_target, save, suffix_of
 from tastemill.learn.examples import Block, Count
+from tastemill.report import page_of
 from tastemill.runner import execute
 from tastemill.runner import predict as predicting
-from tastemill.runner.execute import StudyPlan, Work
+from tastemill.runner.execute import Work
 from tastemill.runner.export import Exported, export
 from tastemill.runner.job import Job, convert, load_job, plain
+from tastemill.runner.plan import StudyPlan
+from tastemill.runner.reports import find_report
 from tastemill.runner.status import TableStatus, status
-from tastemill.runs.record import METRICS_FILE, Record
+from tastemill.runs.comparison import Difference, compare
+from tastemill.runs.record import METRICS_FILE, RECORD, Record, records, whole_id
+from tastemill.steps.build import build, missing
 from tastemill.steps.progress import Progress, progress_on_stderr
-from tastemill.steps.step import result_of
+from tastemill.steps.step import Step, result_of
+from tastemill.steps.storage import Lazy
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -41,6 +47,7 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 JobLike = PathLike | Mapping[str, Any]
 Settings = Mapping[str, Any] | None
+Models = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,14 @@ class Saved:
     model: str
     generated: bool  # whether the model was trained on generated data
     counts: list[Count]
+
+
+@dataclass(frozen=True)
+class Matrix(Lazy[Block]):
+    """The blocks of a run's examples, each loaded when it is asked for."""
+
+    feature_names: list[str]
+    classes: list[str]
 
 
 class Lake:
@@ -123,6 +138,20 @@ class Lake:
     def status(self) -> list[TableStatus]:
         return status(self._folder)
 
+    def runs(self) -> dict[str, Record]:
+        """The finished runs by id, the newest first."""
+        return records(existing(self._folder))
+
+    def compare(self, *ids: str) -> list[Difference]:
+        """What differs between these runs in options, inputs and scores."""
+        finished = self.runs()
+        return compare(self._folder, [finished[whole_id(id, finished, self._folder)] for id in ids])
+
+    def report(self, id: str | None = None, *, client: Client | None = None, quiet: bool = False) -> str:
+        """The path of a run's HTML page, by default the newest run's. It is written if the run has none."""
+        with _working(ClusterOptions(), client, quiet) as (cluster, progress):
+            return find_report(existing(self._folder), id, cluster, progress).url
+
 
 @dataclass(frozen=True)
 class Run:
@@ -132,7 +161,6 @@ class Run:
     lake: Lake
     record: Record = field(repr=False)
     work: list[Work] = field(repr=False)
-    _job: Job = field(repr=False)
     _plan: StudyPlan = field(repr=False)
 
     @property
@@ -142,19 +170,28 @@ class Run:
     @property
     def predictions(self) -> pd.DataFrame:
         """Each model's predictions for the examples that it did not see."""
-        return _frame(predicting.out_of_fold(self._plan, self._job.lake))
+        self._ensure([one.scored for one in self._plan.learnings.values()])
+        return _frame(predicting.out_of_fold(self._plan))
 
-    def examples(self) -> Sequence[Block]:
-        """The blocks of the matrix, with their folds. Each is loaded when it is asked for."""
-        return result_of(self._plan.folded, self._job.lake)().blocks
+    @property
+    def report(self) -> str | None:
+        """The path of its HTML page, if it has one."""
+        page = page_of(self._job.lake, self.id)
+        return page.url if page.fs.exists(page.path) else None
+
+    def examples(self) -> Matrix:
+        """The blocks of the matrix, with their folds, and the names of its features and classes."""
+        self._ensure([self._plan.experiment.folded])
+        folded = result_of(self._plan.experiment.folded, self._job.lake)()
+        return Matrix(folded.blocks.loaders, folded.examples.about.feature_names, folded.examples.about.classes)
 
     @property
     def classes(self) -> list[str]:
-        return result_of(self._plan.folded, self._job.lake)().examples.about.classes
+        return self.examples().classes
 
     @property
     def feature_names(self) -> list[str]:
-        return result_of(self._plan.folded, self._job.lake)().examples.about.feature_names
+        return self.examples().feature_names
 
     def predict(self, path: Paths, **details: Any) -> pd.DataFrame:
         """Predictions for new files, in memory. It takes what `save_predictions` does."""
@@ -190,34 +227,48 @@ class Run:
         convert(plain(hints), Hints)
         request = convert(plain({"path": path, "max_bad_share": max_bad_share, **hints}), Input)
         with _working(self._job.cluster, client, quiet) as (cluster, progress):
-            predicted = predicting.predict(self._job, self._plan, request, model, cluster, progress)
+            predicted = predicting.predict(self._plan, request, model, cluster, progress)
         if pseudonymise:
             return replace(predicted, tables=map(Pseudonyms.of(self._job.lake).replace, predicted.tables))
         return predicted
 
+    @property
+    def _job(self) -> Job:
+        return self._plan.job
 
-def run(job: JobLike, *, set: Settings = None, client: Client | None = None, quiet: bool = False) -> Run:
-    """Run a job file, or a dict of the same shape. `set` replaces values by dotted key, as `--set` does."""
-    loaded = load_job(job, set or {})
+    def _ensure(self, steps: list[Step[Any]]) -> None:
+        if missing(steps, self._job.lake):
+            with _working(self._job.cluster, None, quiet=False) as (cluster, progress):
+                progress.say("The lake lacks this for the present version of the code, so it is computed again.")
+                build(steps, self._job.lake, cluster, progress).checked()
+
+
+def run(
+    job: JobLike, *, set: Settings = None, models: Models = None, client: Client | None = None, quiet: bool = False
+) -> Run:
+    """Run a job file, or a dict of the same shape.
+
+    `set` replaces values by dotted key, as `--set` does. `models` adds scikit-learn classifiers of your own, by name.
+    """
+    loaded = load_job(job, set or {}, models)
     with _working(loaded.cluster, client, quiet) as (cluster, progress):
         plan, work = execute.execute(loaded, cluster, progress)
-    return _finished(plan.record.key, loaded, plan, work)
+    return _finished(plan.record.key, plan, work)
 
 
-def load_run(job: JobLike, id: str | None = None, *, set: Settings = None) -> Run:
+def load_run(job: JobLike, id: str | None = None, *, set: Settings = None, models: Models = None) -> Run:
     """A finished run, without running anything: by default that of the job's inputs and options."""
-    loaded = load_job(job, set or {})
-    id, plan = predicting.find_run(loaded, id)
-    return _finished(id, loaded, plan, [])
+    return _finished(*predicting.find_run(load_job(job, set or {}, models), id), [])
 
 
-def dry_run(job: JobLike, *, set: Settings = None) -> list[Work]:
+def dry_run(job: JobLike, *, set: Settings = None, models: Models = None) -> list[Work]:
     """What `run` would do, and why."""
-    return execute.rehearse(load_job(job, set or {}))
+    return execute.rehearse(load_job(job, set or {}, models))
 
 
-def _finished(id: str, job: Job, plan: StudyPlan, work: list[Work]) -> Run:
-    return Run(id, Lake(job.lake.url), (job.lake / "metrics" / f"run={id}").summary(Record), work, job, plan)
+def _finished(id: str, plan: StudyPlan, work: list[Work]) -> Run:
+    lake = plan.job.lake
+    return Run(id, Lake(lake.url), RECORD.load(lake / "metrics" / f"run={id}"), work, plan)
 
 
 @contextmanager
@@ -228,5 +279,5 @@ def _working(options: ClusterOptions, client: Client | None, quiet: bool) -> Ite
 
 
 def _frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
-    frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
+    frame: pd.DataFrame = pa.concat_tables(tables, promote_options="default").to_pandas()
     return frame

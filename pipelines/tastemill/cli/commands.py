@@ -97,6 +97,30 @@ def predict(
 
 
 @app.command()
+def runs(
+    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="The start of an id is enough.")] = None,
+    lake: flags.LakeUrl = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List the runs. Given ids, show what differs in their options, inputs and scores."""
+    opened = tastemill.Lake(lake or "lake")
+    if ids:
+        output.show_differences(ids, opened.compare(*ids), as_json)
+    else:
+        output.show_runs(opened.runs(), as_json)
+
+
+@app.command()
+def report(
+    id: Annotated[str | None, Argument(metavar="[ID]", help="Default: the newest run.")] = None,
+    lake: flags.LakeUrl = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Print the path of a run's HTML page."""
+    output.show_report(tastemill.Lake(lake or "lake").report(id), as_json)
+
+
+@app.command()
 def export(
     table: str,
     out: flags.Output,

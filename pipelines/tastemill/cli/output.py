@@ -15,25 +15,76 @@ if TYPE_CHECKING:
     from tastemill.runner.execute import Work
     from tastemill.runner.export import Exported
     from tastemill.runner.status import SourceStatus, TableStatus
+    from tastemill.runs.comparison import Difference
+    from tastemill.runs.record import Record
 
 
 def show_run(run: Run, as_json: bool) -> None:
     if as_json:
         return _print_json(_run_json(run))
+    from tastemill.runs.record import score_tables
+
     record = run.record
     print(f"Run {run.id} of {record.subject.job}{'' if run.work else ': nothing new'}\n")
     counts: dict[str, list[str]] = {}
     for count in record.counts:
+        if count.subset.partition(" ")[0] in record.subject.parts:
+            continue
         subset = "" if count.subset == "all" else f" {count.subset}"
         counts.setdefault(count.metric.replace("_", " "), []).append(f"{count.value:,}{subset}")
     _print_table([[metric, ", ".join(values)] for metric, values in counts.items()])
     print()
-    scores = {"model": list(dict.fromkeys(score.metric for score in record.scores))}
-    for score in record.scores:
-        scores.setdefault(score.model, []).append(f"{score.value:.4f} [{score.low:.3f}, {score.high:.3f}]")
-    _print_table([[model, *cells] for model, cells in scores.items()])
+    tables = score_tables(record.scores)
+    rows = tables.pop(record.headline.subset)
+    _print_table(rows)
+    if tables:
+        print(f"\nAlso scored: {listing(tables)}.", end="")
     print("\nMeans over the folds, with 95% intervals.", *record.notes, sep="\n")
     print(f"Metrics: {run.lake.url}/metrics/run={run.id}")
+    if run.report:
+        print(f"Report: {run.report}")
+
+
+def show_runs(finished: dict[str, Record], as_json: bool) -> None:
+    runs = [
+        {
+            "run": id,
+            "job": r.subject.job,
+            "study": r.subject.study,
+            "status": "finished",
+            "time": r.finished,
+            "score": r.headline,
+        }
+        for id, r in finished.items()
+    ]
+    if as_json:
+        return _print_json({"status": "done", "runs": runs})
+    rows = [["run", "job", "study", "status", "time (UTC)", ""]]
+    for id, record in finished.items():
+        lead = record.headline
+        time, score = f"{record.finished:%Y-%m-%d %H:%M}", f"{lead.model} {lead.metric} {lead.value:.4f}"
+        rows.append([id, record.subject.job, record.subject.study, "finished", time, score])
+    _print_table(rows)
+
+
+def show_differences(ids: list[str], differences: list[Difference], as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", "runs": ids, "differences": differences})
+    if not differences:
+        return print("Nothing differs.")
+    _print_table([["", "", *ids], *([row.kind, row.name, *map(_spelled, row.values)] for row in differences)])
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return listing(map(str, value), most=4)
+    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+
+
+def show_report(page: str, as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "done", "report": page})
+    print(page)
 
 
 def show_demo(runs: dict[Path, Run], as_json: bool) -> None:
@@ -114,6 +165,7 @@ def _run_json(run: Run) -> dict[str, Any]:
         "job": record.subject.job,
         "study": record.subject.study,
         "lake": run.lake.url,
+        "report": run.report,
         "inputs": record.subject.inputs,
         "generated": record.subject.generated,
         "steps": run.work,

@@ -144,5 +144,5 @@ def _check_name(table: str, kind: str, options: dict[str, Any]) -> None:
         raise UsageError(
             f"{table!r} cannot name a table. Start with a letter, and use up to 64 letters, digits, _ and -."
         )
-    if table.lower() in {*TABLES, "sweeps"} and (table != kind or options):
+    if table.lower() in TABLES and (table != kind or options):
         raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")

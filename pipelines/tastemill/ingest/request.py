@@ -58,6 +58,9 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
                     f"{self.date_format!r} is not a date_format with day, month and year, such as %d/%m/%Y."
                 )
 
+    def without_secrets(self) -> Input:
+        return self
+
     @property
     def hints(self) -> Hints:
         return Hints(self.encoding, self.rename, self.header, self.date_format)

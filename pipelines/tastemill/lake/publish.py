@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from tastemill.errors import TastemillError
+from tastemill.errors import TastemillError, UsageError
 from tastemill.lake.folder import RECEIPT, Folder, Receipt, StoredFile
 
 FORMAT = 1
@@ -30,6 +30,12 @@ def check_format(lake: Folder) -> None:
         raise TastemillError(
             f"The lake {lake.url} has format {found}, and this Tastemill reads up to {FORMAT}. Upgrade Tastemill."
         )
+
+
+def existing(lake: Folder) -> Folder:
+    if not lake.has(MARKER):
+        raise UsageError(f"There is no lake at {lake.url}. Name one with --lake.")
+    return lake
 
 
 def create(lake: Folder) -> None:

@@ -26,7 +26,7 @@ PARTITION_ROWS = 500_000
 class Table:
     kind: str
     folders: list[Folder]
-    sources: list[Source]  # none for metrics and rejects
+    sources: list[Source]  # none for metrics, sweeps and rejects
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -58,7 +58,7 @@ class Table:
 
 def open_table(lake: Folder, name: str) -> Table:
     folders = require_table(lake, name)
-    if name in ("metrics", "rejects"):
+    if name in ("metrics", "sweeps", "rejects"):
         return Table(name, folders, [])
     sources = list(map(load_source, folders))
     return Table(sources[0].contents.kind, folders, sources)

@@ -99,8 +99,10 @@ TABLES = {
     "tracks": TRACKS,
     "rejects": REJECTS,
     "metrics": METRICS,
+    "sweeps": METRICS,
 }
-PARTITIONS = {"comments": ["source", "month"], "metrics": ["run"]}  # any other table has only `source`
+# Any other table has only `source`.
+PARTITIONS = {"comments": ["source", "month"], "metrics": ["run"], "sweeps": ["run"]}
 
 
 def comment_schema(names: list[str]) -> pa.Schema:

@@ -2,41 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
-import msgspec
-import pyarrow as pa
-
-from tastemill.learn.examples import Block, Examples
+from tastemill.learn.examples import Examples
+from tastemill.learn.fitting import Encoder, Subset, fit, refit
 from tastemill.learn.folds import FOLDS, Folded, Folding, draw_folds
-from tastemill.learn.metrics import Metric
-from tastemill.learn.model import Decoder, Estimator, Model, Training
-from tastemill.learn.predictions import Predictions, decide, fit_sharpness, model_output, sharpened
-from tastemill.learn.scores import Score, summarise
+from tastemill.learn.model import Estimator, Model
+from tastemill.learn.own import OWN_MODEL, Own, restore
+from tastemill.learn.predictions import Predictions, decide
+from tastemill.learn.scores import Scored, Scoring, score
 from tastemill.learn.stored import MODEL, library_versions
+from tastemill.learn.sweeping import choose_point, fit_point, refit_chosen
 from tastemill.steps.step import Step, step
-from tastemill.steps.storage import TABLE, Lazy, summary
-
-Subset = tuple[int, int]  # which, of how many
-
-
-class Encoder(Protocol):
-    """What all models of a fold share, learned from its training examples."""
-
-    def for_training(self, block: Block) -> Block: ...
-    def apply(self, block: Block) -> Block: ...
+from tastemill.steps.storage import TABLE, summary
 
 
 class LearnEncoder(Protocol):
     def __call__(self, folded: Step[Folded], fold: int | None, seed: int, /) -> Step[Any]: ...
-
-
-class Scored(msgspec.Struct, frozen=True):
-    scores: list[Score]
-    sharpness: float
 
 
 @dataclass(frozen=True)
@@ -44,11 +28,12 @@ class Learning:
     """The steps of one model."""
 
     model: Model
-    folds: list[Step[Predictions]]
+    folds: list[Step[Predictions]]  # those of each repeat in turn
     scored: Step[Scored]
     refits: list[Step[Estimator]]
     subsets: list[Subset]
     encoder: Step[Encoder] | None  # that goes with the refits
+    curve: dict[Any, Step[Scored]]  # of a swept model, by value
 
 
 @dataclass(frozen=True)
@@ -56,84 +41,97 @@ class Experiment:
     examples: Step[Examples]
     folding: Folding
     seed: int
+    repeats: int = 1
     size: int = 0  # about how many examples there are. Needed only to cut subsets
     learn_encoder: LearnEncoder | None = None
+    background: Step[Any] | None = None  # data without labels, for the models that draw on all there is
+    # The same study on parts of the data, by the subset that their scores get.
+    parts: dict[str, Experiment] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def folded(self) -> Step[Folded]:
-        folds = step(draw_folds, self.examples, self.folding, self.seed, stored_as=FOLDS)
+        return self._folded(self.seed)
+
+    def learn(self, model: Model, scoring: Scoring) -> Learning:
+        subsets = model.subsets.chosen(self.size) if model.subsets else [(0, 1)]
+        if model.sweep:
+            return self._sweep(model, scoring)
+        predictions = self._predictions(model, subsets)
+        refits = [self._refit(model, subset) for subset in subsets]
+        encoder = self._encoder(self.folded, None, self.seed)
+        return Learning(model, predictions, self._score(model, predictions, scoring), refits, subsets, encoder, {})
+
+    def on_share(self, model: Model, shares: int, scoring: Scoring) -> Step[Scored]:
+        """The model's score when it is trained on only one of so many equal shares."""
+        return self._score(model, self._predictions(model, [(0, shares)]), scoring)
+
+    def _predictions(self, model: Model, subsets: list[Subset]) -> list[Step[Predictions]]:
+        return [
+            _decided([self._fit(fit, model, *fold, subset, stored_as=TABLE) for subset in subsets], model)
+            for fold in self._folds
+        ]
+
+    @cached_property
+    def _folds(self) -> list[tuple[Step[Folded], int, int]]:
+        """The examples, number and seed of each fold of each repeat."""
+        by_seed = {seed % 2**32: self._folded(seed % 2**32) for seed in range(self.seed, self.seed + self.repeats)}
+        return [(folded, fold, seed) for seed, folded in by_seed.items() for fold in range(self.folding.folds)]
+
+    def _sweep(self, model: Model, scoring: Scoring) -> Learning:
+        assert model.sweep
+
+        def point(value: Any, folded: Step[Folded], fold: int, seed: int) -> Step[Predictions]:
+            label = f"{model.name} at {value}, fold {fold}"
+            return _decided([step(fit_point, model.at(value), folded, fold, seed, stored_as=TABLE, label=label)], model)
+
+        points = {value: [point(value, *fold) for fold in self._folds] for value in model.sweep.values}
+        chosen: list[Step[Predictions]] = [
+            step(choose_point, list(rivals), stored_as=None) for rivals in zip(*points.values(), strict=True)
+        ]
+        scored = self._score(model, chosen, scoring)
+        arguments = model, self.folded, scored, (0, 1), self.seed, library_versions()
+        final = step(refit_chosen, *arguments, stored_as=MODEL, label=model.name)
+        curve = {value: self._score(model, by_fold, scoring) for value, by_fold in points.items()}
+        return Learning(model, chosen, scored, [final], [(0, 1)], None, curve)
+
+    def _folded(self, seed: int) -> Step[Folded]:
+        folds = step(draw_folds, self.examples, self.folding, seed, stored_as=FOLDS)
         return step(Folded, self.examples, folds, stored_as=None)
 
-    def learn(self, model: Model, metrics: list[Metric]) -> Learning:
-        folded, seed = self.folded, self.seed
-        subsets = model.subsets.chosen(self.size) if model.subsets else [(0, 1)]
+    def _encoder(self, folded: Step[Folded], fold: int | None, seed: int) -> Step[Encoder] | None:
+        return self.learn_encoder(folded, fold, seed) if self.learn_encoder else None
 
-        def encoder(fold: int | None) -> Step[Encoder] | None:
-            return self.learn_encoder(folded, fold, seed) if self.learn_encoder else None
+    def _fit(
+        self,
+        function: Any,
+        model: Model,
+        folded: Step[Folded],
+        fold: int | None,
+        seed: int,
+        subset: Subset,
+        *more: Any,
+        stored_as: Any,
+    ) -> Step[Any]:
+        label = model.name + f", fold {fold}" * (fold is not None) + f", subset {subset[0]}" * (subset[1] > 1)
+        arguments = [model, folded, self._encoder(folded, fold, seed), fold, subset, seed, *more]
+        arguments += [self.background] * model.draws_on_all
+        return step(function, *arguments, stored_as=stored_as, label=label, memory=model.memory)
 
-        def fits(function: Any, fold: int | None, *more: Any, stored_as: Any) -> list[Step[Any]]:
-            shared, title = encoder(fold), model.name if fold is None else f"{model.name}, fold {fold}"
-            return [
-                step(
-                    function, model, folded, shared, fold, subset, seed, *more,
-                    stored_as=stored_as,
-                    label=title + (f", subset {subset[0]}" if subset[1] > 1 else ""),
-                    memory=model.memory,
-                )
-                for subset in subsets
-            ]  # fmt: skip
+    def _refit(self, model: Model, subset: Subset) -> Step[Estimator]:
+        own = isinstance(model.make, Own)
+        how = model, self.folded, None, self.seed, subset, library_versions()
+        stored = self._fit(refit, *how, stored_as=OWN_MODEL if own else MODEL)
+        return step(restore, stored, *stored.arguments, stored_as=None) if own else stored
 
-        folds: list[Step[Predictions]] = [
-            step(decide, fits(fit, fold, stored_as=TABLE), model.decode, stored_as=None)
-            for fold in range(self.folding.folds)
-        ]
-        scored = step(score, model.name, folds, metrics, seed, stored_as=summary(Scored), label=model.name)
-        return Learning(
-            model, folds, scored, fits(refit, None, library_versions(), stored_as=MODEL), subsets, encoder(None)
-        )
-
-
-def fit(model: Model, folded: Folded, encoder: Encoder | None, fold: int, subset: Subset, seed: int) -> pa.Table:
-    """What a model gives for the examples of one fold, none of which it saw."""
-    estimator = model.fit(_training(folded, encoder, fold, subset, seed))
-    return pa.concat_tables(model_output(estimator, _encoded(encoder, block)) for block in folded.held_out(fold))
+    def _score(self, model: Model, folds: list[Step[Predictions]], scoring: Scoring) -> Step[Scored]:
+        classes: Step[list[str]] = step(classes_of, self.examples, stored_as=None)
+        arguments = model.name, folds, scoring, classes, self.seed
+        return step(score, *arguments, stored_as=summary(Scored), label=model.name, version=2)
 
 
-def refit(
-    model: Model, folded: Folded, encoder: Encoder | None, fold: None, subset: Subset, seed: int, _: Any
-) -> Estimator:
-    return model.fit(_training(folded, encoder, fold, subset, seed))
+def classes_of(examples: Examples) -> list[str]:
+    return examples.about.classes
 
 
-def score(model: str, folds: Sequence[Predictions], metrics: list[Metric], seed: int) -> Scored:
-    outcomes = [fold.outcome for fold in folds]
-    scores = [summarise(model, metric.__name__, list(map(metric, outcomes)), seed) for metric in metrics]
-    return Scored(scores, fit_sharpness(outcomes))
-
-
-def apply_model(
-    block: Block, estimators: Sequence[Estimator], encoder: Encoder | None, decode: Decoder, scored: Scored
-) -> Predictions:
-    """Predictions for new examples."""
-    block = _encoded(encoder, block)
-    return calibrated(decide((model_output(estimator, block) for estimator in estimators), decode), scored)
-
-
-def calibrated(predictions: Predictions, scored: Scored) -> Predictions:
-    outcome = predictions.outcome
-    return replace(predictions, outcome=outcome._replace(p=sharpened(outcome.p, scored.sharpness)))
-
-
-def _training(folded: Folded, encoder: Encoder | None, fold: int | None, subset: Subset, seed: int) -> Training:
-    blocks = folded.training(fold, *subset)
-    if encoder:
-        blocks = Lazy([partial(_for_training, encoder, load) for load in blocks.loaders])
-    return Training(blocks, folded.training_size(fold, *subset), len(folded.examples.about.classes), seed)
-
-
-def _for_training(encoder: Encoder, load: Any) -> Block:
-    return encoder.for_training(load())
-
-
-def _encoded(encoder: Encoder | None, block: Block) -> Block:
-    return encoder.apply(block) if encoder else block
+def _decided(outputs: list[Step[Any]], model: Model) -> Step[Predictions]:
+    return step(decide, outputs, model.decode, stored_as=None)

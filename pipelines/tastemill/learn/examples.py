@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
+GROUP = "group"
 
 
 class Count(msgspec.Struct, frozen=True):
     """A fact about the data, which becomes a row of `metrics` with the model `data`."""
 
     metric: str
-    value: int
+    value: int | float
     subset: str = "all"
 
 
@@ -29,7 +30,7 @@ class Block:
     ids: pa.Array
     X: Any  # a row for each example
     y: Ints  # (examples, ...) indices into the classes, or -1 where there is no label
-    # What else a prediction says about its example.
+    # What else is known of each example. Those with the same GROUP stay within one fold.
     tags: dict[str, pa.Array] = field(default_factory=dict)
     # The fold in which each example is held out, once folds are drawn: see `folds.py` for negative ones.
     folds: Ints | None = None
@@ -40,7 +41,14 @@ class Block:
     def take(self, rows: Ints) -> Block:
         folds = None if self.folds is None else self.folds[rows]
         tags = {name: values.take(rows) for name, values in self.tags.items()}
-        return Block(self.ids.take(rows), self.X[rows], self.y[rows], tags, folds)
+        return Block(self.ids.take(rows), rows_of(self.X, rows), self.y[rows], tags, folds)
+
+    @property
+    def groups(self) -> pa.Array:
+        return self.tags.get(GROUP, self.ids)
+
+    def tag(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.tags[name])
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -60,18 +68,33 @@ class Examples:
         return self.quick_ids or (block.ids for block in self.blocks)
 
 
+def rows_of(X: Any, rows: Ints | Bools) -> Any:
+    """Of an array, a sparse matrix or a pandas table."""
+    return getattr(X, "iloc", X)[rows]
+
+
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """`sizes` consecutive indices from each of `starts`, all in one array."""
     return np.asarray(np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum()))
 
 
 def join(blocks: Iterable[Block]) -> Block:
-    import scipy.sparse
-
     blocks = list(blocks)
-    rows = [block.X for block in blocks]
     return Block(
         pa.concat_arrays([block.ids for block in blocks]),
-        scipy.sparse.vstack(rows, format="csr") if scipy.sparse.issparse(rows[0]) else np.concatenate(rows),
+        _stacked([block.X for block in blocks]),
         np.concatenate([block.y for block in blocks]),
+        {name: pa.concat_arrays([block.tags[name] for block in blocks]) for name in blocks[0].tags},
     )
+
+
+def _stacked(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    if hasattr(parts[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    import scipy.sparse
+
+    return scipy.sparse.vstack(parts, format="csr")

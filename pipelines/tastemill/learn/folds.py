@@ -1,4 +1,4 @@
-"""Folds: a function of the ids, the labels and the seed, and so of no order or block size."""
+"""Folds: a function of the ids, the labels, the groups and the seed, and so of no order or block size."""
 
 from __future__ import annotations
 
@@ -20,6 +20,9 @@ from tastemill.steps.storage import Lazy, Storage
 
 LEFT_OUT = -1  # neither trained on nor scored
 NEVER_HELD_OUT = -2
+INNER_FOLDS = 3
+AMPLE_EXAMPLES = 20_000
+Split = tuple[Ints, Ints]
 
 
 def shuffle_keys(ids: pa.Array | pa.ChunkedArray, seed: int, purpose: str = "") -> NDArray[np.uint64]:
@@ -42,10 +45,34 @@ def stratify(keys: NDArray[np.uint64], y: Ints, folds: int, balanced: bool = Fal
     return assigned
 
 
-def inner_splits(y: Ints, folds: int, seed: int) -> list[tuple[Ints, Ints]]:
-    """Splits of a training fold, as scikit-learn's `cv` takes them. Its rows come in an order that the ids fix."""
-    assigned = stratify(np.random.default_rng(seed).integers(1 << 63, size=len(y), dtype=np.uint64), y, folds)
-    return [(np.flatnonzero(assigned != fold), np.flatnonzero(assigned == fold)) for fold in range(folds)]
+def stratify_groups(keys: NDArray[np.uint64], y: Ints, folds: int) -> Ints:
+    """Deal whole groups, known by their key, to and fro: by their commonest class, and in it the largest first."""
+    distinct, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    classes = int(y.max()) + 1
+    pairs, counts = np.unique(group * classes + y, return_counts=True)
+    rising = pairs[np.argsort(counts, kind="stable")]
+    commonest = np.empty(len(distinct), np.int64)
+    commonest[rising // classes] = rising % classes
+    # Sizes count only by their magnitude, or every seed would give nearly the same folds.
+    order = np.lexsort((distinct, -np.log2(sizes).astype(np.int64), commonest))
+    turn, place = np.divmod(np.arange(len(distinct)), folds)
+    assigned = np.empty(len(distinct), np.int8)
+    assigned[order] = np.where(turn % 2, folds - 1 - place, place)
+    return assigned[group]
+
+
+def inner_splits(examples: Block, seed: int) -> list[Split]:
+    """Splits of a training fold, as scikit-learn's `cv` takes them. With ample examples, one decides as well as three.
+
+    Only splits that can train on every class are given, so there may be none.
+    """
+    y = examples.y
+    assigned = stratify_groups(shuffle_keys(examples.groups, seed, purpose="tuning"), y, INNER_FOLDS)
+    splits = [(np.flatnonzero(assigned != fold), np.flatnonzero(assigned == fold)) for fold in range(INNER_FOLDS)]
+    whole: list[Split] = [
+        (train, check) for train, check in splits if len(check) and len(np.unique(y[train])) == len(np.unique(y))
+    ]
+    return whole[:1] if len(y) >= AMPLE_EXAMPLES else whole
 
 
 class Folding(Protocol):
@@ -70,6 +97,26 @@ class Stratified:
                     f"{name!r} has {size} usable examples, too few for {self.folds} folds. Widen it, or add data."
                 )
         return _by_block(stratify(np.concatenate(keys), y, self.folds, self.balanced), keys)
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Stratified as far as whole groups allow."""
+
+    folds: int
+    unit: str  # what the groups are, in the plural
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        keys, labels = zip(*((shuffle_keys(block.groups, seed), block.y) for block in examples.blocks), strict=True)
+        y, everyone = np.concatenate(labels), np.concatenate(keys)
+        assigned = stratify_groups(everyone, y, self.folds)
+        for label, name in enumerate(examples.about.classes):
+            if len(np.unique(assigned[y == label])) < 2 or len(np.unique(assigned)) < self.folds:
+                raise InputError(
+                    f"{name!r} has {(y == label).sum():,} usable examples from {len(np.unique(everyone[y == label]))} "
+                    f"{self.unit}, too few for {self.folds} folds that keep them apart. Add data, or lower `folds`."
+                )
+        return _by_block(assigned, keys)
 
 
 @dataclass(frozen=True)
@@ -166,6 +213,10 @@ class Folded:
             ]
         )
 
+    def outside(self, fold: int | None) -> Lazy[Block]:
+        """All that is not held out in `fold`, with what the folds left out."""
+        return Lazy([partial(self._outside, number, fold) for number in range(len(self.examples.blocks))])
+
     def training_size(self, fold: int | None, subset: int = 0, subsets: int = 1) -> int:
         start, stop = self._bounds(fold, subset, subsets)
         return stop - start
@@ -184,6 +235,10 @@ class Folded:
     def _held_out(self, number: int, fold: int) -> Block:
         block = self._block(number)
         return block.take(np.flatnonzero(block.folds == fold))
+
+    def _outside(self, number: int, fold: int | None) -> Block:
+        block = self._block(number)
+        return block.take(np.flatnonzero(block.folds != fold))
 
     def _training(self, number: int, fold: int | None, rows: slice) -> Block:
         block = self._block(number)

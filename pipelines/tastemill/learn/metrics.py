@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +19,45 @@ class Outcome(NamedTuple):
     p: Floats  # (examples, ..., classes)
 
 
-Metric = Callable[[Outcome], Floats]
+Metric = Callable[[Outcome], Floats]  # NaN where it is not defined
+
+
+@dataclass(frozen=True)
+class ForEachClass:
+    """A metric of one class, whose name becomes the subset of its score."""
+
+    metric: Callable[[Outcome, int], Floats]
 
 
 def accuracy(outcome: Outcome) -> Floats:
     return np.asarray(outcome.prediction == outcome.y, np.float64)
+
+
+def balanced_accuracy(outcome: Outcome) -> Floats:
+    return np.asarray(np.mean([recall(outcome, label) for label in range(outcome.p.shape[1])], axis=0))
+
+
+def precision(outcome: Outcome, label: int) -> Floats:
+    """0 if the class is never predicted."""
+    predicted = outcome.prediction == label
+    return np.nan_to_num(_ratio(predicted & (outcome.y == label), predicted))
+
+
+def recall(outcome: Outcome, label: int) -> Floats:
+    return _ratio((outcome.prediction == label) & (outcome.y == label), outcome.y == label)
+
+
+def f1(outcome: Outcome, label: int) -> Floats:
+    predicted, true = outcome.prediction == label, outcome.y == label
+    return _ratio(predicted & true, predicted / 2 + true / 2)
+
+
+def _ratio(above: Bools, below: Bools | Floats) -> Floats:
+    """The ratio of two sums, plus each example's influence on it."""
+    if not below.any():
+        return np.full(len(below), np.nan)
+    ratio = above.sum() / below.sum()
+    return np.asarray(ratio + (above - ratio * below) / below.mean())
 
 
 def log_loss(outcome: Outcome) -> Floats:
@@ -41,7 +76,9 @@ def auc(outcome: Outcome) -> Floats:
 
 def _auc_influence(positive: Bools, score: Floats) -> Floats:
     """The AUC plus each example's influence on it, after DeLong."""
-    placement = np.empty(len(score))
+    placement = np.full(len(score), np.nan)
+    if positive.all() or not positive.any():
+        return placement
     placement[positive] = _share_below(score[positive], score[~positive])
     placement[~positive] = 1 - _share_below(score[~positive], score[positive])
     area = placement[positive].mean()

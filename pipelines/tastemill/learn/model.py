@@ -5,12 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tastemill.learn.examples import Block, Floats, Ints, join
+from tastemill.learn.folds import inner_splits
 from tastemill.steps.task import advance
 
 Estimator = Any
@@ -29,6 +30,7 @@ class Training:
     size: int
     classes: int
     seed: int
+    background: Any = None  # the experiment's, for a model that draws on all there is
 
     def epochs(self, count: int) -> Iterator[Block]:
         """The blocks, in a new order for each pass."""
@@ -39,6 +41,12 @@ class Training:
 def in_memory(estimator: Estimator, training: Training) -> Estimator:
     examples = join(training.blocks)
     return estimator.fit(examples.X, examples.y)
+
+
+def with_splits(estimator: Estimator, training: Training) -> Estimator:
+    """For an estimator that tunes itself on inner folds."""
+    examples = join(training.blocks)
+    return estimator.fit(examples.X, examples.y, splits=inner_splits(examples, training.seed))
 
 
 def by_blocks(estimator: Estimator, training: Training) -> Estimator:
@@ -90,6 +98,18 @@ class Subsets:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """Values of one of a model's params. The model must be a Pipeline, trained in memory."""
+
+    param: str
+    values: tuple[Any, ...]
+    axis: str  # what the values count
+    shared: int  # the leading steps, on which the param has no effect
+    # Whether the steps between those and the classifier ignore the labels, so that inner folds need not refit them.
+    label_free: bool = False
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     # Called on a worker as make(training, **params), so that planning need not import scikit-learn.
@@ -102,10 +122,22 @@ class Model:
     # Not a part of the key: a fit is known by the subset that it gets.
     subsets: Subsets | None = field(default=None, compare=False)
     memory: int = field(default=0, compare=False)  # the bytes that one fit needs
+    sweep: Sweep | None = field(default=None, compare=False)  # each of its points is a model with a key of its own
+    needs: str | None = field(default=None, compare=False)  # an optional input, without which it is not run
+    # These two go with `make`: a change of either needs a new version.
+    linear: bool = field(default=False, compare=False)  # in the features: its `instability` is measured
+    draws_on_all: bool = field(default=False, compare=False)  # what the folds left out, and the background
+
+    def at(self, value: Any) -> Model:
+        assert self.sweep
+        return replace(self, params={**self.params, self.sweep.param: value})
+
+    def unfitted(self, training: Training) -> Estimator:
+        with IMPORTING:
+            return self.make(training, **self.params)
 
     def fit(self, training: Training) -> Estimator:
-        with IMPORTING:
-            estimator = self.make(training, **self.params)
+        estimator = self.unfitted(training)
         with one_blas_thread():
             return self.train(estimator, training)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tastemill.learn.examples import Block, Floats
+from tastemill.learn.examples import GROUP, Block, Bools, Floats
 from tastemill.learn.metrics import LEAST_PROBABILITY, Outcome
 from tastemill.learn.model import Decoder, Estimator, one_blas_thread
 
@@ -20,13 +21,37 @@ CALIBRATION_LABELS = 200_000
 @dataclass(frozen=True)
 class Predictions:
     about: pa.Table  # each example's `id` and tags
-    outcome: Outcome
+    outcome: Outcome  # `p` is NaN for an example that the model has no answer for
+
+    @property
+    def answered(self) -> Bools:
+        return np.asarray(~np.isnan(self.outcome.p.reshape(len(self.about), -1)[:, 0]))
+
+    @property
+    def groups(self) -> pa.ChunkedArray:
+        return self.about[GROUP if GROUP in self.about.column_names else "id"]
+
+    def tag(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.about[name])
+
+    def noted(self, name: str) -> Any:
+        """What `annotated` says of the fit."""
+        return json.loads((self.about.schema.metadata or {}).get(name.encode(), "null"))
 
 
 def model_output(estimator: Estimator, block: Block) -> pa.Table:
+    """An estimator with `predict_with_remarks` gives further columns beside its probabilities."""
     with one_blas_thread():
-        output = estimator.predict_proba(block.X)
-    return pa.table({"id": block.ids, **block.tags, "y": _column(block.y), "output": _column(output)})
+        if hasattr(estimator, "predict_with_remarks"):
+            output, remarks = estimator.predict_with_remarks(block.X)
+        else:
+            output, remarks = estimator.predict_proba(block.X), {}
+    return pa.table({"id": block.ids, **block.tags, **remarks, "y": _column(block.y), "output": _column(output)})
+
+
+def annotated(outputs: pa.Table, **facts: Any) -> pa.Table:
+    encoded = {name: json.dumps(value) for name, value in facts.items()}
+    return outputs.replace_schema_metadata({**(outputs.schema.metadata or {}), **encoded})
 
 
 def decide(outputs: Iterable[pa.Table], decode: Decoder) -> Predictions:
@@ -45,7 +70,7 @@ def fit_sharpness(outcomes: list[Outcome]) -> float:
 
     y = np.concatenate([outcome.y[outcome.y >= 0] for outcome in outcomes])
     p = np.concatenate([outcome.p[outcome.y >= 0] for outcome in outcomes])
-    rows = np.arange(0, len(y), len(y) // CALIBRATION_LABELS + 1)
+    rows = np.flatnonzero(~np.isnan(p[:, 0]))[:: len(y) // CALIBRATION_LABELS + 1]
     y, p = y[rows], p[rows]
 
     def loss(sharpness: float) -> float:

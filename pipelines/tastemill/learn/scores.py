@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
 import msgspec
 import numpy as np
 
-from tastemill.learn.examples import Floats
+from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.folds import shuffle_keys
+from tastemill.learn.metrics import ForEachClass, Metric, Outcome
+from tastemill.learn.model import one_blas_thread
+from tastemill.learn.predictions import Predictions, fit_sharpness
 
 RESAMPLES = 1000
-MOST_UNITS = 5000  # beyond this, examples are resampled in interleaved bundles
-CONFIDENCE = 0.95
+UNITS = 4096  # groups are hashed into so many, and these are resampled: every model then meets the same draws
+TAILS = [0.025, 0.975]
+ALL = "all"
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -18,22 +28,90 @@ class Score(msgspec.Struct, frozen=True):
     value: float  # the mean over folds
     low: float
     high: float
-    folds: list[float]
+    folds: list[float | None]  # None where a fold lacks what the metric needs. Empty if it is measured across folds
+    subset: str = ALL
 
 
-def summarise(model: str, metric: str, by_fold: list[Floats], seed: int) -> Score:
-    """`by_fold` holds the metric's value for each held-out example."""
-    means = [float(values.mean()) for values in by_fold]
-    value = float(np.mean(means))
-    low, high = _bootstrap(np.concatenate(by_fold), seed)
-    return Score(model, metric, value, max(value + low, 0), value + high, means)
+class Scored(msgspec.Struct, frozen=True):
+    scores: list[Score]
+    sharpness: float
+    # By subset: how far each resample of the first metric strays. Two models' differences are paired.
+    draws: dict[str, list[float]]
+    chosen: list[Any]  # of a swept model, the value that each fold chose
 
 
-def _bootstrap(values: Floats, seed: int) -> tuple[float, float]:
-    """How far the mean strays, down and up, when the examples are drawn again."""
-    unit = np.arange(len(values)) % MOST_UNITS
-    sums, sizes = np.bincount(unit, values), np.bincount(unit)
-    draws = np.random.default_rng(seed).integers(len(sums), size=(RESAMPLES, len(sums)), dtype=np.int32)
-    means = sums[draws].sum(axis=1) / sizes[draws].sum(axis=1)
-    low, high = np.quantile(means - values.mean(), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return float(low), float(high)
+@dataclass(frozen=True)
+class Scoring:
+    metrics: list[Metric | ForEachClass]  # the first is the headline
+    # Further subsets of a fold, as the rows of each by its name.
+    subsets: Callable[[Predictions, int], dict[str, Ints]] | None = None
+
+
+class Measured(NamedTuple):
+    """A metric on one fold."""
+
+    values: Floats
+    units: Ints
+
+
+def score(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: list[str], seed: int) -> Scored:
+    folds = list(folds)
+    measured: dict[tuple[str, str], dict[int, Measured]] = {}
+    for number, fold in enumerate(folds):
+        for key, values in _measure(fold, scoring, classes, seed):
+            measured.setdefault(key, {})[number] = values
+    scores, draws = [], {}
+    for (subset, metric), by_fold in measured.items():
+        strays = bootstrap(list(by_fold.values()), seed)
+        means = {number: float(values.mean()) for number, (values, _) in by_fold.items()}
+        value = float(np.mean(list(means.values())))
+        low, high = interval(value, strays)
+        scores.append(Score(model, metric, value, max(low, 0), high, list(map(means.get, range(len(folds)))), subset))
+        if metric == scores[0].metric:
+            draws[subset] = strays.round(6).tolist()
+    if folds[0].noted("weights"):
+        spread = float(np.std([fold.noted("weights") for fold in folds], axis=0, ddof=1).mean())
+        scores.append(Score(model, "instability", spread, spread, spread, []))
+    chosen = [value for fold in folds if (value := fold.noted("value")) is not None]
+    return Scored(scores, fit_sharpness([fold.outcome for fold in folds]), draws, chosen)
+
+
+def bootstrap(folds: list[Measured], seed: int) -> Floats:
+    """How far the mean strays each time that the groups are drawn again. A group is one unit in all repeats."""
+    values, units = (np.concatenate(column) for column in zip(*folds, strict=True))
+    totals = np.column_stack([np.bincount(units, values - values.mean(), UNITS), np.bincount(units, minlength=UNITS)])
+    with one_blas_thread():
+        sums, sizes = (_times_drawn(seed) @ totals.astype(np.float32)).T
+    return np.asarray(sums / sizes.clip(1), np.float64)
+
+
+def interval(value: float, strays: Floats) -> tuple[float, float]:
+    low, high = np.quantile(strays, TAILS)
+    return value + float(low), value + float(high)
+
+
+@lru_cache(1)
+def _times_drawn(seed: int) -> Floats:
+    draws = np.random.default_rng(seed).integers(UNITS, size=(RESAMPLES, UNITS), dtype=np.uint16)
+    return np.array([np.bincount(draw, minlength=UNITS) for draw in draws], np.float32)
+
+
+def _measure(
+    fold: Predictions, scoring: Scoring, classes: list[str], seed: int
+) -> Iterator[tuple[tuple[str, str], Measured]]:
+    """By subset and metric. A model is scored only on the subsets that it answers in full."""
+    units, answered = (shuffle_keys(fold.groups, 0, purpose="resampling") % np.uint64(UNITS)), fold.answered
+    subsets = {ALL: np.arange(len(units)), **(scoring.subsets(fold, seed) if scoring.subsets else {})}
+    for subset, rows in subsets.items():
+        if not len(rows) or not answered[rows].all():
+            continue
+        outcome = Outcome(*(values[rows] for values in fold.outcome))
+        for metric in scoring.metrics:
+            if not isinstance(metric, ForEachClass):
+                found = {(subset, metric.__name__): metric(outcome)}
+            else:
+                each = enumerate(classes if subset == ALL else [])
+                found = {(name, metric.metric.__name__): metric.metric(outcome, label) for label, name in each}
+            for key, values in found.items():
+                if not np.isnan(values).any():
+                    yield key, Measured(values, units[rows].astype(np.int64))

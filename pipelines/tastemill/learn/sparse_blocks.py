@@ -40,7 +40,8 @@ def from_lists(table: pa.Table, width: int) -> csr_matrix:
 
 def _save(examples: Examples, draft: Draft) -> _Summary:
     for number, block in enumerate(examples.blocks):
-        draft.write_table(f"block-{number:05}.parquet", pa.table({"id": block.ids, "y": block.y, **to_lists(block.X)}))
+        columns = {"id": block.ids, "y": block.y, **to_lists(block.X), **block.tags}
+        draft.write_table(f"block-{number:05}.parquet", pa.table(columns))
     return _Summary(len(examples.blocks), examples.about)
 
 
@@ -52,7 +53,8 @@ def _load(folder: Folder) -> Examples:
 
 def _load_block(folder: Folder, number: int, width: int) -> Block:
     table = folder.read_table(f"block-{number:05}.parquet")
-    return Block(table["id"].combine_chunks(), from_lists(table, width), table["y"].to_numpy())
+    tags = {name: table[name].combine_chunks() for name in table.column_names[4:]}
+    return Block(table["id"].combine_chunks(), from_lists(table, width), table["y"].to_numpy(), tags)
 
 
 SPARSE_EXAMPLES = Storage(_load, _save)

@@ -16,7 +16,14 @@ FILE = "model.skops"
 # Besides what skops trusts by itself. LightGBM's models stand inside these as text.
 TRUSTED = [
     "sklearn._loss._loss.CyHalfBinomialLoss",
-    "tastemill.studies.fans.agglomeration.PhiAgglomeration",
+    "tastemill.learn.own.Probabilities",
+    "tastemill.studies.fans.agglomeration.CoPostingAgglomeration",
+    "tastemill.studies.fans.agglomeration.GroupSums",
+    "tastemill.studies.fans.agglomeration.PhiRanking",
+    "tastemill.studies.fans.blend.TasteBlend",
+    "tastemill.studies.fans.boltzmann.DiscriminativeRBM",
+    "tastemill.studies.fans.boltzmann.SparseRBM",
+    "tastemill.studies.skips.by_play.ByPlay",
     "tastemill.studies.skips.baselines.Baseline",
     "tastemill.studies.skips.boosted.Chained",
     "tastemill.studies.skips.boosted.Pooled",

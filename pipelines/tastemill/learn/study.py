@@ -1,26 +1,31 @@
-"""A study declares its options, how its inputs become examples, its models and its metrics."""
+"""A study declares its options, how its inputs become examples, its models, its metrics and its figures."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Generic, TypeVar
+from functools import partial
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import pyarrow as pa
 from msgspec import Meta
 
 from tastemill.errors import UsageError, suggest
+from tastemill.figures import Figure
 from tastemill.lake.saving import Format
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment
+from tastemill.learn.evaluation import Experiment, Learning
 from tastemill.learn.examples import Examples
-from tastemill.learn.metrics import Metric
-from tastemill.learn.model import Model
+from tastemill.learn.model import Estimator, Model, Training
+from tastemill.learn.own import own_maker
 from tastemill.learn.predictions import Predictions
-from tastemill.steps.step import Step
+from tastemill.learn.scores import Scoring
+from tastemill.steps.step import Step, step
+from tastemill.steps.storage import summary
 
 Inputs = Mapping[str, list[Source]]
+Figures = Step[list[Figure]]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -29,26 +34,63 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 
 class Options(Settings, frozen=True, kw_only=True):
     models: Annotated[
-        Annotated[list[str], Meta(min_length=1)] | None, Meta(description="The models to score. Default: all.")
+        Annotated[list[str], Meta(min_length=1)] | None,
+        Meta(description="The models to score. Default: all. module:function names one of your own."),
     ] = None
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1, description="Decides samples, folds and the models' draws.")] = 0
+    repeats: Annotated[int, Meta(ge=1, le=100, description="Draw the folds so often, with the next seeds.")] = 1
 
 
 O = TypeVar("O", bound=Options)  # noqa: E741
+Folds = Annotated[int, Meta(ge=2, le=100, description="Folds of the cross-validation.")]
+
+
+@dataclass(frozen=True)
+class Results(Generic[O]):
+    """What a study's figures may be drawn from."""
+
+    inputs: Inputs
+    options: O
+    experiment: Experiment
+    learnings: dict[str, Learning]
+
+    @property
+    def leading(self) -> Learning:
+        """`best`, or else the last model."""
+        return self.learnings.get("best") or list(self.learnings.values())[-1]
+
+
+def drawn(function: Callable[..., list[Figure]], *arguments: Any, **details: Any) -> Figures:
+    return step(function, *arguments, stored_as=summary(list[Figure]), **details)
+
+
+def most_frequent(_: Training) -> Estimator:
+    from sklearn.dummy import DummyClassifier
+
+    return DummyClassifier()
+
+
+MAJORITY = Model("majority", most_frequent)
 
 
 @dataclass(frozen=True)
 class Study(Generic[O]):
+    question: str
     options: type[O]
     inputs: Mapping[str, str]  # the kind of each input, by its name
     main_inputs: list[str]  # a job needs exactly one of them, and `predict` takes their kinds
     experiment: Callable[[Inputs, O], Experiment]
     models: Callable[[O], list[Model]]
-    metrics: list[Metric]
+    scoring: Scoring
     # The examples in new sources, given a run's inputs and options. Their features are made by the same code.
     new_examples: Callable[[list[Source], Inputs, O], list[Step[Examples]]]
     # Predictions as users see them, given the classes. `truth` is a column, which `predict` drops.
     rows: Callable[[Predictions, list[str]], pa.Table]
+    figures: Callable[[Results[O]], list[Figures]] | None = None
+    # What the report sets the scores beside, whether or not the job names it.
+    baseline: Callable[[O], Model] = lambda _: MAJORITY
+    # From the name of a user's estimator, and what makes it given an adapter, to a model.
+    own_model: Callable[[str, Callable[..., Any], O], Model] = lambda name, maker, _: Model(name, maker(None))
     # The options of an input that would spoil the study, and why.
     refuses: Mapping[str, str] = field(default_factory=dict)
     # Further formats for those rows, by suffix.
@@ -56,9 +98,19 @@ class Study(Generic[O]):
     # Those formats have no ids, so they are refused when one of these counts says that examples were left out.
     gaps: tuple[str, ...] = ()
 
-    def chosen_models(self, options: O) -> list[Model]:
+    def chosen_models(self, options: O, inputs: Collection[str], own: Mapping[str, Any]) -> list[Model]:
+        """`own` holds the user's estimators by name. They are all run."""
         models = {model.name: model for model in self.models(options)}
+        for name in own:
+            if name in (*models, "data", self.baseline(options).name):
+                raise UsageError(f"The name {name!r} is taken. Give your model another.")
         for name in options.models or []:
-            if name not in models:
-                raise UsageError(f"There is no model {name!r}. {suggest(name, models)}")
-        return [model for name, model in models.items() if options.models is None or name in options.models]
+            if name not in models and name not in own:
+                raise UsageError(f"There is no model {name!r}. {suggest(name, [*models, *own])}")
+            if name in models and (needed := models[name].needs) not in (None, *inputs):
+                raise UsageError(f"The model {name!r} needs the input {needed!r}.")
+        possible = [name for name, model in models.items() if model.needs in (None, *inputs)]
+        wanted = possible if options.models is None else options.models
+        return [model for name, model in models.items() if name in wanted] + [
+            self.own_model(name, partial(own_maker, name, own[name]), options) for name in own
+        ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -12,28 +11,12 @@ from tastemill.errors import InputError
 from tastemill.ingest.notes import overlap_notes, unmatched_notes
 from tastemill.ingest.plan import IngestPlan, plan_ingest
 from tastemill.lake.publish import check_format
-from tastemill.learn.evaluation import Learning
-from tastemill.learn.folds import Folded
-from tastemill.learn.study import Inputs, Options, Study
+from tastemill.learn.study import Inputs
 from tastemill.runner.job import Job
-from tastemill.runs.record import Record, Subject, Used, record_step
+from tastemill.runner.plan import StudyPlan, plan_study
 from tastemill.steps.build import Outcome, build, missing
 from tastemill.steps.progress import Progress
 from tastemill.steps.step import Step
-
-
-@dataclass(frozen=True)
-class StudyPlan:
-    study: Study[Any]
-    inputs: Inputs
-    options: Options
-    folded: Step[Folded]
-    learnings: dict[str, Learning]
-    record: Step[Record]
-
-    @property
-    def learned(self) -> list[Step[Any]]:
-        return [step for learning in self.learnings.values() for step in [learning.scored, *learning.refits]]
 
 
 class Work(msgspec.Struct, frozen=True):
@@ -47,9 +30,13 @@ class Work(msgspec.Struct, frozen=True):
 def execute(job: Job, cluster: Cluster, progress: Progress) -> tuple[StudyPlan, list[Work]]:
     plans = _plan_inputs(job, dry_run=False)
     done = ingest(list(plans.values()), cluster, progress).checked()
-    plan = plan_study(job, _sources(plans), job.options)
-    # The record comes last: a run that has one is finished, with its models stored.
-    for goals in (plan.learned, [plan.record]):
+    plan = plan_study(job, _sources(plans))
+    for name, part in plan.experiment.parts.items():
+        try:
+            done += build([part.folded], job.lake, cluster, progress).checked()
+        except InputError as error:
+            raise InputError(f"In {name}: {error}\nOr leave it out, with `since` or `until`.") from None
+    for goals in _stages(plan):
         done += build(goals, job.lake, cluster, progress).checked()
     return plan, _explain(done)
 
@@ -69,10 +56,10 @@ def rehearse(job: Job) -> list[Work]:
     """What `execute` would do. Writes nothing."""
     plans = _plan_inputs(job, dry_run=True)
     if new := missing([step for plan in plans.values() for step in plan.steps], job.lake):
-        models = ", ".join(model.name for model in job.study.chosen_models(job.options))
+        models = ", ".join(model.name for model in job.models)
         return [*_explain(new), Work("study", f"{job.study_name}: {models}", "it is planned from the new sources")]
-    plan = plan_study(job, _sources(plans), job.options)
-    return _explain(missing([*plan.learned, plan.record], job.lake))
+    plan = plan_study(job, _sources(plans))
+    return _explain(missing([goal for goals in _stages(plan) for goal in goals], job.lake))
 
 
 def plan_as_ingested(job: Job) -> StudyPlan | None:
@@ -83,29 +70,12 @@ def plan_as_ingested(job: Job) -> StudyPlan | None:
         return None
     if missing([step for plan in plans.values() for step in plan.steps], job.lake):
         return None
-    return plan_study(job, _sources(plans), job.options)
+    return plan_study(job, _sources(plans))
 
 
-def plan_study(job: Job, inputs: Inputs, options: Options) -> StudyPlan:
-    study = job.study
-    experiment = study.experiment(inputs, options)
-    learnings = {model.name: experiment.learn(model, study.metrics) for model in study.chosen_models(options)}
-    contents = [source.contents for sources in inputs.values() for source in sources]
-    subject = Subject(
-        job=job.name,
-        study=job.study_name,
-        options=msgspec.to_builtins(options),
-        requests=job.inputs,
-        params={name: learning.model.params for name, learning in learnings.items()},
-        inputs={
-            name: Used(sources[0].table, [source.key for source in sources], sources[0].selection)
-            for name, sources in inputs.items()
-        },
-        rejects=sum(held.rejects for held in contents),
-        generated=any(held.generated for held in contents),
-    )
-    record = record_step(subject, experiment.folded, list(learnings.values()))
-    return StudyPlan(study, inputs, options, experiment.folded, learnings, record)
+def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
+    """A run that has a record is finished, with its models stored. The report is made from that record."""
+    return [plan.learned, [plan.record], *([[plan.report]] if plan.job.report else [])]
 
 
 def _plan_inputs(job: Job, dry_run: bool) -> dict[str, IngestPlan]:

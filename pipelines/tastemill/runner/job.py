@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -19,6 +20,8 @@ from tastemill.cluster import ClusterOptions
 from tastemill.errors import UsageError, suggest
 from tastemill.ingest.request import Input
 from tastemill.lake.folder import Folder, locate
+from tastemill.learn.code import import_named
+from tastemill.learn.model import Model
 from tastemill.learn.study import Options, Study
 from tastemill.studies import STUDIES
 
@@ -34,6 +37,7 @@ class JobFile(msgspec.Struct, Generic[O], frozen=True, forbid_unknown_fields=Tru
     options: O | None = None
     name: Annotated[str | None, Meta(description="Default: the file's stem.")] = None
     lake: Annotated[str, Meta(min_length=1, description="A folder or any fsspec URL.")] = "lake"
+    report: Annotated[bool, Meta(description="Whether a run writes its HTML report.")] = True
     cluster: ClusterOptions = ClusterOptions()
 
 
@@ -44,19 +48,27 @@ class Job:
     study: Study[Any]
     inputs: dict[str, Input]
     options: Options
+    own: Mapping[str, Any]  # the user's estimators, by name
     lake: Folder
     cluster: ClusterOptions
     base: Path
+    report: bool = True
+
+    @cached_property
+    def models(self) -> list[Model]:
+        return self.study.chosen_models(self.options, self.inputs, self.own)
 
 
-def load_job(job: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any]) -> Job:
+def load_job(
+    job: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any], own: Mapping[str, Any] | None = None
+) -> Job:
     """`settings` replace values of the job, by dotted keys. One that is no key of a job is taken for an option."""
     path = None if isinstance(job, Mapping) else Path(job).expanduser().absolute()
     try:
         content = plain(job if path is None else _read(path))
         for key, value in plain(settings).items():
             _set(content, key, value)
-        return _check(content, path)
+        return _check(content, path, own or {})
     except UsageError as error:
         raise UsageError(f"{path or 'The job'}: {error}") from None
 
@@ -131,13 +143,17 @@ def _set(content: dict[str, Any], key: str, value: Any) -> None:
     table[names[-1]] = value
 
 
-def _check(content: dict[str, Any], path: Path | None) -> Job:
-    name = str(content.get("study", ""))
-    if name not in STUDIES:
-        raise UsageError(
-            f"{f'There is no study {name!r}' if name else 'It names no `study`'}. {suggest(name, STUDIES)}"
-        )
-    study = STUDIES[name]
+def _study(name: str, base: Path) -> Study[Any]:
+    study = import_named(name, base) if ":" in name else STUDIES.get(name)
+    if not isinstance(study, Study):
+        problem = f"There is no study {name!r}" if name else "It names no `study`"
+        raise UsageError(f"{problem}. {suggest(name, STUDIES)}")
+    return study
+
+
+def _check(content: dict[str, Any], path: Path | None, own: Mapping[str, Any]) -> Job:
+    name, base = str(content.get("study", "")), path.parent if path else Path.cwd()
+    study = _study(name, base)
     shape: Any = JobFile
     file = convert(content, shape[study.options])
     for given in file.inputs:
@@ -150,15 +166,18 @@ def _check(content: dict[str, Any], path: Path | None) -> Job:
         if any(getattr(given, option) is not None for given in inputs.values()):
             raise UsageError(why)
     options = file.options or study.options()
-    study.chosen_models(options)
-    base = path.parent if path else Path.cwd()
-    return Job(
+    named = {model: import_named(model, base) for model in options.models or [] if ":" in model and model not in own}
+    job = Job(
         name=file.name or (path.stem if path else name),
         study_name=name,
         study=study,
         inputs=inputs,
         options=options,
+        own={**named, **own},
         lake=locate(file.lake, base),
         cluster=file.cluster,
         base=base,
+        report=file.report,
     )
+    assert job.models  # choosing them checks their names
+    return job

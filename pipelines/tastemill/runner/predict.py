@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,15 +12,16 @@ from tastemill.cluster import Cluster
 from tastemill.errors import InputError, TastemillError, UsageError, suggest
 from tastemill.ingest.plan import plan_aside
 from tastemill.ingest.request import Input
-from tastemill.lake.folder import Folder
 from tastemill.lake.publish import check_format
-from tastemill.lake.sources import load_source
-from tastemill.learn.evaluation import Encoder, Learning, Scored, apply_model, calibrated
+from tastemill.learn.evaluation import Learning
 from tastemill.learn.examples import Count, Examples
+from tastemill.learn.fitting import Encoder, apply_model, calibrated
 from tastemill.learn.model import Decoder, Estimator
-from tastemill.runner.execute import StudyPlan, plan_as_ingested, plan_study
+from tastemill.learn.scores import Scored
+from tastemill.runner.execute import plan_as_ingested
 from tastemill.runner.job import Job, convert
-from tastemill.runs.record import Record, records
+from tastemill.runner.plan import StudyPlan, replan
+from tastemill.runs.record import records, whole_id
 from tastemill.steps.build import build, missing
 from tastemill.steps.progress import Progress
 from tastemill.steps.step import Step, result_of, step
@@ -43,17 +43,15 @@ def find_run(job: Job, run: str | None) -> tuple[str, StudyPlan]:
     check_format(job.lake)
     finished = {id: record for id, record in records(job.lake).items() if record.subject.study == job.study_name}
     if run is not None:
-        if run not in finished:
-            raise UsageError(
-                f"The lake {job.lake.url} has no run {run!r} of {job.study_name}. {suggest(run, finished)}"
-            )
-        return run, _replan(job, finished[run], convert(finished[run].subject.options, job.study.options))
+        id = whole_id(run, finished, job.lake)
+        return id, replan(job, finished[id])
     if finished and (plan := plan_as_ingested(job)) and plan.record.key in finished:
         return plan.record.key, plan
+    requests = {name: request.without_secrets() for name, request in job.inputs.items()}
     for id, record in finished.items():
-        if (record.subject.job, record.subject.requests) == (job.name, job.inputs):
+        if (record.subject.job, record.subject.requests) == (job.name, requests):
             same_options = convert(record.subject.options, job.study.options) == job.options
-            if (plan := _replan(job, record, job.options)).record.key == id or same_options:
+            if (plan := replan(job, record, job.options)).record.key == id or same_options:
                 return id, plan
     others = [id for id, record in finished.items() if record.subject.job == job.name]
     raise TastemillError(
@@ -62,23 +60,21 @@ def find_run(job: Job, run: str | None) -> tuple[str, StudyPlan]:
     )
 
 
-def predict(
-    job: Job, plan: StudyPlan, request: Input, model: str | None, cluster: Cluster, progress: Progress
-) -> Predicted:
-    lake, study = job.lake, job.study
+def predict(plan: StudyPlan, request: Input, model: str | None, cluster: Cluster, progress: Progress) -> Predicted:
+    lake, study = plan.job.lake, plan.job.study
     learning = _choose(plan, model)
     generated = any(source.contents.generated for sources in plan.inputs.values() for source in sources)
     if generated:
         progress.say(f"The model {learning.model.name} was trained on generated data: it knows nothing of real people.")
     if missing(learning.refits, lake):
-        progress.say("The lake has no such model from these versions of the libraries, so it is fitted again.")
+        progress.say("The lake has no such model from these versions of its code and libraries, so it is fitted again.")
 
     own = next(name for name in study.main_inputs if name in plan.inputs)
     kinds = [study.inputs[name] for name in study.main_inputs]
     inputs = plan_aside(kinds, request, lake, Path.cwd(), like=plan.inputs[own][0])
     build(inputs.steps, lake, cluster, progress).checked()
     sources = inputs.named()
-    shares = study.new_examples(sources, plan.inputs, plan.options)
+    shares = study.new_examples(sources, plan.inputs, plan.job.options)
     build(shares, lake, cluster, progress).checked()
 
     examples = [result_of(share, lake)() for share in shares]
@@ -91,7 +87,7 @@ def predict(
     if not steps:
         raise InputError("The inputs hold nothing to predict: no example in them has a feature that the model knows.")
     build(steps, lake, cluster, progress).checked()
-    totals = {"rejects": sum(source.contents.rejects for source in sources)}
+    totals: dict[str, float] = {"rejects": sum(source.contents.rejects for source in sources)}
     for count in (count for loaded in examples for count in loaded.about.counts):
         totals[count.metric] = totals.get(count.metric, 0) + count.value
     tables = (table for predicted in steps if (table := result_of(predicted, lake)()).num_columns)
@@ -116,27 +112,22 @@ def predict_blocks(
     return pa.concat_tables(tables) if tables else pa.table({})
 
 
-def out_of_fold(plan: StudyPlan, lake: Folder) -> Iterator[pa.Table]:
+def out_of_fold(plan: StudyPlan) -> Iterator[pa.Table]:
     """Each model's predictions for the examples that it did not see."""
-    classes = result_of(plan.folded, lake)().examples.about.classes
+    lake = plan.job.lake
+    classes = result_of(plan.experiment.examples, lake)().about.classes
     for name, learning in plan.learnings.items():
         scored = result_of(learning.scored, lake)()
         for fold, predictions in enumerate(learning.folds):
-            rows = plan.study.rows(calibrated(result_of(predictions, lake)(), scored), classes)
+            rows = plan.job.study.rows(calibrated(result_of(predictions, lake)(), scored), classes)
             yield rows.add_column(0, "fold", pa.repeat(fold, len(rows))).add_column(
                 0, "model", pa.repeat(name, len(rows))
             )
 
 
-def _replan(job: Job, record: Record, options: Any) -> StudyPlan:
-    inputs = {
-        name: [load_source(job.lake / used.table / f"source={key}", used.selection) for key in used.sources]
-        for name, used in record.subject.inputs.items()
-    }
-    return plan_study(job, inputs, options)
-
-
 def _choose(plan: StudyPlan, model: str | None) -> Learning:
+    if not plan.learnings:
+        raise UsageError("The run has only models of your own, and the job does not name them.")
     name = model or ("best" if len(plan.learnings) > 1 else next(iter(plan.learnings)))
     if name not in plan.learnings:
         raise UsageError(f"The run has no model {name!r}, so name one with --model. {suggest(name, plan.learnings)}")

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tastemill.errors import UsageError
 from tastemill.ingest.plan import describe
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.overlap import overlaps, shared_comments
-from tastemill.lake.publish import MARKER
+from tastemill.lake.publish import existing
 from tastemill.lake.reading import Table, open_table
 from tastemill.lake.sources import Source, table_names
 
@@ -46,9 +45,7 @@ class TableStatus:
 
 
 def status(lake: Folder) -> list[TableStatus]:
-    if not lake.has(MARKER):
-        raise UsageError(f"There is no lake at {lake.url}. Name one with --lake.")
-    return [_table(name, open_table(lake, name)) for name in table_names(lake)]
+    return [_table(name, open_table(lake, name)) for name in table_names(existing(lake))]
 
 
 def _table(name: str, table: Table) -> TableStatus:

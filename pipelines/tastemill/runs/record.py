@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import platform
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
+from tastemill.errors import UsageError, suggest
 from tastemill.ingest.request import Input
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import METRICS
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import published
-from tastemill.learn.evaluation import Learning, Scored, Subset
+from tastemill.learn.evaluation import Experiment, Learning
 from tastemill.learn.examples import Count
+from tastemill.learn.fitting import Subset
 from tastemill.learn.folds import Folded
-from tastemill.learn.scores import Score
+from tastemill.learn.model import Model
+from tastemill.learn.scores import ALL, Score, Scored
 from tastemill.steps.step import Step, step
 from tastemill.steps.storage import Storage
 
 METRICS_FILE = "metrics.parquet"
 GENERATED = "The data is generated: what a model learns from it says nothing about real people."
+LIBRARIES = ("tastemill", "dask", "numpy", "scipy", "pyarrow", "scikit-learn", "lightgbm")
 
 
 class Used(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -49,6 +55,15 @@ class Subject:
     inputs: dict[str, Used]
     rejects: int
     generated: bool
+    parts: list[str] = field(default_factory=list)  # the subsets on which the whole study was repeated
+
+
+class Curve(msgspec.Struct, frozen=True):
+    model: str
+    param: str
+    axis: str
+    points: list[tuple[Any, list[Score]]]
+    chosen: list[Any]  # by fold
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -57,39 +72,136 @@ class Record(msgspec.Struct, frozen=True):
     counts: list[Count]
     scores: list[Score]
     notes: list[str]
+    curves: list[Curve] = []
+    versions: dict[str, str] = {}
+
+    @property
+    def headline(self) -> Score:
+        """The first score of `best`, or else of the last model."""
+        models = [score.model for score in self.scores if score.subset not in self.subject.parts]
+        return self.scores[models.index("best" if "best" in models else models[-1])]
 
 
-def record_step(subject: Subject, folded: Step[Folded], learnings: list[Learning]) -> Step[Record]:
+RECORD = Storage(partial(Folder.summary, shape=Record))
+
+
+def record_step(
+    subject: Subject, experiment: Experiment, learnings: list[Learning], parts: dict[str, list[Learning]]
+) -> Step[Record]:
     """Its key is the run's id, so a run with nothing new finds itself finished."""
     subsets = {learning.model.name: learning.subsets for learning in learnings if learning.model.subsets}
-    scored = [learning.scored for learning in learnings]
-    storage = Storage(partial(Folder.summary, shape=Record))
-    return step(write_metrics, subject, folded, scored, subsets, stored_as=storage, home="metrics/run={key}")
+    curves: list[Step[Curve]] = [
+        step(
+            curve_of,
+            one.model,
+            one.model.sweep.axis,
+            list(one.curve),
+            [*one.curve.values()],
+            one.scored,
+            stored_as=None,
+        )
+        for one in learnings
+        if one.model.sweep
+    ]
+    scores: list[Step[Any]] = [
+        step(
+            scores_of, name, experiment.parts.get(name, experiment).folded, [one.scored for one in some], stored_as=None
+        )
+        for name, some in {ALL: learnings, **parts}.items()
+    ]
+    arguments = subject, experiment.folded, scores[0], scores[1:], curves, subsets
+    return step(write_metrics, *arguments, stored_as=RECORD, home="metrics/run={key}", annexes=("sweeps",))
 
 
 def records(lake: Folder) -> dict[str, Record]:
     """The finished runs by id, the newest first."""
-    found = [(folder.name.removeprefix("run="), folder.summary(Record)) for folder in published(lake, "metrics")]
+    found = [(folder.name.removeprefix("run="), RECORD.load(folder)) for folder in published(lake, "metrics")]
     return dict(sorted(found, key=lambda item: item[1].finished, reverse=True))
 
 
+def whole_id(start: str, ids: Iterable[str], lake: Folder) -> str:
+    """The start of an id serves, if only one run has it."""
+    ids = list(ids)
+    if len(matches := [id for id in ids if id.startswith(start)]) != 1:
+        problem = "several runs that start with" if matches else "no run"
+        raise UsageError(f"The lake {lake.url} has {problem} {start!r}. {suggest(start, ids)}")
+    return matches[0]
+
+
+def curve_of(model: Model, axis: str, values: list[Any], points: Sequence[Scored], scored: Scored) -> Curve:
+    assert model.sweep
+    by_value = [(value, point.scores) for value, point in zip(values, points, strict=True)]
+    return Curve(model.name, model.sweep.param, axis, by_value, scored.chosen)
+
+
+def scores_of(part: str, folded: Folded, by_model: Sequence[Scored]) -> tuple[list[Count], list[Score]]:
+    counts = [*folded.examples.about.counts, Count("scored", int(folded.folds.sizes[:, :-1].sum()))]
+    scores = [score for scored in by_model for score in scored.scores]
+
+    def within(item: Any) -> Any:
+        subset = item.subset if part == ALL else part if item.subset == ALL else f"{part} {item.subset}"
+        return msgspec.structs.replace(item, subset=subset)
+
+    return list(map(within, counts)), [within(score) for score in scores if ALL in (part, score.subset)]
+
+
 def write_metrics(
-    draft: Draft, subject: Subject, folded: Folded, by_model: Sequence[Scored], subsets: dict[str, list[Subset]]
+    draft: Draft,
+    subject: Subject,
+    folded: Folded,
+    whole: tuple[list[Count], list[Score]],
+    parts: Sequence[tuple[list[Count], list[Score]]],
+    curves: Sequence[Curve],
+    subsets: dict[str, list[Subset]],
 ) -> Record:
-    about = folded.examples.about
-    counts = [*about.counts, Count("rejects", subject.rejects), Count("scored", int(folded.folds.sizes[:, :-1].sum()))]
+    counts, scores = whole
+    counts.append(Count("rejects", subject.rejects))
     for metric, fold in (("trained_on", 0), ("refitted_on", None)):
         counts += [
             Count(metric, sum(folded.training_size(fold, *subset) for subset in chosen), model)
             for model, chosen in subsets.items()
         ]
-    scores = [score for scored in by_model for score in scored.scores]
-    rows: list[tuple[Any, ...]] = [("data", "{}", count.subset, None, count.metric, count.value) for count in counts]
-    rows += [
-        (score.model, json.dumps(subject.params[score.model], sort_keys=True), "all", fold, score.metric, value)
-        for score in scores
-        for fold, value in enumerate(score.folds)
-    ]
+    for more_counts, more_scores in parts:
+        counts += more_counts
+        scores += more_scores
+    rows = [("data", "{}", count.subset, None, count.metric, count.value) for count in counts]
+    _write(draft, METRICS_FILE, subject, [*rows, *(row for s in scores for row in _rows(s, subject.params[s.model]))])
+    if curves := list(curves):
+        points = (
+            row
+            for curve in curves
+            for value, some in curve.points
+            for score in some
+            for row in _rows(score, {**subject.params[curve.model], curve.param: value})
+        )
+        _write(draft, "sweeps/sweeps.parquet", subject, points)
+    notes = folded.examples.about.notes + [GENERATED] * subject.generated
+    versions = {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+    return Record(subject, datetime.now(UTC), counts, scores, notes, list(curves), versions)
+
+
+def score_tables(scores: list[Score]) -> dict[str, list[list[str]]]:
+    """For each subset: a row of names, and then a row for each model."""
+    tables = {}
+    for subset in dict.fromkeys(score.subset for score in scores):
+        cells = {(score.model, score.metric): _spelled(score) for score in scores if score.subset == subset}
+        models, metrics = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        tables[subset] = [["model", *metrics], *([m, *(cells.get((m, name), "") for name in metrics)] for m in models)]
+    return tables
+
+
+def _spelled(score: Score) -> str:
+    return f"{score.value:.4f}" + f" [{score.low:.3f}, {score.high:.3f}]" * bool(score.folds)
+
+
+def _rows(score: Score, params: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    by_fold: list[tuple[int | None, float | None]] = list(enumerate(score.folds)) or [(None, score.value)]
+    text = json.dumps(params, sort_keys=True)
+    return (
+        (score.model, text, score.subset, fold, score.metric, value) for fold, value in by_fold if value is not None
+    )
+
+
+def _write(draft: Draft, name: str, subject: Subject, rows: Iterable[tuple[Any, ...]]) -> None:
     columns = zip(*((subject.job, subject.study, *row) for row in rows), strict=True)
-    draft.write_table(METRICS_FILE, pa.table(list(map(list, columns)), schema=METRICS))
-    return Record(subject, datetime.now(UTC), counts, scores, about.notes + [GENERATED] * subject.generated)
+    draft.write_table(name, pa.table(list(map(list, columns)), schema=METRICS))

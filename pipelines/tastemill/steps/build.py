@@ -15,7 +15,7 @@ from tastemill.errors import TastemillError
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder
 from tastemill.steps.progress import Progress
-from tastemill.steps.step import Step, call_of
+from tastemill.steps.step import Step, call_of, with_needs
 from tastemill.steps.task import Task
 
 if TYPE_CHECKING:
@@ -39,22 +39,7 @@ class Outcome:
 
 
 def missing(goals: Iterable[Step[Any]], lake: Folder) -> list[Step[Any]]:
-    """The steps to run, each after those that it needs. What only finished steps need is not among them."""
-    visited: set[str] = set()
-    order: list[Step[Any]] = []
-
-    def visit(step: Step[Any]) -> None:
-        if step.path not in visited:
-            visited.add(step.path)
-            if not (lake / step.path).is_published():
-                for need in step.needs:
-                    visit(need)
-                if step.storage:
-                    order.append(step)
-
-    for goal in goals:
-        visit(goal)
-    return order
+    return with_needs(goals, done=lambda step: (lake / step.path).is_published())
 
 
 def build(goals: Iterable[Step[Any]], lake: Folder, cluster: Cluster, progress: Progress) -> Outcome:

@@ -6,7 +6,7 @@ import base64
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
@@ -68,6 +68,25 @@ class Step(Generic[T]):
 
 def step(function: Callable[..., Any], *arguments: Any, stored_as: Storage[T] | None, **details: Any) -> Step[T]:
     return Step(function, arguments, storage=stored_as, **details)
+
+
+def with_needs(goals: Iterable[Step[Any]], done: Callable[[Step[Any]], bool] = lambda _: False) -> list[Step[Any]]:
+    """The stored steps, each after those that it needs. What only steps that are `done` need is left out too."""
+    visited: set[str] = set()
+    order: list[Step[Any]] = []
+
+    def visit(step: Step[Any]) -> None:
+        if step.path not in visited:
+            visited.add(step.path)
+            if not (step.storage and done(step)):
+                for need in step.needs:
+                    visit(need)
+                if step.storage:
+                    order.append(step)
+
+    for goal in goals:
+        visit(goal)
+    return order
 
 
 def fingerprint(value: Any) -> str:

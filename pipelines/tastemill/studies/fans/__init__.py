@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from tastemill.errors import UsageError
-from tastemill.lake.overlap import stretches
+from tastemill.lake.overlap import Stretch, stretches
 from tastemill.lake.sources import Source
 from tastemill.learn.evaluation import Experiment
-from tastemill.learn.examples import Examples
-from tastemill.learn.folds import Stratified
+from tastemill.learn.examples import Examples, Ints
+from tastemill.learn.folds import Stratified, shuffle_keys, stratify
 from tastemill.learn.metrics import accuracy, auc, log_loss
-from tastemill.learn.predictions import class_rows
+from tastemill.learn.predictions import Predictions, class_rows
+from tastemill.learn.scores import Scoring
 from tastemill.learn.sparse_blocks import SPARSE_EXAMPLES
 from tastemill.learn.study import Inputs, Study
 from tastemill.steps.step import Step, step
 from tastemill.steps.storage import TABLE
 from tastemill.studies.fans.activity import ACTIVITY, STRETCH_ROWS, Activity, count_activity
+from tastemill.studies.fans.analyses import figures
 from tastemill.studies.fans.matrix import fan_activity, fan_matrix, matrix_like
-from tastemill.studies.fans.membership import FANS, Fans, find_fans, find_people, tracked_activity
+from tastemill.studies.fans.membership import FANS, Fans, find_fans, find_others, find_people, tracked_activity
 from tastemill.studies.fans.models import models
 from tastemill.studies.fans.options import FanOptions
 
 ROWS_PER_SHARD = 60_000_000
+STRAY_SHARE = 0.01  # a month with less of the largest one's comments is a dump's spill over its edge
 WHOLE_DUMPS = (
     "The fan study cannot use a table that is filtered by subreddit: it learns from everywhere else that fans "
     "comment.\nUse whole dumps, with `columns = []` to keep them small, and name the subreddits in `groups`."
@@ -30,38 +37,58 @@ WHOLE_DUMPS = (
 
 
 def experiment(inputs: Inputs, options: FanOptions) -> Experiment:
-    rules = options.rules()
-    activity = _activity(inputs.get("comments") or inputs["activity"])
+    held = _stretches(inputs.get("comments") or inputs["activity"])
+    whole = _experiment(held, options)
+    if not options.per_month:
+        return whole
+    if "activity" in inputs:
+        raise UsageError("`per_month` needs the input 'comments': a table of activity has no dates.")
+    sizes: Counter[str] = Counter()
+    for stretch in held:
+        sizes[stretch.month] += stretch.rows
+    months = sorted(month for month, size in sizes.items() if size >= STRAY_SHARE * max(sizes.values()))
+    return replace(whole, parts={m: _experiment([s for s in held if s.month == m], options) for m in months})
+
+
+def active_fans(fold: Predictions, seed: int) -> dict[str, Ints]:
+    """As many of each group, if each has any."""
+    rows = np.flatnonzero(fold.tag("active"))
+    y = fold.outcome.y[rows]
+    if len(np.unique(y)) < fold.outcome.p.shape[1]:
+        return {}
+    keys = shuffle_keys(fold.about["id"].take(rows), seed, purpose="active")
+    return {"active": rows[stratify(keys, y, 1, balanced=True) == 0]}
+
+
+def _experiment(held: list[Stretch], options: FanOptions) -> Experiment:
+    rules, activity = options.rules(), _activity(held)
     tracked = [step(tracked_activity, counts, rules.tracked, stored_as=TABLE) for counts in activity]
-    fans = step(find_fans, tracked, activity, rules, stored_as=FANS)
-    matrix = step(
-        fan_matrix,
-        _of(fans, activity),
-        fans,
-        rules.tracked,
-        options.excluded(),
-        options.subreddits,
-        stored_as=SPARSE_EXAMPLES,
-    )
-    return Experiment(matrix, Stratified(options.folds, balanced=True), options.seed)
+    fans = step(find_fans, tracked, activity, rules, stored_as=FANS, version=2)
+    features = rules.tracked, options.excluded(), options.subreddits
+    matrix = step(fan_matrix, _of(fans, activity), fans, *features, stored_as=SPARSE_EXAMPLES, version=2)
+    others = step(find_others, activity, fans, rules.exclude_authors, stored_as=FANS)
+    background = step(matrix_like, matrix, _of(others, activity), others, stored_as=SPARSE_EXAMPLES)
+    folding = Stratified(options.folds, balanced=True)
+    return Experiment(matrix, folding, options.seed, options.repeats, background=background)
 
 
 def new_examples(sources: list[Source], inputs: Inputs, options: FanOptions) -> list[Step[Examples]]:
     """Everyone, in shards that each fit in memory."""
-    activity, trained = _activity(sources), experiment(inputs, options).examples
+    activity, trained = _activity(_stretches(sources)), experiment(inputs, options).examples
     shards = -(-sum(source.contents.rows for source in sources) // ROWS_PER_SHARD) or 1
     bots = options.rules().exclude_authors
     people = [step(find_people, activity, bots, shard, shards, stored_as=FANS) for shard in range(shards)]
     return [step(matrix_like, trained, _of(some, activity), some, stored_as=SPARSE_EXAMPLES) for some in people]
 
 
-def _activity(sources: list[Source]) -> list[Step[Activity]]:
+def _stretches(sources: list[Source]) -> list[Stretch]:
     if any("subreddits" in source.contents.options for source in sources):
         raise UsageError(WHOLE_DUMPS)
-    return [
-        step(count_activity, stretch, stored_as=ACTIVITY, label=stretch.month, memory=100 * stretch.rows)
-        for stretch in stretches(sources, STRETCH_ROWS)
-    ]
+    return stretches(sources, STRETCH_ROWS)
+
+
+def _activity(held: list[Stretch]) -> list[Step[Activity]]:
+    return [step(count_activity, one, stored_as=ACTIVITY, label=one.month, memory=100 * one.rows) for one in held]
 
 
 def _of(people: Step[Fans], activity: list[Step[Activity]]) -> list[Step[object]]:
@@ -69,12 +96,14 @@ def _of(people: Step[Fans], activity: list[Step[Activity]]) -> list[Step[object]
 
 
 STUDY = Study(
+    "Can a person's taste be told from the other subreddits that they comment in?",
     FanOptions,
     inputs={"comments": "comments", "activity": "activity"},
     main_inputs=["comments", "activity"],
     experiment=experiment,
     models=models,
-    metrics=[accuracy, auc, log_loss],
+    scoring=Scoring([accuracy, auc, log_loss], active_fans),
+    figures=figures,
     new_examples=new_examples,
     refuses={"subreddits": WHOLE_DUMPS},
     rows=partial(class_rows, "author"),

@@ -20,7 +20,12 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 BLOCK_FANS = 8192
+ACTIVE_SUBREDDITS = 20
 PROFILE_PAGE = "u_"
+DROPPED = (
+    "People in several groups are no fans, nor are bots. Fans without a feature are dropped, and each group is cut to "
+    "the size of the smallest to be scored."
+)
 
 
 def fan_activity(activity: Activity, fans: Fans) -> pa.Table:
@@ -52,12 +57,16 @@ def fan_matrix(
         )
     sizes = np.bincount(np.concatenate([block.y for block in blocks]), minlength=len(fans.about.classes)).tolist()
     facts = [Count("fans_with_features", size, name) for name, size in zip(fans.about.classes, sizes, strict=True)]
+    shares = np.array(users)[columns] / len(fans.table)
+    for name, statistic in {"top": np.max, "mean": np.mean, "median": np.median}.items():
+        facts.append(Count(f"{name}_share_of_fans", round(float(statistic(shares)), 6)))  # type: ignore[operator]
     about = msgspec.structs.replace(
         fans.about,
         feature_names=[names[column] for column in columns],
         counts=[*fans.about.counts, *facts, Count("features", len(columns))],
         notes=fans.about.notes
-        + absence_note("Of exclude, these have no fan", set(excluded) - {name.lower() for name in names}),
+        + absence_note("Of exclude, these have no fan", set(excluded) - {name.lower() for name in names})
+        + [DROPPED],
     )
     return Examples(blocks, about)
 
@@ -73,8 +82,10 @@ def matrix_like(trained: Examples, activity: Sequence[pa.Table], people: Fans) -
 
 def _blocks(fans: Fans, counts: csr_matrix) -> list[Block]:
     """Those who have a feature."""
-    everyone = Block(fans.table["author"].combine_chunks(), counts.sorted_indices(), fans.table["y"].to_numpy())
-    kept = np.flatnonzero(np.diff(counts.indptr))
+    used = np.diff(counts.indptr)
+    tags = {"active": pa.array(used >= ACTIVE_SUBREDDITS)}
+    everyone = Block(fans.table["author"].combine_chunks(), counts.sorted_indices(), fans.table["y"].to_numpy(), tags)
+    kept = np.flatnonzero(used)
     return [everyone.take(rows) for rows in np.array_split(kept, -(-len(kept) // BLOCK_FANS))] if len(kept) else []
 
 

@@ -18,6 +18,7 @@ from tastemill.steps.storage import Storage
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.options import Rules, absence_note
 
+MOST_OTHERS = 50_000
 MODERATOR_TEAM = "-modteam"  # the account that Reddit gives each subreddit's moderators
 
 
@@ -59,6 +60,7 @@ def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: 
     sizes = np.bincount(fans["y"].to_numpy(), minlength=len(rules.groups)).tolist()
     facts = [Count("comments", sum(stretch.comments for stretch in activity))]
     facts += [Count("fans", size, name) for name, size in zip(rules.groups, sizes, strict=True)]
+    facts.append(Count("in_several_groups", int(((comments[:, :-1] > 0).sum(axis=1) > 1).sum())))
     return Fans(fans, Description(list(rules.groups), [], facts, notes))
 
 
@@ -71,6 +73,20 @@ def find_people(activity: Sequence[Activity], exclude_authors: list[str], shard:
         )
         people = pa.chunked_array([people, authors]).unique()
     people = people.filter(_is_person(people, exclude_authors)).sort()
+    return _without_group(people)
+
+
+def find_others(activity: Sequence[Activity], fans: Fans, exclude_authors: list[str]) -> Fans:
+    """A sample of the people who are no fans, by a hash of their names."""
+    people = pa.array([], pa.string())
+    for stretch in activity:
+        people = pa.chunked_array([people, stretch.authors]).unique()
+        people = people.filter(pc.invert(pc.is_in(people, fans.table["author"])))
+        people = people.take(np.argsort(shuffle_keys(people, 0, purpose="others"))[:MOST_OTHERS])
+    return _without_group(people.filter(_is_person(people, exclude_authors)))
+
+
+def _without_group(people: pa.Array) -> Fans:
     return Fans(pa.table({"author": people, "y": np.full(len(people), -1, np.int32)}), Description([], [], [], []))
 
 

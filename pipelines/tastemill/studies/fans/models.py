@@ -4,39 +4,84 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from tastemill.learn.examples import join
 from tastemill.learn.folds import inner_splits
-from tastemill.learn.model import IMPORTING, Estimator, Model, Streamed, Training
+from tastemill.learn.model import Estimator, Model, Streamed, Sweep, Training
 from tastemill.studies.fans.options import FanOptions
 
 MOST_ITERATIONS = 1000
-INNER_FOLDS = 3
 
 
 def models(options: FanOptions) -> list[Model]:
-    streamed = options.incremental
+    streamed, machine, clusters = options.incremental, options.discriminative_rbm, options.clustered
+    groups, hidden = options.agglomeration.values(options.subreddits), options.rbm.values()
     return [
-        Model("logistic", logistic, {"C": options.logistic.C}),
-        Model("agglomeration", agglomeration, {"n": options.agglomeration.n}),
-        Model("incremental", incremental, {"C": streamed.C, "epochs": streamed.epochs}, Streamed(streamed.epochs)),
-        Model("best", best, train=_tuned),
+        logistic_model(options),
+        _swept("agglomeration", agglomeration, Sweep("n", groups, "groups of subreddits", shared=2), {}, linear=True),
+        Model("clustered", clustered, {"clusters": clusters.clusters, "n": clusters.n}, linear=True),
+        _swept("rbm", rbm, Sweep("hidden", hidden, "hidden units", 1, label_free=True), {"epochs": options.rbm.epochs}),
+        Model("discriminative_rbm", discriminative_rbm, {"hidden": machine.hidden, "epochs": machine.epochs}),
+        Model(
+            "incremental",
+            incremental,
+            {"C": streamed.C, "epochs": streamed.epochs},
+            Streamed(streamed.epochs),
+            linear=True,
+            version=2,
+        ),
+        Model("best", best, train=_with_others, draws_on_all=True, version=2),
     ]
 
 
-def logistic(_: Training, C: float) -> Estimator:
-    from sklearn.linear_model import LogisticRegression
+def logistic_model(options: FanOptions) -> Model:
+    return Model("logistic", logistic, {"C": options.logistic.C}, linear=True, version=2)
 
-    return _on_booleans(LogisticRegression(C=C, max_iter=MOST_ITERATIONS))
+
+def _swept(name: str, make: Any, sweep: Sweep, params: dict[str, Any], linear: bool = False) -> Model:
+    """A single value is no sweep."""
+    if len(sweep.values) == 1:
+        return Model(name, make, {**params, sweep.param: sweep.values[0]}, linear=linear, version=2)
+    return Model(name, make, params, sweep=sweep, linear=linear, version=2)
+
+
+def logistic(_: Training, C: float) -> Estimator:
+    return _on_booleans(_regression(C))
+
+
+def narrowed(_: Training, C: float, kept: int) -> Estimator:
+    """`logistic` on the most used subreddits, which are the first columns."""
+    from sklearn.compose import make_column_transformer
+
+    return _on_booleans(make_column_transformer(("passthrough", slice(kept)), sparse_threshold=1), _regression(C))
 
 
 def agglomeration(_: Training, n: int) -> Estimator:
+    from tastemill.studies.fans.agglomeration import GroupSums, PhiRanking
+
+    return _on_booleans(PhiRanking(), GroupSums(n), _regression())
+
+
+def clustered(training: Training, clusters: int, n: int) -> Estimator:
+    from tastemill.studies.fans.agglomeration import CoPostingAgglomeration
+
+    return _on_booleans(CoPostingAgglomeration(clusters, n, training.seed), _regression())
+
+
+def rbm(training: Training, hidden: int, epochs: int) -> Estimator:
     from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
 
-    from tastemill.studies.fans.agglomeration import PhiAgglomeration
+    from tastemill.studies.fans.boltzmann import SparseRBM
 
-    return _on_booleans(PhiAgglomeration(n), LogisticRegression(max_iter=MOST_ITERATIONS))
+    # Newton's method needs a few passes over these correlated features, where L-BFGS needs hundreds.
+    regression = LogisticRegression(solver="newton-cholesky")
+    return _on_booleans(SparseRBM(hidden, epochs, random_state=training.seed), StandardScaler(), regression)
+
+
+def discriminative_rbm(training: Training, hidden: int, epochs: int) -> Estimator:
+    from tastemill.studies.fans.boltzmann import DiscriminativeRBM
+
+    return _on_booleans(DiscriminativeRBM(hidden, epochs, random_state=training.seed))
 
 
 def incremental(training: Training, C: float, epochs: int) -> Estimator:
@@ -55,31 +100,21 @@ def incremental(training: Training, C: float, epochs: int) -> Estimator:
     )
 
 
-def best(_: Training) -> Estimator:
-    """Logistic regression on tf-idf of the counts."""
-    from sklearn.feature_extraction.text import TfidfTransformer
+def best(training: Training) -> Estimator:
+    from tastemill.studies.fans.blend import TasteBlend
+
+    return TasteBlend(training.seed)
+
+
+def _with_others(blend: Estimator, training: Training) -> Estimator:
+    fans, others = join(training.blocks), training.background.blocks
+    return blend.fit(fans.X, fans.y, inner_splits(fans, training.seed), join(others).X if others else None)
+
+
+def _regression(C: float = 1) -> Estimator:
     from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
 
-    return make_pipeline(TfidfTransformer(sublinear_tf=True), LogisticRegression(max_iter=MOST_ITERATIONS))
-
-
-def _tuned(pipeline: Estimator, training: Training) -> Estimator:
-    """Choose the penalty, and whether booleans serve better than tf-idf, on folds of the training fold."""
-    with IMPORTING:
-        from sklearn.model_selection import GridSearchCV
-        from sklearn.preprocessing import Binarizer
-
-    fans = join(training.blocks)
-    if np.bincount(fans.y).min() < INNER_FOLDS:
-        return pipeline.fit(fans.X, fans.y)
-    splits = inner_splits(fans.y, INNER_FOLDS, training.seed)
-    grid = [
-        {"logisticregression__C": [0.3, 1, 3, 10]},
-        {"tfidftransformer": [Binarizer()], "logisticregression__C": [0.03, 0.2, 1]},
-    ]
-    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=splits)
-    return search.fit(fans.X, fans.y).best_estimator_
+    return LogisticRegression(C=C, max_iter=MOST_ITERATIONS)
 
 
 def _on_booleans(*steps: Any) -> Estimator:

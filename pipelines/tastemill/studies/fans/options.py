@@ -13,9 +13,13 @@ from msgspec import Meta
 
 from tastemill.errors import UsageError, listing
 from tastemill.ingest.slices import plain_name
-from tastemill.learn.study import Options, Settings
+from tastemill.learn.study import Folds, Options, Settings
 
 Names = list[str]
+Size = Annotated[int, Meta(ge=1, le=100_000)]
+Sizes = Size | Annotated[list[Size], Meta(min_length=1, max_length=200)]
+Epochs = Annotated[int, Meta(ge=1, le=1000, description="Passes over the examples.")]
+SWEPT_GROUPS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 1500)
 InversePenalty = Annotated[float, Meta(gt=0, le=1e9, description="The inverse strength of the L2 penalty.")]
 
 
@@ -24,12 +28,36 @@ class Logistic(Settings, frozen=True):
 
 
 class Agglomeration(Settings, frozen=True):
-    n: Annotated[int, Meta(ge=1, description="The number of groups that the subreddits are summed into.")] = 15
+    n: Annotated[
+        Sizes | None,
+        Meta(description="The groups that the subreddits are summed into, or a list to sweep. Default: 1 to all."),
+    ] = None
+
+    def values(self, features: int) -> tuple[int, ...]:
+        return _rising(self.n or [*(n for n in SWEPT_GROUPS if n < features), features])
+
+
+class Clustered(Settings, frozen=True):
+    clusters: Annotated[Size, Meta(description="Of subreddits, by who posts in them together.")] = 4
+    n: Annotated[Size, Meta(description="The groups by phi within each cluster.")] = 8
+
+
+class Rbm(Settings, frozen=True):
+    hidden: Annotated[Sizes | None, Meta(description="Hidden units, or a list to sweep. Default: 10 to 140.")] = None
+    epochs: Epochs = 10
+
+    def values(self) -> tuple[int, ...]:
+        return _rising(self.hidden or list(range(10, 141, 10)))
+
+
+class DiscriminativeRbm(Settings, frozen=True):
+    hidden: Size = 32
+    epochs: Epochs = 10
 
 
 class Incremental(Settings, frozen=True):
     C: InversePenalty = 1.0
-    epochs: Annotated[int, Meta(ge=1, le=1000, description="Passes over the blocks.")] = 10
+    epochs: Epochs = 10
 
 
 @dataclass(frozen=True)
@@ -59,9 +87,13 @@ class FanOptions(Options, frozen=True):
     exclude_authors: Annotated[Names, Meta(description="Authors to leave out, besides well-known bots.")] = []
     min_comments: Annotated[int, Meta(ge=1, description="The comments in a group that make a fan.")] = 1
     subreddits: Annotated[int, Meta(ge=1, description="How many of the most used subreddits are features.")] = 2000
-    folds: Annotated[int, Meta(ge=2, le=100, description="Folds of the cross-validation.")] = 4
+    folds: Folds = 4
+    per_month: Annotated[bool, Meta(description="Also repeat the study on each month alone.")] = False
     logistic: Logistic = Logistic()
     agglomeration: Agglomeration = Agglomeration()
+    clustered: Clustered = Clustered()
+    rbm: Rbm = Rbm()
+    discriminative_rbm: DiscriminativeRbm = DiscriminativeRbm()
     incremental: Incremental = Incremental()
 
     def __post_init__(self) -> None:
@@ -102,6 +134,10 @@ def absence_note(finding: str, absent: Iterable[str]) -> list[str]:
     themes = [*lists["groups"].values(), lists["also_tracked"], lists["exclude"]]
     names = sorted(set(absent) - {name.lower() for theme in themes for name in _words(theme)})
     return [f"{finding}: {listing(names)}."] if names else []
+
+
+def _rising(values: int | list[int]) -> tuple[int, ...]:
+    return (values,) if isinstance(values, int) else tuple(sorted(set(values)))
 
 
 def _words(names: Names | dict[str, str]) -> Names:

@@ -9,11 +9,13 @@ from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples
 from tastemill.learn.folds import Dealt, Folded, Folding, Holdout, OneShare
 from tastemill.learn.metrics import log_loss
+from tastemill.learn.scores import Scoring
 from tastemill.learn.study import Inputs, Study
 from tastemill.steps.step import Step, step
 from tastemill.steps.storage import TABLE, summary
+from tastemill.studies.skips.analyses import figures
 from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
-from tastemill.studies.skips.models import SkipOptions, models
+from tastemill.studies.skips.models import SkipOptions, baseline, models, own_model
 from tastemill.studies.skips.output import rows, submission
 from tastemill.studies.skips.scoring import first_prediction_accuracy, mean_average_accuracy
 from tastemill.studies.skips.track_history import TRACK_HISTORY, TrackHistory, learn_track_history
@@ -39,7 +41,7 @@ def experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
     folding: Folding = Holdout(len(held_out)) if held_out else Dealt(FOLDS)
     if not held_out and total > SMALL_SESSIONS:
         folding = OneShare(max(10, -(-total // MOST_HELD_OUT)))
-    return Experiment(examples, folding, options.seed, total, _track_history)
+    return Experiment(examples, folding, options.seed, options.repeats, total, _track_history)
 
 
 def new_examples(sources: list[Source], inputs: Inputs, _: SkipOptions) -> list[Step[Examples]]:
@@ -90,12 +92,16 @@ def _track_history(folded: Step[Folded], fold: int | None, seed: int) -> Step[Tr
 
 
 STUDY = Study(
+    "Which tracks in the second half of a listening session will be skipped?",
     SkipOptions,
     inputs={"sessions": "sessions", "tracks": "tracks", "holdout": "sessions"},
     main_inputs=["sessions"],
     experiment=experiment,
     models=models,
-    metrics=[mean_average_accuracy, first_prediction_accuracy, log_loss],
+    scoring=Scoring([mean_average_accuracy, first_prediction_accuracy, log_loss]),
+    figures=figures,
+    baseline=baseline,
+    own_model=own_model,
     new_examples=new_examples,
     rows=rows,
     formats={".txt": submission},

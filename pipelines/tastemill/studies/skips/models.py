@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,6 +15,7 @@ from tastemill.studies.skips.scoring import as_ruled, best_expected, likelier
 
 Positive = Annotated[int, Meta(ge=1, le=100_000)]
 BYTES_PER_SESSION = 4000  # while LightGBM trains on it
+DENSE_BYTES_PER_SESSION = 12_000  # while a user's estimator does
 
 
 class Chained(Settings, frozen=True):
@@ -56,6 +59,23 @@ def models(options: SkipOptions) -> list[Model]:
         Model("incremental", incremental, params(options.incremental), by_blocks, likelier),
         Model("best", best, params(options.best), by_blocks, best_expected, **boosted),
     ]
+
+
+def baseline(options: SkipOptions) -> Model:
+    return next(model for model in models(options) if model.name == "repeat_last")
+
+
+def own_model(name: str, maker: Callable[..., Any], options: SkipOptions) -> Model:
+    """On the subsets that the LightGBM models get."""
+    like = next(model for model in models(options) if model.name == "chained")
+    memory = DENSE_BYTES_PER_SESSION * options.sessions_per_subset
+    return replace(like, name=name, make=maker(by_play), params={}, memory=memory)
+
+
+def by_play(estimator: Estimator, _: Training) -> Estimator:
+    from tastemill.studies.skips.by_play import ByPlay
+
+    return ByPlay(estimator)
 
 
 def always_skip(_: Training) -> Estimator:

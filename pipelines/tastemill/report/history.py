@@ -1,0 +1,45 @@
+"""A job's newest page, at a path that stays, with its scores across runs."""
+
+from __future__ import annotations
+
+import re
+
+from tastemill.figures import Figure, Lines, columns
+from tastemill.lake import publish
+from tastemill.lake.folder import Folder
+from tastemill.report.findings import spoken
+from tastemill.report.page import render
+from tastemill.runs.record import Record, records
+from tastemill.steps.step import fingerprint
+
+PLACE = "<!-- history -->"
+MOST_RUNS = 60
+
+
+def latest_path(job: str) -> str:
+    """In the lake. A name that cannot be a file's gets a hash."""
+    safe = re.sub(r"[^\w-]", "_", job, flags=re.ASCII)[:80]
+    return f"_reports/jobs/{safe if safe == job else f'{safe}-{fingerprint(job)[:6]}'}.html"
+
+
+def update_latest(lake: Folder, run: str, record: Record, page: str) -> None:
+    from tastemill.figures.drawing import draw
+
+    subject, lead = record.subject, record.headline
+    runs = [
+        (id, r) for id, r in records(lake).items() if (r.subject.job, r.subject.study) == (subject.job, subject.study)
+    ]
+    if runs[0][0] != run:
+        return
+    rows = [
+        (number, id, f"{earlier.finished:%Y-%m-%d %H:%M}", score.model, score.value, score.low, score.high)
+        for number, (id, earlier) in list(enumerate(reversed(runs), 1))[-MOST_RUNS:]
+        for score in earlier.scores
+        if (score.metric, score.subset) == (lead.metric, lead.subset)
+    ]
+    if len(runs) > 1:
+        chart = Lines("run of this job", spoken(lead.metric), "model")
+        table = columns([chart.x, "id", "finished", "model", chart.y, "low", "high"], rows)
+        figure = Figure("history", "Across runs", "`tastemill runs ID ID` says what differs between two.", table, chart)
+        page = page.replace(PLACE, render("history.html", figure=figure, svg=draw(chart, table)), 1)
+    publish.replace(lake, latest_path(subject.job), page.encode())
