@@ -197,8 +197,10 @@ class Run:
         """Predictions for new files, in memory. It takes what `save_predictions` does."""
         return _frame(self._predict(path, **details).tables)
 
-    def save_predictions(self, path: Paths, output: PathLike, **details: Any) -> Saved:
+    def save_predictions(self, path: Paths, output: PathLike, *, submission: bool = False, **details: Any) -> Saved:
         """Stream predictions to a file. `details`: `model`, `pseudonymise`, an input's hints, `client`, `quiet`."""
+        if submission and not (columns := self._job.study.submission):
+            raise UsageError("Only the cities study takes `submission`. For skips, name an output that ends in .txt.")
         target, formats, path = locate(output), self._job.study.formats, plain(path)
         check_target(target, self._job.lake, formats)
         if target in find_files([path] if isinstance(path, str) else path, Path.cwd(), self._job.lake):
@@ -211,7 +213,10 @@ class Run:
                 f"{listing(f'{gap.value:,} {gap.metric}'.replace('_', ' ') for gap in gaps)}.\n"
                 "Mend the inputs, or write a .csv or .parquet file."
             )
-        rows = save(predicted.tables, target, formats)
+        tables = predicted.tables
+        if submission:
+            tables = (table.select(list(columns)).rename_columns(columns) for table in tables)
+        rows = save(tables, target, formats)
         return Saved(target.url, rows, self.id, predicted.model, predicted.generated, predicted.counts)
 
     def _predict(

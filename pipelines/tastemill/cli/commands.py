@@ -39,7 +39,7 @@ def run(
 
 @app.command()
 def ingest(
-    kind: Annotated[str, Argument(help="comments, activity, sessions or tracks")],
+    kind: Annotated[str, Argument(help="comments, activity, sessions, tracks, songs, lyrics or posts")],
     paths: Annotated[list[str], Argument(help="Files, folders, globs or URLs.")],
     table: Annotated[str | None, Option(metavar="NAME", help="Default: named after the kind and options.")] = None,
     columns: Annotated[
@@ -75,6 +75,7 @@ def predict(
     out: flags.Output,
     model: Annotated[str | None, Option(metavar="NAME", help="Default: best.")] = None,
     run: Annotated[str | None, Option(metavar="ID", help="Default: that of the job's inputs and options.")] = None,
+    submission: Annotated[bool, Option("--submission", help="For cities: write only id,subreddit.")] = False,
     pseudonymise: flags.Pseudonymise = False,
     settings: flags.Settings = None,
     encoding: flags.Encoding = None,
@@ -93,7 +94,10 @@ def predict(
     changes = _changes(settings, lake, flags.cluster(scheduler, workers, threads, memory_limit))
     hints = flags.hints(encoding, rename, header, date_format, max_bad_share)
     finished = tastemill.load_run(job, run, set=changes)
-    output.show_saved(finished.save_predictions(inputs, out, model=model, pseudonymise=pseudonymise, **hints), as_json)
+    saved = finished.save_predictions(
+        inputs, out, model=model, submission=submission, pseudonymise=pseudonymise, **hints
+    )
+    output.show_saved(saved, as_json)
 
 
 @app.command()
@@ -146,12 +150,12 @@ def status(lake: flags.LakeUrl = None, as_json: flags.AsJson = False) -> None:
 
 @app.command()
 def sample(
-    kind: Annotated[str, Argument(help="comments or sessions")],
+    kind: Annotated[str, Argument(help="comments, sessions, songs, lyrics, hits or posts")],
     folder: Annotated[Path, Argument(metavar="DIR")],
     rows: Annotated[int, Option(min=1, metavar="N", help="Rows in all.")],
     seed: Annotated[int, Option(min=0, metavar="S")] = 0,
     format: Annotated[
-        str | None, Option(help="Comments: zst, bz2, xz, gz, ndjson, sqlite. Sessions: csv.gz, csv.")
+        str | None, Option(help="Comments: zst, bz2, xz, gz, ndjson, sqlite. Others: csv.gz, csv.")
     ] = None,
     files: Annotated[int, Option(min=1, metavar="N", help="Files to divide the rows among.")] = 1,
     as_json: flags.AsJson = False,

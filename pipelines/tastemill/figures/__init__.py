@@ -19,6 +19,7 @@ class Lines(msgspec.Struct, frozen=True, tag=True):
     panel: str | None = None
     log_x: bool = False
     diagonal: bool = False
+    same_y: bool = False  # in all panels
 
 
 class Points(msgspec.Struct, frozen=True, tag=True):

@@ -52,7 +52,8 @@ def draw(chart: Chart, table: Columns) -> bytes:
         canvas = Canvas(figsize=(WIDTH, height * down), layout="constrained")
         series = list(dict.fromkeys(table.get(getattr(chart, "by", None) or "", [])))
         for number, (title, part) in enumerate(panels):
-            axes = canvas.add_subplot(down, across, number + 1, title=_short(title))
+            shared = canvas.axes[0] if number and getattr(chart, "same_y", False) else None
+            axes = canvas.add_subplot(down, across, number + 1, title=_short(title), sharey=shared)
             DRAWERS[type(chart)](axes, chart, part, series)
         if series:
             handles = [Line2D([], [], **_look(n, isinstance(chart, Lines))) for n in range(len(series))]

@@ -40,7 +40,7 @@ def find_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
             positions.setdefault(bare, []).append(position)
     found = {}
     for field in wanted.fields.schema.names:
-        spellings = map(_bare, [field, *ALIASES.get(field, [])])
+        spellings = map(_bare, _spellings(field, wanted))
         if candidates := next((positions[bare] for bare in spellings if bare in positions), None):
             exact = [position for position in candidates if names[position] == field]
             if len(exact or candidates) > 1:
@@ -74,8 +74,12 @@ def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
 
 def header_score(cells: Iterable[str], wanted: Wanted) -> int:
     """How many cells of a row name a wanted field."""
-    known = [name for field in wanted.fields.schema.names for name in [field, *ALIASES.get(field, [])]]
+    known = [name for field in wanted.fields.schema.names for name in _spellings(field, wanted)]
     return len({*map(_bare, cells)} & {*map(_bare, [*known, *wanted.hints.rename])})
+
+
+def _spellings(field: str, wanted: Wanted) -> list[str]:
+    return [field, *ALIASES.get(field, []), *wanted.fields.aliases.get(field, [])]
 
 
 def _bare(name: str) -> str:

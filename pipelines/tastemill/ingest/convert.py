@@ -59,6 +59,8 @@ def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[
             faults.append(
                 (f"{value if required else f'v{n}'} IS NULL AND t{n} != ''", f"{field.name} is not {meaning}")
             )
+    if not fields.required:
+        faults.append((f"coalesce({', '.join(f't{n}' for n in range(len(casts)))}) IS NULL", "no value in any field"))
     cases = " ".join(f"WHEN {condition} THEN {n}" for n, (condition, _) in enumerate(faults))
     source = f"{texts} AS texts({', '.join(f't{n}' for n in range(len(casts)))})"
     *columns, fault = query(

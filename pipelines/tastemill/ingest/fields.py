@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ class Fields:
     from_dumps: bool = False
     # Refuses a file by its columns, given in lower case and without punctuation, and the fields among them.
     check_names: Callable[[set[str], set[str]], None] = lambda names, found: None
+    aliases: dict[str, list[str]] = field(default_factory=dict)  # besides those of all kinds
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,30 @@ from typing import Any
 import msgspec
 
 from tastemill.errors import InputError, UsageError, listing, suggest
-from tastemill.ingest import comments, plain, sessions
+from tastemill.ingest import comments, plain, posts, sessions, songs
 from tastemill.ingest.files import InputFile, find_files, identify
 from tastemill.ingest.request import Input, Reading
 from tastemill.ingest.slices import months_of, only_last, selection_of
 from tastemill.ingest.source import could_hold, source_step
 from tastemill.ingest.writer import check_rejects
 from tastemill.lake.folder import Folder
-from tastemill.lake.schemas import COMMENTS, TABLES
+from tastemill.lake.schemas import COMMENTS, RUN_TABLES, TABLES
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, load_source, published, read_twice, require_table
 from tastemill.steps.step import Step, fingerprint
 
-KINDS = {kind.name: kind for kind in [comments.KIND, plain.ACTIVITY, sessions.KIND, plain.TRACKS]}
+KINDS = {
+    kind.name: kind
+    for kind in [
+        comments.KIND,
+        plain.ACTIVITY,
+        sessions.KIND,
+        plain.TRACKS,
+        songs.SONG_KIND,
+        songs.LYRIC_KIND,
+        posts.KIND,
+    ]
+}
 # The options that narrow a table, and the kinds that have each.
 NARROWING: dict[str, tuple[str, ...]] = dict.fromkeys(["columns", "since", "until", "last"], ("comments",))
 NARROWING |= dict.fromkeys(["subreddits", "authors"], ("comments", "activity"))
@@ -68,8 +79,10 @@ def plan_ingest(kind: str, request: Input, lake: Folder, base: Path, dry_run: bo
     if request.columns is not None and (columns := comments.settle_columns(request.columns)) != COMMENTS.names:
         options["columns"] = columns
     table = request.table or _default_table(kind, options)
-    _check_name(table, kind, options)
+    _check_name(table)
 
+    if table in RUN_TABLES:
+        raise UsageError(f"The name {table!r} is kept for Tastemill's own table. Choose another.")
     if held := published(lake, table) if request.patterns else require_table(lake, table):
         contents = load_source(held[0]).contents
         if contents.kind != kind or (request.patterns and contents.options != options):
@@ -77,6 +90,8 @@ def plan_ingest(kind: str, request: Input, lake: Folder, base: Path, dry_run: bo
                 f"The table {table!r} holds {describe(contents.kind, contents.options)}, not "
                 f"{describe(kind, options)}.\nA table never mixes options: use the same ones, or another table."
             )
+    elif table.lower() in TABLES and (table != kind or options):
+        raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")
     files = identify(find_files(request.patterns, base, lake), lake, remember=not dry_run)
     return IngestPlan(lake, table, request, selection, _steps(kind, files, options, request, table))
 
@@ -87,7 +102,7 @@ def plan_aside(kinds: list[str], request: Input, lake: Folder, base: Path, like:
     if not files:
         raise UsageError("Name the files to predict on.")
     fitting = (kind for kind in kinds if len(kinds) > 1 and could_hold(KINDS[kind], files[0], request.hints))
-    kind = next(fitting, like.contents.kind)
+    kind = next(fitting, like.contents.kind if like.contents.kind in kinds else kinds[0])
     least = {"columns": comments.settle_columns([])} if kind == "comments" else {}
     stored = {name: value for name, value in like.contents.options.items() if name in least}
     candidates = zip(
@@ -139,10 +154,8 @@ def _default_table(kind: str, options: dict[str, Any]) -> str:
     return "_".join(filter(None, [kind, hint, fingerprint(options)[:8]]))
 
 
-def _check_name(table: str, kind: str, options: dict[str, Any]) -> None:
+def _check_name(table: str) -> None:
     if not re.fullmatch(rf"[A-Za-z][\w-]{{0,{LONGEST_TABLE_NAME - 1}}}", table, re.ASCII):
         raise UsageError(
             f"{table!r} cannot name a table. Start with a letter, and use up to 64 letters, digits, _ and -."
         )
-    if table.lower() in TABLES and (table != kind or options):
-        raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")

@@ -16,7 +16,7 @@ BOOLEANS = {
     "true": "true t yes y on 1.0 1,0 wahr vrai verdadero verdadeiro vero waar sant sand tosi prawda ja oui si sí",
     "false": "false f no n off 0.0 0,0 falsch faux falso onwaar usann falsk falskt epätosi fałsz nein non nee",
 }
-FREE_TEXT = {"body"}  # in any other field, spaces around a value are a slip
+FREE_TEXT = {"body", "lyrics"}  # in any other field, spaces around a value are a slip
 ORDERS = ("dmy", "mdy", "ymd")
 MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}
 EXCEL_EPOCH = datetime(1899, 12, 30)
@@ -62,6 +62,8 @@ class Spelling:
         grouped = pc.match_substring_regex(text, rf"^-?[1-9]\d{{0,2}}({thousands}\d{{3}})+(\{self.decimal}\d*)?$")
         if pc.any(grouped).as_py():
             text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
+        if pa.types.is_floating(field.type):
+            text = pc.replace_substring_regex(text, r" ?%$", "e-2")
         return text if self.decimal == "." else pc.replace_substring(text, ",", ".")
 
     def _date(self, field: str, text: str) -> str:

@@ -99,7 +99,7 @@ class SourceWriter:
 
 
 def check_rejects(contents: Contents, most: float) -> None:
-    good = contents.rows + contents.repeats + contents.unselected
+    good = contents.rows - sum(part.gaps for part in contents.parts) + contents.repeats + contents.unselected
     total = good + contents.rejects
     if not total:
         raise InputError(f"{contents.file} holds no {contents.kind}. Remove it from the inputs, or fetch it again.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tastemill.errors import InputError, UsageError, suggest
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.overlap import PartFile, Stretch, stretches
-from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, TABLES, comment_schema
+from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, RUN_TABLES, TABLES, comment_schema
 from tastemill.lake.sources import Source, load_source, read_twice, require_table
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Table:
 
 def open_table(lake: Folder, name: str) -> Table:
     folders = require_table(lake, name)
-    if name in ("metrics", "sweeps", "rejects"):
+    if name in RUN_TABLES:
         return Table(name, folders, [])
     sources = list(map(load_source, folders))
     return Table(sources[0].contents.kind, folders, sources)

@@ -71,6 +71,20 @@ TRACKS = pa.schema(
 
 ACTIVITY = pa.schema({"author": pa.string(), "subreddit": pa.string(), "comments": pa.int32()})
 
+UNREAD = "unread"  # in tables that keep a row for each of a file's: why that row is in `rejects`
+SHARES = ["acousticness", "danceability", "energy", "instrumentalness", "liveness", "speechiness", "valence"]
+AUDIO = [*SHARES, "loudness", "tempo"]
+SONGS = pa.schema(
+    {
+        **dict.fromkeys(["artist", "title"], pa.string()),
+        **dict.fromkeys([*AUDIO, "duration_ms", "popularity"], pa.float32()),
+        **dict.fromkeys(["key", "mode", "time_signature"], pa.int8()),
+        **dict.fromkeys(["genre", "lyrics", UNREAD], pa.string()),
+    }
+)
+LYRICS = pa.schema(dict.fromkeys(["artist", "title", "lyrics", UNREAD], pa.string()))
+POSTS = pa.schema(dict.fromkeys(["id", "body", "subreddit", "author", "link_id", UNREAD], pa.string()))
+
 # What marks a name or an id as generated. No Reddit name has a dot, and no UUID has version 0.
 SAMPLE_AUTHOR = "sample."
 SAMPLE_ID = "-0000-0000-"
@@ -97,10 +111,14 @@ TABLES = {
     "activity": ACTIVITY,
     "sessions": SESSIONS,
     "tracks": TRACKS,
+    "songs": SONGS,
+    "lyrics": LYRICS,
+    "posts": POSTS,
     "rejects": REJECTS,
     "metrics": METRICS,
     "sweeps": METRICS,
 }
+RUN_TABLES = ("metrics", "sweeps", "rejects")  # those that hold no sources
 # Any other table has only `source`.
 PARTITIONS = {"comments": ["source", "month"], "metrics": ["run"], "sweeps": ["run"]}
 

@@ -30,7 +30,9 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     span: Span | None = None
     sessions: int = 0
     half: Literal["first", "second"] | None = None  # of each session, in the test set's files
-    member: str = ""  # the name of the file in an archive that its sessions came from
+    member: str = ""  # the name of the file in an archive that its rows came from
+    filled: list[str] = []  # of songs, lyrics and posts: the columns that hold anything
+    gaps: int = 0  # and the empty rows that stand for rejects
 
 
 class Contents(msgspec.Struct, frozen=True):

@@ -15,6 +15,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 GROUP = "group"
+FAULT = "fault"  # a tag of new examples: why one cannot be predicted, or null
 
 
 class Count(msgspec.Struct, frozen=True):
@@ -62,7 +63,7 @@ class Description(msgspec.Struct, frozen=True):
 class Examples:
     blocks: Sequence[Block]
     about: Description
-    quick_ids: Sequence[pa.Array] | None = None  # each block's, where that spares loading it
+    quick_ids: Sequence[pa.Array] | None = None  # each block's ids or groups, where that spares loading it
 
     def ids(self) -> Iterable[pa.Array]:
         return self.quick_ids or (block.ids for block in self.blocks)

@@ -110,7 +110,8 @@ class Grouped:
         keys, labels = zip(*((shuffle_keys(block.groups, seed), block.y) for block in examples.blocks), strict=True)
         y, everyone = np.concatenate(labels), np.concatenate(keys)
         assigned = stratify_groups(everyone, y, self.folds)
-        for label, name in enumerate(examples.about.classes):
+        for label in np.unique(y):
+            name = examples.about.classes[label]
             if len(np.unique(assigned[y == label])) < 2 or len(np.unique(assigned)) < self.folds:
                 raise InputError(
                     f"{name!r} has {(y == label).sum():,} usable examples from {len(np.unique(everyone[y == label]))} "

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,7 @@ def by_blocks(estimator: Estimator, training: Training) -> Estimator:
 
 @dataclass(frozen=True)
 class Streamed:
-    """For a Pipeline that ends in a learner with `partial_fit`, and whose other steps learn nothing."""
+    """For a Pipeline that ends in a learner with `partial_fit`, and whose other steps learn from the first block."""
 
     epochs: int
 
@@ -145,18 +147,24 @@ class Model:
 _blas_lock, _blas_limits, _blas_users = threading.Lock(), ExitStack(), 0
 
 
+@lru_cache(1)
+def _thread_pools(modules: int) -> Any:
+    """Finding them takes milliseconds, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The cluster already fills the cores, and a threaded sum would round differently on another machine.
 
     The limit is one for the whole process, so the last fit to end lifts it.
     """
-    from threadpoolctl import threadpool_limits
-
     global _blas_users
     with _blas_lock:
         if not _blas_users:
-            _blas_limits.enter_context(threadpool_limits(1, "blas"))
+            _blas_limits.enter_context(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
         _blas_users += 1
     try:
         yield

@@ -17,7 +17,7 @@ from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.fitting import refit
 from tastemill.learn.model import IMPORTING, Estimator, Model, Training
 from tastemill.learn.stored import FILE, TRUSTED, skops_io
-from tastemill.steps.storage import Storage
+from tastemill.steps.storage import FOLDER, Storage
 
 # The parts of fitted estimators that skops does not know by itself.
 FITTED_PARTS = ("sklearn.", "lightgbm.basic.Booster", "collections.OrderedDict", "numpy.dtype", "scipy.interpolate.")
@@ -126,8 +126,4 @@ def _save(estimator: Estimator, draft: Draft) -> None:
     draft.write(FILE, content)
 
 
-def _as_folder(folder: Folder) -> Folder:
-    return folder
-
-
-OWN_MODEL: Storage[Any] = Storage(_as_folder, _save)
+OWN_MODEL: Storage[Any] = Storage(FOLDER.load, _save)

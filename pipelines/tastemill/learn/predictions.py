@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.learn.examples import GROUP, Block, Bools, Floats
+from tastemill.learn.examples import FAULT, GROUP, Block, Bools, Floats
 from tastemill.learn.metrics import LEAST_PROBABILITY, Outcome
 from tastemill.learn.model import Decoder, Estimator, one_blas_thread
 
 CALIBRATION_LABELS = 200_000
+NOTE = "note"  # a column: why a row has no prediction, or a weaker one
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Predictions:
     def groups(self) -> pa.ChunkedArray:
         return self.about[GROUP if GROUP in self.about.column_names else "id"]
 
+    @property
+    def notes(self) -> pa.Array:
+        given = [self.about[name] for name in (FAULT, NOTE) if name in self.about.column_names]
+        return pc.coalesce(*given, pa.nulls(len(self.about), pa.string()))
+
     def tag(self, name: str) -> NDArray[Any]:
         return np.asarray(self.about[name])
 
@@ -41,11 +48,17 @@ class Predictions:
 
 def model_output(estimator: Estimator, block: Block) -> pa.Table:
     """An estimator with `predict_with_remarks` gives further columns beside its probabilities."""
+    usable = np.asarray(block.tags[FAULT].is_null()) if FAULT in block.tags else np.ones(len(block), bool)
+    # An estimator must not meet the gaps in rows whose answers are dropped anyway.
+    X = block.X if usable.all() else block.X.fillna(dict.fromkeys(block.X.select_dtypes("number"), 0))
     with one_blas_thread():
         if hasattr(estimator, "predict_with_remarks"):
-            output, remarks = estimator.predict_with_remarks(block.X)
+            output, remarks = estimator.predict_with_remarks(X)
         else:
-            output, remarks = estimator.predict_proba(block.X), {}
+            output, remarks = estimator.predict_proba(X), {}
+    if not usable.all():
+        output[~usable] = np.nan
+        remarks = {name: pc.if_else(usable, column, None) for name, column in remarks.items()}
     return pa.table({"id": block.ids, **block.tags, **remarks, "y": _column(block.y), "output": _column(output)})
 
 

@@ -91,12 +91,16 @@ class Study(Generic[O]):
     baseline: Callable[[O], Model] = lambda _: MAJORITY
     # From the name of a user's estimator, and what makes it given an adapter, to a model.
     own_model: Callable[[str, Callable[..., Any], O], Model] = lambda name, maker, _: Model(name, maker(None))
+    # The kind that `predict` reads every file as. Default: whichever of the main inputs' kinds fits.
+    predicts_on: str | None = None
     # The options of an input that would spoil the study, and why.
     refuses: Mapping[str, str] = field(default_factory=dict)
     # Further formats for those rows, by suffix.
     formats: Mapping[str, Format] = field(default_factory=dict)
     # Those formats have no ids, so they are refused when one of these counts says that examples were left out.
     gaps: tuple[str, ...] = ()
+    # The columns of a competition's file, with the names that they get there.
+    submission: Mapping[str, str] = field(default_factory=dict)
 
     def chosen_models(self, options: O, inputs: Collection[str], own: Mapping[str, Any]) -> list[Model]:
         """`own` holds the user's estimators by name. They are all run."""
@@ -107,10 +111,11 @@ class Study(Generic[O]):
         for name in options.models or []:
             if name not in models and name not in own:
                 raise UsageError(f"There is no model {name!r}. {suggest(name, [*models, *own])}")
-            if name in models and (needed := models[name].needs) not in (None, *inputs):
-                raise UsageError(f"The model {name!r} needs the input {needed!r}.")
         possible = [name for name, model in models.items() if model.needs in (None, *inputs)]
         wanted = possible if options.models is None else options.models
-        return [model for name, model in models.items() if name in wanted] + [
-            self.own_model(name, partial(own_maker, name, own[name]), options) for name in own
-        ]
+        chosen = [model for name, model in models.items() if name in wanted]
+        chosen += [self.own_model(name, partial(own_maker, name, own[name]), options) for name in own]
+        for model in chosen:
+            if model.needs not in (None, *inputs):
+                raise UsageError(f"The model {model.name!r} needs the input {model.needs!r}.")
+        return chosen

@@ -11,7 +11,6 @@ from concurrent.futures import Future
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from tastemill.learn.examples import Block, Ints, join

@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tastemill.figures import Figure, Ranking, columns
 from tastemill.learn.examples import Ints
+from tastemill.learn.model import IMPORTING
+
+WORDS_PER_CLASS = 15
 
 
 class Telling(NamedTuple):
@@ -15,6 +19,26 @@ class Telling(NamedTuple):
     column: int
     span: tuple[float, float, float]  # the log-odds ratio, and the ends of its 95% interval
     examples: int  # of any class, that have the feature
+
+
+def telling_words(texts: Any, y: Ints, classes: list[str], noun: str) -> Figure:
+    with IMPORTING:
+        from tastemill.learn.bags import WordCounts
+
+    counter = WordCounts(least=3)
+    telling = log_odds(counter.fit_transform(texts).sign(), y, len(classes), WORDS_PER_CLASS)
+    words = counter.get_feature_names_out()
+    return Figure(
+        "telling_words",
+        "The most telling words",
+        f"The log of the odds that a {noun} of the class has the word, over the odds for the other {noun}s, with a 95% "
+        "interval. They are ranked by its lower end. Being the pick of many, they overstate a little.",
+        columns(
+            ["class", "word", "log-odds", "low", "high", f"{noun}s"],
+            ((classes[row.label], words[row.column], *row.span, row.examples) for row in telling),
+        ),
+        Ranking("word", "log-odds", "class", 0),
+    )
 
 
 def log_odds(present: Any, y: Ints, classes: int, most: int) -> list[Telling]:

@@ -23,7 +23,7 @@ from tastemill.report.history import update_latest
 from tastemill.report.page import render_page
 from tastemill.runs.record import RECORD, Record
 from tastemill.steps.step import Step, step
-from tastemill.steps.storage import Storage
+from tastemill.steps.storage import FOLDER
 
 PAGE = "report.html"
 REPORTS = "_reports"
@@ -50,7 +50,7 @@ def report_step(
     """Without the steps of its study, the page has what the run's record holds."""
     scored = [learning.scored for learning in learnings]
     arguments = provenance, question, scored, baseline and baseline.scored, list(figures)
-    return step(write_report, *arguments, stored_as=Storage(_page), home=f"{REPORTS}/run={provenance.run}")
+    return step(write_report, *arguments, stored_as=FOLDER, home=f"{REPORTS}/run={provenance.run}")
 
 
 def write_report(
@@ -85,10 +85,6 @@ def write_report(
     )
     draft.write(PAGE, page.encode())
     update_latest(lake, provenance.run, record, page)
-
-
-def _page(folder: Folder) -> Folder:
-    return folder / PAGE
 
 
 def _timings(lake: Folder, paths: list[str]) -> list[tuple[str, int, float]]:

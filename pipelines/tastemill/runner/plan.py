@@ -33,9 +33,10 @@ class StudyPlan:
     @cached_property
     def report(self) -> Step[Any]:
         study, options = self.job.study, self.job.options
-        baseline = self.experiment.learn(study.baseline(options), study.scoring)
+        trivial = study.baseline(options)
+        baseline = self.experiment.learn(trivial, study.scoring) if trivial.needs in (None, *self.inputs) else None
         figures = study.figures(Results(self.inputs, options, self.experiment, self.learnings)) if study.figures else []
-        steps = [step.path for step in with_needs([*self.learned, baseline.scored, *figures])]
+        steps = [step.path for step in with_needs([*self.learned, *([baseline.scored] if baseline else []), *figures])]
         provenance = Provenance(self.record.key, self.job.lake, steps)
         return report_step(provenance, study.question, list(self.learnings.values()), baseline, figures)
 

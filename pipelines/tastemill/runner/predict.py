@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
 
 from tastemill.cluster import Cluster
-from tastemill.errors import InputError, TastemillError, UsageError, suggest
+from tastemill.errors import InputError, TastemillError, UsageError, listing, suggest
 from tastemill.ingest.plan import plan_aside
 from tastemill.ingest.request import Input
+from tastemill.lake.folder import Folder
 from tastemill.lake.publish import check_format
 from tastemill.learn.evaluation import Learning
 from tastemill.learn.examples import Count, Examples
 from tastemill.learn.fitting import Encoder, apply_model, calibrated
+from tastemill.learn.frame_blocks import narrowed
 from tastemill.learn.model import Decoder, Estimator
+from tastemill.learn.predictions import NOTE
 from tastemill.learn.scores import Scored
 from tastemill.runner.execute import plan_as_ingested
 from tastemill.runner.job import Job, convert
@@ -25,7 +29,7 @@ from tastemill.runs.record import records, whole_id
 from tastemill.steps.build import build, missing
 from tastemill.steps.progress import Progress
 from tastemill.steps.step import Step, result_of, step
-from tastemill.steps.storage import TABLE
+from tastemill.steps.storage import TABLE, TABLE_FILE
 
 BLOCKS_PER_STEP = 4
 
@@ -70,26 +74,30 @@ def predict(plan: StudyPlan, request: Input, model: str | None, cluster: Cluster
         progress.say("The lake has no such model from these versions of its code and libraries, so it is fitted again.")
 
     own = next(name for name in study.main_inputs if name in plan.inputs)
-    kinds = [study.inputs[name] for name in study.main_inputs]
+    kinds = [study.predicts_on] if study.predicts_on else [study.inputs[name] for name in study.main_inputs]
     inputs = plan_aside(kinds, request, lake, Path.cwd(), like=plan.inputs[own][0])
     build(inputs.steps, lake, cluster, progress).checked()
     sources = inputs.named()
     shares = study.new_examples(sources, plan.inputs, plan.job.options)
-    build(shares, lake, cluster, progress).checked()
+    build([*shares, plan.experiment.examples], lake, cluster, progress).checked()
 
     examples = [result_of(share, lake)() for share in shares]
-    how = learning.refits, learning.encoder, learning.model.decode, learning.scored, study.rows
-    steps: list[Step[pa.Table]] = [
-        step(predict_blocks, share, start, *how, stored_as=TABLE, memory=learning.model.memory)
-        for share, loaded in zip(shares, examples, strict=True)
-        for start in range(0, len(loaded.blocks), BLOCKS_PER_STEP)
-    ]
+    steps: list[Step[pa.Table]] = []
+    for share, loaded in zip(shares, examples, strict=True):
+        fitted = _for_features(plan, learning, loaded.about.feature_names, progress)
+        how = fitted.refits, fitted.encoder, fitted.model.decode, fitted.scored, study.rows
+        steps += [
+            step(predict_blocks, share, start, *how, stored_as=TABLE, memory=fitted.model.memory)
+            for start in range(0, len(loaded.blocks), BLOCKS_PER_STEP)
+        ]
     if not steps:
         raise InputError("The inputs hold nothing to predict: no example in them has a feature that the model knows.")
     build(steps, lake, cluster, progress).checked()
     totals: dict[str, float] = {"rejects": sum(source.contents.rejects for source in sources)}
     for count in (count for loaded in examples for count in loaded.about.counts):
         totals[count.metric] = totals.get(count.metric, 0) + count.value
+    for note, rows in _notes(steps, lake).items():
+        progress.say(f"For {rows:,} of the rows: {note}.")
     tables = (table for predicted in steps if (table := result_of(predicted, lake)()).num_columns)
     return Predicted(learning.model.name, generated, [Count(*total) for total in totals.items()], tables)
 
@@ -123,6 +131,26 @@ def out_of_fold(plan: StudyPlan) -> Iterator[pa.Table]:
             yield rows.add_column(0, "fold", pa.repeat(fold, len(rows))).add_column(
                 0, "model", pa.repeat(name, len(rows))
             )
+
+
+def _for_features(plan: StudyPlan, learning: Learning, given: list[str], progress: Progress) -> Learning:
+    """The same model, fitted without the features that new examples lack."""
+    examples = plan.experiment.examples
+    trained = result_of(examples, plan.job.lake)().about.feature_names if given else []
+    if not (lacking := [name for name in trained if name not in given]):
+        return learning
+    progress.say(f"An input has no {listing(lacking)}, so for it {learning.model.name} is fitted on what there is.")
+    experiment = replace(plan.experiment, examples=step(narrowed, examples, lacking, stored_as=None))
+    return experiment.learn(learning.model, plan.job.study.scoring)
+
+
+def _notes(steps: list[Step[pa.Table]], lake: Folder) -> Counter[str]:
+    notes: Counter[str] = Counter()
+    for predicted in steps:
+        found = (lake / predicted.path).read_table(TABLE_FILE, [NOTE])
+        for pair in found[NOTE].drop_null().value_counts().to_pylist() if found.num_columns else []:
+            notes[pair["values"]] += pair["counts"]
+    return notes
 
 
 def _choose(plan: StudyPlan, model: str | None) -> Learning:

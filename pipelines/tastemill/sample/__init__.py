@@ -5,11 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 
 from tastemill.errors import UsageError, suggest
-from tastemill.sample import comments, sessions
+from tastemill.sample import comments, posts, sessions, songs
 
+TABLE_FORMATS = ["csv", "csv.gz"]
 GENERATORS = {
     "comments": (comments.write_comments, comments.FORMATS),
     "sessions": (sessions.write_sessions, sessions.FORMATS),
+    "songs": (songs.write_songs, TABLE_FORMATS),
+    "lyrics": (songs.write_lyrics, TABLE_FORMATS),
+    "hits": (songs.write_hits, TABLE_FORMATS),
+    "posts": (posts.write_posts, TABLE_FORMATS),
 }
 
 

@@ -7,25 +7,23 @@ from pathlib import Path
 
 from tastemill.sample import write_sample
 
-SAMPLES = {"comments": (600_000, 2), "sessions": (70_000, 1)}  # rows and files
+# Rows and files.
+SAMPLES = {"comments": (600_000, 2), "sessions": (30_000, 1), "songs": (3000, 1), "lyrics": (3000, 1)}
+SAMPLES |= {"hits": (300, 1), "posts": (1000, 1)}
+JOB = """\
+# The inputs are generated. Name your own files here to study real ones.
+study = "{study}"
+lake = "../lake"
+
+[inputs]
+{inputs}
+"""
 JOBS = {
-    "fans": """\
-# The comments are generated. Name your own dumps here to study real ones.
-study = "fans"
-lake = "../lake"
-
-[inputs]
-comments = "../comments/RC_*.zst"
-""",
-    "skips": """\
-# The logs are generated. Name the real training set here to study it.
-study = "skips"
-lake = "../lake"
-
-[inputs]
-sessions = "../sessions/training_set"
-tracks = "../sessions/track_features"
-""",
+    "fans": 'comments = "../comments/RC_*.zst"',
+    "skips": 'sessions = "../sessions/training_set"\ntracks = "../sessions/track_features"',
+    "valence": 'songs = "../songs"\nlyrics = "../lyrics"',
+    "hits": 'hits = "../hits"\ncatalogue = "../songs"',
+    "cities": 'posts = "../posts"',
 }
 
 
@@ -39,7 +37,7 @@ def write_demo(folder: Path) -> list[Path]:
             unfinished.rename(folder / kind)
     (folder / "jobs").mkdir(exist_ok=True)
     paths = [folder / "jobs" / f"{study}.toml" for study in JOBS]
-    for path, text in zip(paths, JOBS.values(), strict=True):
+    for path, (study, inputs) in zip(paths, JOBS.items(), strict=True):
         if not path.exists():
-            path.write_text(text, "utf-8")
+            path.write_text(JOB.format(study=study, inputs=inputs), "utf-8")
     return paths

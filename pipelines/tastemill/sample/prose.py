@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 FREQUENT_WORDS = """the to a I and of you is that it in for was but on be have with not are this they just
@@ -36,6 +37,16 @@ def phrase_book(escaped: bool) -> pa.StringArray:
     endings = rng.choice(np.array(list(ENDINGS)), shape, p=list(ENDINGS.values()))
     phrases = ["".join(phrase) for phrase in np.char.add(chosen, endings).tolist()]
     return pa.array([json.dumps(phrase)[1:-1] for phrase in phrases] if escaped else phrases)
+
+
+def planted(
+    vocabularies: list[list[str]], own: NDArray[np.int64], words: int, loyalty: float, rng: np.random.Generator
+) -> pa.StringArray:
+    """For each row, words from its `own` vocabulary with the probability `loyalty`, and else from any."""
+    shape, size = (len(own), words), len(vocabularies[0])
+    source = np.where(rng.random(shape) < loyalty, own[:, None], rng.integers(len(vocabularies), size=shape))
+    chosen = pa.array(np.ravel(vocabularies)).take((source * size + rng.integers(size, size=shape)).ravel())
+    return pc.binary_join(pa.ListArray.from_arrays(np.arange(len(own) + 1, dtype=np.int32) * words, chosen), " ")
 
 
 def bodies(rows: int, rng: np.random.Generator, escaped: bool) -> pa.StringArray:

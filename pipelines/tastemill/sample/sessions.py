@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -17,11 +16,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from isal import igzip
 from numpy.typing import NDArray
 
 from tastemill.lake.schemas import SAMPLE_ID, SESSIONS, TRACKS
-from tastemill.sample.files import vacant, written_aside
+from tastemill.sample.files import vacant
 
 FORMATS = ["csv.gz", "csv"]
 ALL_TRACKS = 3_706_388
@@ -57,7 +55,7 @@ def write_sessions(folder: Path, rows: int, seed: int, format: str, files: int) 
     sessions = max(round(rows / files / (LENGTH_SHARES @ np.arange(10, 21))), 1)
     contents = [_log(catalogue, sessions, day, number, seed) for number, day in enumerate(days)]
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(_write_csv, paths, [*contents, _tracks(catalogue, rng)]))
+        list(pool.map(write_csv, paths, [*contents, _tracks(catalogue, rng)]))
     return paths
 
 
@@ -139,15 +137,3 @@ def _ids(prefix: str, count: int, rng: np.random.Generator) -> pa.Array:
 
 def _spelled(flags: NDArray[np.bool_]) -> pa.Array:
     return pa.array(["False", "True"]).take(flags.astype(np.int8))
-
-
-def _write_csv(path: Path, tables: Iterator[pa.Table]) -> None:
-    with ExitStack() as stack:
-        stream = stack.enter_context(stack.enter_context(written_aside(path)).open("wb"))
-        if path.suffix == ".gz":
-            stream = stack.enter_context(igzip.IGzipFile("", "wb", fileobj=stream, mtime=0))
-        for number, table in enumerate(tables):
-            sink = pa.BufferOutputStream()
-            options = pyarrow.csv.WriteOptions(include_header=not number, quoting_style="none", quoting_header="none")
-            pyarrow.csv.write_csv(table, sink, options)
-            stream.write(sink.getvalue())

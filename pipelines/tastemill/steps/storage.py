@@ -13,6 +13,7 @@ from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 
 T = TypeVar("T")
+TABLE_FILE = "table.parquet"
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,11 @@ class Lazy(Sequence[T]):
 
 
 def _load_table(folder: Folder) -> pa.Table:
-    return folder.read_table("table.parquet")
+    return folder.read_table(TABLE_FILE)
 
 
 def _save_table(table: pa.Table, draft: Draft) -> None:
-    draft.write_table("table.parquet", table)
+    draft.write_table(TABLE_FILE, table)
 
 
 def _as_summary(value: T, _: Draft) -> T:
@@ -56,6 +57,14 @@ def _as_summary(value: T, _: Draft) -> T:
 
 
 TABLE: Storage[pa.Table] = Storage(_load_table, _save_table)
+
+
+def _itself(folder: Folder) -> Folder:
+    return folder
+
+
+# For a step that writes its own files, and whose users read what they need of them.
+FOLDER: Storage[Folder] = Storage(_itself)
 
 
 def summary(shape: type[T]) -> Storage[T]:

@@ -96,6 +96,8 @@ class _Parser:
         rows = self._arrow(records, types, check_utf8=False)
         if rows is None or any(rows[name].null_count for name in self.fields.required) or self._has_header(rows):
             return None
+        if not self.fields.required and all(column.null_count for column in rows.columns):  # a row may be empty
+            return None
         # The next way checks UTF-8, trims spaces and drops an export's apostrophe. A negative byte is not ASCII.
         texts = (chunk for column in rows.columns if column.type == pa.string() for chunk in column.chunks)
         if any(content_of(chunk).view(np.int8).min(initial=127) <= ord("'") for chunk in texts):

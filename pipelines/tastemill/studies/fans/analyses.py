@@ -106,8 +106,8 @@ def lda_projections(folded: Folded) -> list[Figure]:
             for name, share in zip(("training", "held out"), shares, strict=True):
                 panels[f"{who} fans, {name}"] = project(share), share
     caption = (
-        "Linear discriminants, fitted with a ridge penalty on the training fans of the first fold. These look far "
-        f"better separated than the held-out ones, which are the honest picture. Active: {ACTIVE_SUBREDDITS} or more "
+        "Linear discriminants, fitted with a ridge penalty on the training fans of the first fold. Those flatter the "
+        f"separation: the held-out fans are the honest picture. Active: {ACTIVE_SUBREDDITS} or more "
         "subreddits."
     )
     rows: list[tuple[Any, ...]] = []

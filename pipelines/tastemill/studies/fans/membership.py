@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from tastemill.errors import InputError, listing, suggest
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
+from tastemill.learn.bots import is_person
 from tastemill.learn.examples import Count, Description
 from tastemill.learn.folds import hashed_folds, shuffle_keys
 from tastemill.steps.storage import Storage
@@ -19,7 +20,6 @@ from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.options import Rules, absence_note
 
 MOST_OTHERS = 50_000
-MODERATOR_TEAM = "-modteam"  # the account that Reddit gives each subreddit's moderators
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def tracked_activity(activity: Activity, tracked: list[str]) -> pa.Table:
 def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: Rules) -> Fans:
     counts = _summed(tracked)
     notes = _check_groups(rules, set(counts["subreddit"].unique().to_pylist()), activity)
-    counts = counts.filter(_is_person(counts["author"], rules.exclude_authors))
+    counts = counts.filter(is_person(counts["author"], rules.exclude_authors))
 
     lists = [*rules.groups.values(), rules.also_tracked]
     list_of_name = np.repeat(np.arange(len(lists)), [len(names) for names in lists])
@@ -72,7 +72,7 @@ def find_people(activity: Sequence[Activity], exclude_authors: list[str], shard:
             stretch.authors.filter(hashed_folds(stretch.authors, shards, 0) == shard) if shards > 1 else stretch.authors
         )
         people = pa.chunked_array([people, authors]).unique()
-    people = people.filter(_is_person(people, exclude_authors)).sort()
+    people = people.filter(is_person(people, exclude_authors)).sort()
     return _without_group(people)
 
 
@@ -83,16 +83,11 @@ def find_others(activity: Sequence[Activity], fans: Fans, exclude_authors: list[
         people = pa.chunked_array([people, stretch.authors]).unique()
         people = people.filter(pc.invert(pc.is_in(people, fans.table["author"])))
         people = people.take(np.argsort(shuffle_keys(people, 0, purpose="others"))[:MOST_OTHERS])
-    return _without_group(people.filter(_is_person(people, exclude_authors)))
+    return _without_group(people.filter(is_person(people, exclude_authors)))
 
 
 def _without_group(people: pa.Array) -> Fans:
     return Fans(pa.table({"author": people, "y": np.full(len(people), -1, np.int32)}), Description([], [], [], []))
-
-
-def _is_person(authors: pa.Array | pa.ChunkedArray, exclude_authors: list[str]) -> pa.BooleanArray:
-    lower_case = pc.utf8_lower(authors)
-    return pc.invert(pc.or_(pc.is_in(lower_case, pa.array(exclude_authors)), pc.ends_with(lower_case, MODERATOR_TEAM)))
 
 
 def _summed(tables: Sequence[pa.Table]) -> pa.Table:

@@ -1,0 +1,65 @@
+"""Storing examples whose X is a pandas table: a Parquet file for each block."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import pyarrow as pa
+
+from tastemill.lake.folder import Folder
+from tastemill.lake.publish import Draft
+from tastemill.learn.examples import GROUP, Block, Description, Examples
+from tastemill.steps.storage import Lazy, Storage
+
+FEATURE = "X."
+
+
+class _Summary(msgspec.Struct):
+    blocks: int
+    about: Description
+
+
+def narrowed(examples: Examples, dropped: list[str]) -> Examples:
+    """As if the data had lacked these features."""
+
+    def block(number: int) -> Block:
+        whole = examples.blocks[number]
+        return replace(whole, X=whole.X.drop(columns=dropped))
+
+    names = [name for name in examples.about.feature_names if name not in dropped]
+    blocks = Lazy([partial(block, number) for number in range(len(examples.blocks))])
+    return replace(examples, blocks=blocks, about=msgspec.structs.replace(examples.about, feature_names=names))
+
+
+def _save(examples: Examples, draft: Draft) -> _Summary:
+    for number, block in enumerate(examples.blocks):
+        features = {FEATURE + name: pa.array(block.X[name], from_pandas=True) for name in block.X}
+        draft.write_table(_name(number), pa.table({"id": block.ids, "y": block.y, **block.tags, **features}))
+    return _Summary(len(examples.blocks), examples.about)
+
+
+def _load(folder: Folder) -> Examples:
+    summary = folder.summary(_Summary)
+    blocks, groups = (Lazy([partial(load, folder, n) for n in range(summary.blocks)]) for load in (_block, _groups))
+    return Examples(blocks, summary.about, groups)
+
+
+def _block(folder: Folder, number: int) -> Block:
+    table = folder.read_table(_name(number))
+    features = {name.removeprefix(FEATURE): table[name] for name in table.column_names if name.startswith(FEATURE)}
+    tags = {name: table[name].combine_chunks() for name in table.column_names[2:] if not name.startswith(FEATURE)}
+    X = pa.table(features).to_pandas(use_threads=False)
+    return Block(table["id"].combine_chunks(), X, table["y"].to_numpy(), tags)
+
+
+def _groups(folder: Folder, number: int) -> pa.Array:
+    return folder.read_table(_name(number), [GROUP])[GROUP].combine_chunks()
+
+
+def _name(number: int) -> str:
+    return f"block-{number:05}.parquet"
+
+
+FRAME_EXAMPLES = Storage(_load, _save)

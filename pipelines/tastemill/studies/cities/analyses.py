@@ -1,0 +1,102 @@
+"""The figures of the city study."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from tastemill.figures import Figure, Heatmap, columns
+from tastemill.learn.evaluation import Experiment, classes_of
+from tastemill.learn.examples import Examples, join
+from tastemill.learn.folds import Grouped
+from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.metrics import accuracy
+from tastemill.learn.model import Model
+from tastemill.learn.predictions import Predictions
+from tastemill.learn.scores import ALL, Scored, Scoring, interval
+from tastemill.learn.study import Figures, Results, drawn
+from tastemill.learn.telling import telling_words
+from tastemill.learn.words import ENGLISH, FRENCH, OTHER
+from tastemill.steps.step import Step, step
+from tastemill.studies.cities.corpus import plan_corpus, trial_examples
+from tastemill.studies.cities.models import OnFirst, linear_svm
+from tastemill.studies.cities.options import CityOptions, Text
+
+TELLING_BLOCKS = 4
+TRIAL_MODEL = Model("linear_svm", linear_svm, {"grid": [0.3], "thresholds": False}, OnFirst(10**6))
+TRIAL_FOLDS = 5
+
+
+def figures(results: Results[CityOptions]) -> list[Figures]:
+    options, examples = results.options, results.experiment.examples
+    corpus, steps = plan_corpus(results.inputs, options), msgspec.structs.asdict(options.text)
+
+    def trial(text: Text) -> Step[Scored]:
+        posts = step(trial_examples, corpus.trial, corpus.chosen, text, stored_as=FRAME_EXAMPLES)
+        experiment = Experiment(
+            posts, Grouped(min(options.folds, TRIAL_FOLDS), "threads or distinct posts"), options.seed
+        )
+        return experiment.learn(TRIAL_MODEL, Scoring([accuracy])).scored
+
+    flipped = [trial(Text(**{**steps, name: not used})) for name, used in steps.items()]
+    folds = (learning.folds[: results.experiment.folding.folds] for learning in results.learnings.values())
+    return [
+        drawn(confusions, list(results.learnings), step(classes_of, examples, stored_as=None), *folds),
+        drawn(what_posts_say, examples),
+        drawn(worth_of_steps, options.text, trial(options.text), flipped),
+    ]
+
+
+def confusions(names: list[str], classes: list[str], *by_model: Sequence[Predictions]) -> list[Figure]:
+    rows = []
+    for name, folds in zip(names, by_model, strict=True):
+        cells = np.zeros((len(classes), len(classes)), int)
+        for fold in folds:
+            np.add.at(cells, (fold.outcome.y, fold.outcome.prediction), 1)
+        rows += [(name, classes[truth], classes[said], posts) for (truth, said), posts in np.ndenumerate(cells)]
+    return [
+        Figure(
+            "confusion",
+            "Confusion matrices",
+            "Held-out posts, by the class that they are from and the one that the model gave them.",
+            columns(["model", "true class", "predicted class", "posts"], rows),
+            Heatmap("true class", "predicted class", "posts", "model"),
+        )
+    ]
+
+
+def what_posts_say(examples: Examples) -> list[Figure]:
+    classes, languages = examples.about.classes, [ENGLISH, FRENCH, OTHER]
+    counts: Counter[tuple[int, str]] = Counter()
+    for block in examples.blocks:
+        counts.update(block.X.groupby([block.y, "language"]).size().to_dict())
+    rows = ((name, *(counts[label, language] for language in languages)) for label, name in enumerate(classes))
+    caption = "As detected. A very short post often counts as other, and is then neither lemmatised nor thinned."
+    posts = join(examples.blocks[:TELLING_BLOCKS])
+    return [
+        Figure("languages", "Posts by class and language", caption, columns(["class", *languages], rows)),
+        telling_words(posts.X["words"], posts.y, classes, "post"),
+    ]
+
+
+def worth_of_steps(text: Text, own: Scored, flipped: Sequence[Scored]) -> list[Figure]:
+    rows = []
+    for (name, used), other in zip(msgspec.structs.asdict(text).items(), flipped, strict=True):
+        on, off = (own, other) if used else (other, own)
+        worth = on.scores[0].value - off.scores[0].value
+        span = interval(worth, np.subtract(on.draws[ALL], off.draws[ALL]))
+        rows.append(
+            (name, "yes" if used else "no", *np.round([on.scores[0].value, off.scores[0].value, worth, *span], 4))
+        )
+    return [
+        Figure(
+            "text_steps",
+            "What each step of the text's preparation is worth",
+            "The accuracy of a linear SVM with one step switched and the others as in the job, on a sample with up to "
+            "6,000 posts. The 95% interval is of the paired difference.",
+            columns(["step", "used", "with it", "without it", "worth", "low", "high"], rows),
+        )
+    ]

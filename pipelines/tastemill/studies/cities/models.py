@@ -1,0 +1,132 @@
+"""The models of the city study. X is a table of each post's `text`, its prepared `words` and its `language`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tastemill.learn.examples import Block, join
+from tastemill.learn.folds import AMPLE_EXAMPLES, inner_splits
+from tastemill.learn.model import Estimator, Model, Streamed, Training
+from tastemill.studies.cities.options import CityOptions
+
+ENOUGH_POSTS = 250_000  # `incremental` goes through fewer several times
+MOST_EPOCHS = 20
+BEST_SHARE = 3  # `best` has about ten times the features, so it gets one in so many of `most_posts`
+BYTES_PER_POST = 25_000  # while `best` is fitted
+
+
+@dataclass(frozen=True)
+class OnFirst:
+    """The posts stand in a shuffled order, so the first are a sample."""
+
+    most: int
+    tuned: bool = True
+
+    def __call__(self, estimator: Estimator, training: Training) -> Estimator:
+        blocks: list[Block] = []
+        for block in training.blocks:
+            blocks.append(block.take(np.arange(min(len(block), self.most - sum(map(len, blocks))))))
+            if sum(map(len, blocks)) == self.most:
+                break
+        posts = join(blocks)
+        return estimator.fit(posts.X, posts.y, *([inner_splits(posts, training.seed)] if self.tuned else []))
+
+
+def models(options: CityOptions) -> list[Model]:
+    def searched(make: Callable[..., Estimator], grid: tuple[float, ...]) -> Model:
+        return Model(make.__name__, make, {"grid": list(grid), "thresholds": options.thresholds}, OnFirst(options.most_posts))
+
+    grids, most = options.grids, options.most_posts // BEST_SHARE
+    return [
+        searched(bernoulli_nb, grids.bernoulli_nb),
+        searched(logistic, grids.logistic),
+        searched(linear_svm, grids.linear_svm),
+        searched(sgd_huber, grids.sgd_huber),
+        searched(per_language, grids.linear_svm),
+        Model("incremental", incremental, {}, _streamed),
+        Model("best", best, {}, OnFirst(most, tuned=False), memory=BYTES_PER_POST * most),
+    ]
+
+
+def own_model(name: str, maker: Callable[..., Any], options: CityOptions) -> Model:
+    return Model(name, maker(on_words), {}, OnFirst(options.most_posts, tuned=False))
+
+
+def on_words(estimator: Estimator, _: Training) -> Estimator:
+    from tastemill.studies.cities.classifiers import OnColumn
+
+    return OnColumn(estimator, "words")
+
+
+def bernoulli_nb(training: Training, **search: Any) -> Estimator:
+    from sklearn.naive_bayes import BernoulliNB
+
+    return _tuned(BernoulliNB(), "alpha", training, **search)
+
+
+def logistic(training: Training, **search: Any) -> Estimator:
+    from sklearn.linear_model import LogisticRegression
+
+    return _tuned(LogisticRegression(solver="newton-cg", warm_start=True), "C", training, **search)
+
+
+def linear_svm(training: Training, **search: Any) -> Estimator:
+    from sklearn.svm import LinearSVC
+
+    # The dual solver draws from one generator for the whole process, so threads would change each other's results.
+    return _tuned(LinearSVC(dual=False, tol=1e-3), "C", training, **search)
+
+
+def sgd_huber(training: Training, **search: Any) -> Estimator:
+    from sklearn.linear_model import SGDClassifier
+
+    return _tuned(SGDClassifier("modified_huber", random_state=training.seed), "alpha", training, **search)
+
+
+def per_language(training: Training, **search: Any) -> Estimator:
+    from tastemill.studies.cities.classifiers import PerLanguage
+
+    return PerLanguage(linear_svm(training, **search))
+
+
+def incremental(training: Training) -> Estimator:
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import SGDClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    from tastemill.learn.bags import HashedWords
+
+    learner = SGDClassifier(
+        "log_loss",
+        alpha=0.3 / training.size,
+        learning_rate="constant",
+        eta0=0.5,
+        average=_epochs(training) * training.size // 2 + 2,  # over the second half of the steps
+        random_state=training.seed,
+    )
+    return make_pipeline(make_column_transformer((HashedWords(18), "words"), sparse_threshold=1), TfidfTransformer(), learner)
+
+
+def best(training: Training) -> Estimator:
+    from tastemill.studies.cities.nbsvm import NbSvm
+
+    return NbSvm(training.classes)
+
+
+def _tuned(classifier: Estimator, param: str, training: Training, grid: list[float], thresholds: bool) -> Estimator:
+    from tastemill.studies.cities.classifiers import Tuned
+
+    return Tuned(classifier, param, grid, thresholds, training.classes, least_uses=1 + (training.size > AMPLE_EXAMPLES))
+
+
+def _epochs(training: Training) -> int:
+    return min(-(-ENOUGH_POSTS // training.size), MOST_EPOCHS)
+
+
+def _streamed(pipeline: Estimator, training: Training) -> Estimator:
+    return Streamed(_epochs(training))(pipeline, training)

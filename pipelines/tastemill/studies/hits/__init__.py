@@ -1,0 +1,101 @@
+"""Hits: how much is a song like known hits, given only hits?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tastemill.errors import InputError
+from tastemill.lake.sources import Source
+from tastemill.learn.evaluation import Experiment
+from tastemill.learn.examples import GROUP, Block, Count, Description, Examples, Floats
+from tastemill.learn.folds import Grouped
+from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.metrics import Outcome, auc, recall
+from tastemill.learn.new_songs import sheets_to_predict, song_rows
+from tastemill.learn.predictions import NOTE, Predictions
+from tastemill.learn.scores import Scoring
+from tastemill.learn.songs import Sheet, distinct_songs, features, shared_columns, sheets_of
+from tastemill.learn.study import Inputs, Study
+from tastemill.steps.step import Step, step
+from tastemill.studies.hits.analyses import figures
+from tastemill.studies.hits.models import HitOptions, baseline, models, own_model
+
+CLASSES = ["catalogue", "hit"]
+ERAS = (
+    "The AUC also reflects the tables' eras and genres: it measures how well these hits can be told from this "
+    "catalogue, and not only what makes a hit."
+)
+ONLY_HITS = "Without a catalogue there is nothing to tell hits from, so no AUC or p_hit is given."
+
+
+def experiment(inputs: Inputs, options: HitOptions) -> Experiment:
+    hits, catalogue = (_sheets(inputs.get(name, []), name, options) for name in ("hits", "catalogue"))
+    examples = step(hits_and_catalogue, hits, catalogue, options.features, stored_as=FRAME_EXAMPLES)
+    return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
+
+
+def hits_and_catalogue(hit_sheets: Sequence[Sheet], catalogue_sheets: Sequence[Sheet], names: list[str]) -> Examples:
+    songs, counts = distinct_songs(hit_sheets, names, "hit")
+    hits = len(songs)
+    if catalogue_sheets:
+        catalogue, more = distinct_songs(catalogue_sheets, names, "catalogue")
+        known = pc.or_(*(pc.is_in(catalogue[key], songs[key]) for key in ("match", "sound")))
+        songs = pa.concat_tables([songs, catalogue.filter(pc.invert(known))]).combine_chunks()
+        counts += [*more, Count("known_hits_removed", len(catalogue) + hits - len(songs), "catalogue")]
+    if not hits or (catalogue_sheets and len(songs) == hits):
+        raise InputError(f"No usable song is left of the {'catalogue, once the hits are removed' if hits else 'hits'}.")
+    tags = {name: songs[name].chunk(0) for name in ("artist", "title", GROUP)}
+    block = Block(songs["id"].chunk(0), features(songs, names), (np.arange(len(songs)) < hits).astype(np.int8), tags)
+    return Examples([block], Description(CLASSES, names, counts, [ERAS if catalogue_sheets else ONLY_HITS]))
+
+
+def new_examples(sources: list[Source], _: Inputs, options: HitOptions) -> list[Step[Examples]]:
+    sheets = sheets_to_predict(sources, options.features)
+    return [step(song_rows, sheet, names, CLASSES, stored_as=None) for sheet, names in sheets]
+
+
+def hits_marked(outcome: Outcome) -> Floats:
+    """The share of held-out hits that `prediction` marks."""
+    return recall(outcome, 1)
+
+
+def rows(predictions: Predictions, _: list[str]) -> pa.Table:
+    (y, prediction, _p), about = predictions.outcome, predictions.about
+    return pa.table(
+        {
+            "artist": about["artist"],
+            "title": about["title"],
+            "truth": pa.array(y.astype(np.int8), mask=y < 0),
+            "prediction": pa.array(prediction.astype(np.int8), mask=~predictions.answered),
+            **{name: about[name] for name in ("score", "percentile", "p_hit", "nearest_hit")},
+            NOTE: predictions.notes,
+        }
+    )
+
+
+def _sheets(sources: list[Source], name: str, options: HitOptions) -> tuple[Sheet, ...]:
+    sheets, _ = sheets_of(sources)
+    for feature in options.features if sources else []:
+        if not shared_columns(sheets, [feature]):
+            raise InputError(f"The input {name!r} has no column {feature!r}. Name it with `rename`, or set `features`.")
+    return tuple(sheets)
+
+
+STUDY = Study(
+    "How much is a song like known hits?",
+    HitOptions,
+    inputs={"hits": "songs", "catalogue": "songs"},
+    main_inputs=["hits"],
+    experiment=experiment,
+    models=models,
+    scoring=Scoring([auc, hits_marked]),
+    new_examples=new_examples,
+    rows=rows,
+    figures=figures,
+    baseline=baseline,
+    own_model=own_model,
+)

@@ -1,0 +1,92 @@
+"""Valence: does a song sound positive, going by its other audio features and its lyrics?"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from tastemill.errors import InputError
+from tastemill.lake.sources import Source
+from tastemill.learn.evaluation import Experiment
+from tastemill.learn.examples import Examples, Ints
+from tastemill.learn.folds import Grouped
+from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.metrics import accuracy, auc, balanced_accuracy
+from tastemill.learn.new_songs import sheets_to_predict
+from tastemill.learn.predictions import NOTE, Predictions
+from tastemill.learn.scores import Scoring
+from tastemill.learn.songs import OPTIONAL, Sheet, shared_columns, sheets_of
+from tastemill.learn.study import Inputs, Study
+from tastemill.steps.step import Step, step
+from tastemill.steps.storage import TABLE
+from tastemill.studies.valence.analyses import figures
+from tastemill.studies.valence.examples import labelled_songs, lyric_words, new_songs
+from tastemill.studies.valence.models import ValenceOptions, models, own_model
+
+
+def experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
+    sheets, names = _songs(inputs, options)
+    lyrics = _lyrics([*inputs["songs"], *inputs.get("lyrics", [])])
+    examples = step(labelled_songs, tuple(sheets), names, lyrics, options.threshold, stored_as=FRAME_EXAMPLES)
+    return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
+
+
+def new_examples(sources: list[Source], inputs: Inputs, options: ValenceOptions) -> list[Step[Examples]]:
+    return [
+        step(new_songs, sheet, names, _lyrics(sources), stored_as=None)
+        for sheet, names in sheets_to_predict(sources, _songs(inputs, options)[1])
+    ]
+
+
+def with_lyrics(fold: Predictions, _: int) -> dict[str, Ints]:
+    """The songs on which every model is scored."""
+    return {"with_lyrics": np.flatnonzero(fold.tag("has_lyrics"))}
+
+
+def rows(predictions: Predictions, _: list[str]) -> pa.Table:
+    (y, prediction, p), about = predictions.outcome, predictions.about
+    unanswered = ~predictions.answered
+    return pa.table(
+        {
+            "artist": about["artist"],
+            "title": about["title"],
+            "truth": pa.array(y.astype(np.int8), mask=y < 0),
+            "prediction": pa.array(prediction.astype(np.int8), mask=unanswered),
+            "p_positive": pa.array(p[:, 1], mask=unanswered),
+            NOTE: predictions.notes,
+        }
+    )
+
+
+def _songs(inputs: Inputs, options: ValenceOptions) -> tuple[list[Sheet], list[str]]:
+    """The files, and the features that they have."""
+    sheets, _ = sheets_of(inputs["songs"])
+    names = shared_columns(sheets, options.features())
+    for name in ["valence", *options.extras()]:
+        if not shared_columns(sheets, [name]):
+            raise InputError(
+                f"The songs have no column {name!r}, which the job needs. If they do, name it with `rename`."
+            )
+    if not set(names) - set(OPTIONAL):
+        raise InputError("The songs have no audio feature besides valence, so there is nothing to learn from.")
+    return sheets, names
+
+
+def _lyrics(sources: list[Source]) -> Step[pa.Table] | None:
+    _, sheets = sheets_of(sources)
+    return step(lyric_words, tuple(sheets), stored_as=TABLE) if sheets else None
+
+
+STUDY = Study(
+    "Does a song sound positive, going by its other audio features and its lyrics?",
+    ValenceOptions,
+    inputs={"songs": "songs", "lyrics": "lyrics"},
+    main_inputs=["songs"],
+    experiment=experiment,
+    models=models,
+    scoring=Scoring([accuracy, balanced_accuracy, auc], with_lyrics),
+    new_examples=new_examples,
+    rows=rows,
+    figures=figures,
+    own_model=own_model,
+)

@@ -1,0 +1,170 @@
+"""The options and models of the valence study. X is a table of audio features, with the lyrics' stems in `words`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+
+from tastemill.lake.schemas import AUDIO
+from tastemill.learn.examples import Block, join
+from tastemill.learn.folds import inner_splits, shuffle_keys, stratify
+from tastemill.learn.model import IMPORTING, Estimator, Model, Training
+from tastemill.learn.study import MAJORITY, Folds, Options
+
+NEIGHBOURS = (15, 50, 150)
+SONGS_PER_USE = 100  # in a small corpus, a word must be used once for so many songs
+
+
+class ValenceOptions(Options, frozen=True):
+    threshold: Annotated[float, Meta(gt=0, lt=1, description="The valence from which a song is positive.")] = 0.5
+    folds: Folds = 5
+    balanced: Annotated[bool, Meta(description="Train on as many positive songs as negative ones.")] = False
+    genre: Annotated[bool, Meta(description="Use the genre as a feature.")] = False
+    popularity: Annotated[bool, Meta(description="Use the popularity as a feature.")] = False
+    min_word_count: Annotated[
+        Annotated[int, Meta(ge=1)] | None, Meta(description="Of a word in the lyrics. Default: 200, or less if few.")
+    ] = None
+    max_word_share: Annotated[float, Meta(gt=0, le=1, description="Of the songs that may have a word.")] = 0.7
+
+    def extras(self) -> list[str]:
+        return [name for name in ("genre", "popularity") if getattr(self, name)]
+
+    def features(self) -> list[str]:
+        audio = [name for name in AUDIO if name != "valence"]
+        return [*audio, "duration_ms", "key", "mode", "time_signature", *self.extras()]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    balanced: bool
+    fit: Callable[[Estimator, Block, int], Estimator]
+    lyrics_only: bool = False
+
+    def __call__(self, estimator: Estimator, training: Training) -> Estimator:
+        songs = join(training.blocks)
+        if self.lyrics_only:
+            songs = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
+        if self.balanced:
+            keys = shuffle_keys(songs.ids, training.seed, purpose="balancing")
+            songs = songs.take(np.flatnonzero(stratify(keys, songs.y, 1, balanced=True) == 0))
+        return self.fit(estimator, songs, training.seed)
+
+
+def models(options: ValenceOptions) -> list[Model]:
+    plain, vocabulary = (
+        Trainer(options.balanced, _fit),
+        {"least": options.min_word_count, "share": options.max_word_share},
+    )
+    on_lyrics = Trainer(options.balanced, _fit, lyrics_only=True)
+    return [
+        MAJORITY,
+        Model("logistic", logistic, {}, plain),
+        Model("gaussian_nb", gaussian_nb, {}, plain),
+        Model("knn", knn, {}, Trainer(options.balanced, _choose_neighbours)),
+        Model("lightgbm", lightgbm, {}, plain),
+        *(
+            Model(make.__name__, make, vocabulary, on_lyrics, needs="lyrics")
+            for make in (lyrics_logistic, lyrics_nb, lyrics_tfidf)
+        ),
+        Model("best", best, {}, Trainer(options.balanced, _fit_margins)),
+    ]
+
+
+def own_model(name: str, maker: Callable[..., Any], options: ValenceOptions) -> Model:
+    return Model(name, maker(on_audio), {}, Trainer(options.balanced, _fit))
+
+
+def on_audio(classifier: Estimator, training: Training) -> Estimator:
+    """On scaled numbers, and a column for each category."""
+    from sklearn.pipeline import Pipeline
+
+    from tastemill.studies.valence.estimators import audio_columns
+
+    return Pipeline([("audio", audio_columns(training.blocks[0].X)), ("classifier", classifier)])
+
+
+def logistic(training: Training) -> Estimator:
+    from sklearn.linear_model import LogisticRegression
+
+    return on_audio(LogisticRegression(solver="newton-cg"), training)
+
+
+def gaussian_nb(training: Training) -> Estimator:
+    from sklearn.naive_bayes import GaussianNB
+
+    # A rare category has next to no variance, and would outweigh all else.
+    return on_audio(GaussianNB(var_smoothing=0.05), training)
+
+
+def knn(training: Training) -> Estimator:
+    from sklearn.neighbors import KNeighborsClassifier
+
+    return on_audio(KNeighborsClassifier(algorithm="brute"), training)
+
+
+def lightgbm(training: Training) -> Estimator:
+    from tastemill.learn.trees import BoostedTrees
+
+    params = {"learning_rate": 0.04, "num_leaves": 15, "feature_fraction": 0.8}
+    return on_audio(BoostedTrees(300, params, training.seed), training)
+
+
+def lyrics_logistic(training: Training, least: int | None, share: float) -> Estimator:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import Binarizer
+
+    return _on_lyrics(training, least, share, Binarizer(), LogisticRegression(C=0.05, solver="newton-cg"))
+
+
+def lyrics_nb(training: Training, least: int | None, share: float) -> Estimator:
+    from sklearn.naive_bayes import MultinomialNB
+
+    return _on_lyrics(training, least, share, MultinomialNB())
+
+
+def lyrics_tfidf(training: Training, least: int | None, share: float) -> Estimator:
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.linear_model import LogisticRegression
+
+    return _on_lyrics(
+        training, least, share, TfidfTransformer(sublinear_tf=True), LogisticRegression(solver="newton-cg")
+    )
+
+
+def best(training: Training) -> Estimator:
+    from tastemill.studies.valence.estimators import SoundAndWords
+
+    return SoundAndWords(training.seed)
+
+
+def _on_lyrics(training: Training, least: int | None, share: float, *steps: Estimator) -> Estimator:
+    from sklearn.pipeline import make_pipeline
+
+    from tastemill.learn.bags import WordCounts
+    from tastemill.studies.valence.estimators import OnLyrics
+
+    songs = sum(int(block.tag("has_lyrics").sum()) for block in training.blocks)
+    return OnLyrics(make_pipeline(WordCounts(least or min(200, max(2, songs // SONGS_PER_USE)), share), *steps))
+
+
+def _fit(estimator: Estimator, songs: Block, _: int) -> Estimator:
+    return estimator.fit(songs.X, songs.y)
+
+
+def _fit_margins(estimator: Estimator, songs: Block, _: int) -> Estimator:
+    return estimator.fit(songs.X, songs.tag("margin"))
+
+
+def _choose_neighbours(pipeline: Estimator, songs: Block, seed: int) -> Estimator:
+    with IMPORTING:
+        from sklearn.model_selection import GridSearchCV
+
+    splits = inner_splits(songs, seed)
+    grid = [k for k in NEIGHBOURS if splits and all(k <= len(train) for train, _ in splits)]
+    if not grid:
+        return pipeline.set_params(classifier__n_neighbors=1).fit(songs.X, songs.y)
+    return GridSearchCV(pipeline, {"classifier__n_neighbors": grid}, cv=splits).fit(songs.X, songs.y).best_estimator_
