@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 import uuid
@@ -10,12 +12,41 @@ from hypothesis import HealthCheck, settings
 
 import tastemill
 from tastemill.cluster import Cluster, ClusterOptions
-from tastemill.ingest import writer
+from tastemill.ingest import settling, writer
 from tastemill.ingest.formats import delimited, json_lines, lines
 from tastemill.sample import write_sample
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def files_are_whole():
+    """Else each run would watch the files that its test has just written."""
+    settling.WATCH_SECONDS = 0
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    return program
+
+
+@pytest.fixture
+def browser(chromium):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """Its folder, and what it printed."""
+    folder = tmp_path_factory.mktemp("demo")
+    command = [sys.executable, "-m", "tastemill", "demo", folder]
+    return folder, subprocess.run(command, capture_output=True, text=True, check=True)
 
 
 @pytest.fixture(scope="session")
@@ -44,8 +75,15 @@ def ingest(lake, client):
 
 @pytest.fixture
 def run(lake, client):
-    def run(comments, lake=lake, **options):
-        job = {"study": "fans", "lake": lake.url, "inputs": {"comments": comments}, "options": options}
+    def run(comments, lake=lake, report=False, **options):
+        options = {"rbm": {"hidden": [10, 20]}, "agglomeration": {"n": 15}, **options}
+        job = {
+            "study": "fans",
+            "lake": lake.url,
+            "report": report,
+            "inputs": {"comments": comments},
+            "options": options,
+        }
         return tastemill.run(job, client=client, quiet=True)
 
     return run

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from tastemill.errors import InputError, TastemillError, UsageError
 
 if TYPE_CHECKING:
-    from tastemill.api import Lake, Run, dry_run, load_run, run
+    from tastemill.api import Lake, Run, detach, dry_run, load_run, run
 
-__all__ = ["InputError", "Lake", "Run", "TastemillError", "UsageError", "dry_run", "load_run", "run"]
+__all__ = ["InputError", "Lake", "Run", "TastemillError", "UsageError", "detach", "dry_run", "load_run", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,40 +3,46 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from tastemill.cluster import Cluster, ClusterOptions
-from tastemill.errors import InputError, UsageError, listing
+from tastemill.cluster import ClusterOptions
+from tastemill.cluster.options import HERE, seconds_of
+from tastemill.errors import InputError, UsageError, as_messages, listing
 from tastemill.ingest.files import find_files
 from tastemill.ingest.plan import plan_ingest
 from tastemill.ingest.request import Hints, Input
-from tastemill.lake.folder import locate
+from tastemill.lake.folder import Folder, locate
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.publish import check_format, existing
 from tastemill.lake.reading import read_frame, table_files
 from tastemill.lake.saving import check_target, save, suffix_of
 from tastemill.learn.examples import Block, Count
 from tastemill.report import page_of
+from tastemill.report.history import latest_path
 from tastemill.runner import execute
 from tastemill.runner import predict as predicting
-from tastemill.runner.execute import Work
+from tastemill.runner.detach import hand_over
+from tastemill.runner.execute import Executed, Work
 from tastemill.runner.export import Exported, export
 from tastemill.runner.job import Job, convert, load_job, plain
 from tastemill.runner.plan import StudyPlan
 from tastemill.runner.reports import find_report
 from tastemill.runner.status import TableStatus, status
 from tastemill.runs.comparison import Difference, compare
-from tastemill.runs.record import METRICS_FILE, RECORD, Record, records, whole_id
-from tastemill.steps.build import build, missing
-from tastemill.steps.progress import Progress, progress_on_stderr
+from tastemill.runs.listing import Listed, finished_id, list_runs
+from tastemill.runs.record import METRICS_FILE, RECORD, Record
+from tastemill.steps.build import missing
+from tastemill.steps.builder import Builder, building
 from tastemill.steps.step import Step, result_of
 from tastemill.steps.storage import Lazy
+from tastemill.upkeep.clean import Cleaned, Unwanted, clean
+from tastemill.upkeep.verify import Verified, verify
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -86,9 +92,10 @@ class Matrix(Lazy[Block]):
 class Lake:
     """A lake on a disk or at any fsspec URL. It is created by the first write."""
 
-    def __init__(self, url: PathLike = "lake") -> None:
-        self._folder = locate(url)
-        check_format(self._folder)
+    def __init__(self, url: PathLike | Folder = "lake", storage_options: Settings = None) -> None:
+        self._folder = url if isinstance(url, Folder) else locate(url, storage_options=storage_options or {})
+        with as_messages():
+            check_format(self._folder)
 
     @property
     def url(self) -> str:
@@ -114,9 +121,9 @@ class Lake:
         request = convert(plain({"path": path, **options}), Input)
         if request.last:
             raise UsageError("`last` chooses among months that are ingested already. Use `since` here.")
-        with _working(convert(plain(cluster or {}), ClusterOptions), client, quiet) as (workers, progress):
-            plan = plan_ingest(kind, request, self._folder, Path.cwd())
-            done = set(execute.ingest([plan], workers, progress).checked())
+        with self._building(cluster, client, quiet) as builder:
+            plan = plan_ingest(kind, request, self._folder, Path.cwd(), builder.cluster)
+            done = set(execute.ingest([plan], builder).checked())
         return [
             Ingested(step.label, plan.table, step.key, held.rows, held.repeats, held.rejects, step in done)
             for step, held in zip(plan.steps, (source.contents for source in plan.named()), strict=True)
@@ -138,19 +145,43 @@ class Lake:
     def status(self) -> list[TableStatus]:
         return status(self._folder)
 
-    def runs(self) -> dict[str, Record]:
-        """The finished runs by id, the newest first."""
-        return records(existing(self._folder))
+    def runs(self) -> list[Listed]:
+        """The newest first, with those that are running, failed or lost."""
+        return list_runs(existing(self._folder))
 
     def compare(self, *ids: str) -> list[Difference]:
         """What differs between these runs in options, inputs and scores."""
-        finished = self.runs()
-        return compare(self._folder, [finished[whole_id(id, finished, self._folder)] for id in ids])
+        lake = existing(self._folder)
+        return compare(lake, [RECORD.load(lake / "metrics" / f"run={finished_id(id, lake)}") for id in ids])
 
     def report(self, id: str | None = None, *, client: Client | None = None, quiet: bool = False) -> str:
         """The path of a run's HTML page, by default the newest run's. It is written if the run has none."""
-        with _working(ClusterOptions(), client, quiet) as (cluster, progress):
-            return find_report(existing(self._folder), id, cluster, progress).url
+        existing(self._folder)
+        with self._building(None, client, quiet) as builder:
+            return find_report(id, builder).url
+
+    def verify(self, *, client: Client | None = None, cluster: Settings = None) -> Verified:
+        """Check every file against its recorded size, rows and checksum."""
+        with self._building(cluster, client, quiet=True) as builder:
+            return verify(self._folder, builder.cluster)
+
+    def clean(
+        self,
+        *,
+        runs_older_than: str | None = None,
+        steps: bool = False,
+        sources: str | Iterable[str] = (),
+        damaged: bool = False,
+        dry_run: bool = False,
+    ) -> Cleaned:
+        """Remove what stopped commands left behind, and what the options name."""
+        age = None if runs_older_than is None else seconds_of(runs_older_than)
+        keys = (sources,) if isinstance(sources, str) else tuple(sources)
+        with as_messages():
+            return clean(self._folder, Unwanted(age, steps, keys, damaged), dry_run)
+
+    def _building(self, cluster: Settings, client: Client | None, quiet: bool) -> AbstractContextManager[Builder]:
+        return building(self._folder, convert(plain(cluster or {}), ClusterOptions), client, quiet)
 
 
 @dataclass(frozen=True)
@@ -161,6 +192,7 @@ class Run:
     lake: Lake
     record: Record = field(repr=False)
     work: list[Work] = field(repr=False)
+    notices: list[str] = field(repr=False)  # files that were left for later, or are gone
     _plan: StudyPlan = field(repr=False)
 
     @property
@@ -178,6 +210,12 @@ class Run:
         """The path of its HTML page, if it has one."""
         page = page_of(self._job.lake, self.id)
         return page.url if page.fs.exists(page.path) else None
+
+    @property
+    def latest_report(self) -> str | None:
+        """The path that always holds the page of the job's newest run, with its scores across runs."""
+        path = latest_path(self.record.subject.job)
+        return (self._job.lake / path).url if self._job.lake.has(path) else None
 
     def examples(self) -> Matrix:
         """The blocks of the matrix, with their folds, and the names of its features and classes."""
@@ -203,7 +241,8 @@ class Run:
             raise UsageError("Only the cities study takes `submission`. For skips, name an output that ends in .txt.")
         target, formats, path = locate(output), self._job.study.formats, plain(path)
         check_target(target, self._job.lake, formats)
-        if target in find_files([path] if isinstance(path, str) else path, Path.cwd(), self._job.lake):
+        inputs = Input(path, storage_options=details.get("storage_options", {}))
+        if target.fs.exists(target.path) and target in _found_here(inputs, self._job.lake):
             raise UsageError(f"{target.url} is one of the inputs. Write the predictions somewhere else.")
         predicted = self._predict(path, **details)
         gaps = [count for count in predicted.counts if count.value and count.metric in self._job.study.gaps]
@@ -227,12 +266,16 @@ class Run:
         client: Client | None = None,
         quiet: bool = False,
         max_bad_share: float = Input().max_bad_share,
+        storage_options: Settings = None,
         **hints: Any,
     ) -> predicting.Predicted:
         convert(plain(hints), Hints)
-        request = convert(plain({"path": path, "max_bad_share": max_bad_share, **hints}), Input)
-        with _working(self._job.cluster, client, quiet) as (cluster, progress):
-            predicted = predicting.predict(self._plan, request, model, cluster, progress)
+        request = convert(
+            plain({"path": path, "max_bad_share": max_bad_share, "storage_options": storage_options or {}, **hints}),
+            Input,
+        )
+        with building(self._job.lake, self._job.cluster, client, quiet) as builder:
+            predicted = predicting.predict(self._plan, request, model, builder)
         if pseudonymise:
             return replace(predicted, tables=map(Pseudonyms.of(self._job.lake).replace, predicted.tables))
         return predicted
@@ -243,9 +286,11 @@ class Run:
 
     def _ensure(self, steps: list[Step[Any]]) -> None:
         if missing(steps, self._job.lake):
-            with _working(self._job.cluster, None, quiet=False) as (cluster, progress):
-                progress.say("The lake lacks this for the present version of the code, so it is computed again.")
-                build(steps, self._job.lake, cluster, progress).checked()
+            with building(self._job.lake, self._job.cluster, None, quiet=False) as builder:
+                builder.progress.say(
+                    "The lake lacks this for the present version of the code, so it is computed again."
+                )
+                builder.build(steps).checked()
 
 
 def run(
@@ -256,31 +301,47 @@ def run(
     `set` replaces values by dotted key, as `--set` does. `models` adds scikit-learn classifiers of your own, by name.
     """
     loaded = load_job(job, set or {}, models)
-    with _working(loaded.cluster, client, quiet) as (cluster, progress):
-        plan, work = execute.execute(loaded, cluster, progress)
-    return _finished(plan.record.key, plan, work)
+    with building(loaded.lake, loaded.cluster, client, quiet, loaded.attempt()) as builder:
+        executed = execute.execute(loaded, builder)
+        return _finished(executed.plan.record.key, executed)
+
+
+def detach(job: JobLike, *, set: Settings = None, models: Models = None, client: Client | None = None) -> str:
+    """Hand the job to a running cluster, and return the id under which `Lake.runs` lists it."""
+    loaded = load_job(job, set or {}, models)
+    with building(loaded.lake, loaded.cluster, client, quiet=False) as builder:
+        hand_over(loaded, attempt := loaded.attempt(), builder)
+    return attempt.id
 
 
 def load_run(job: JobLike, id: str | None = None, *, set: Settings = None, models: Models = None) -> Run:
     """A finished run, without running anything: by default that of the job's inputs and options."""
-    return _finished(*predicting.find_run(load_job(job, set or {}, models), id), [])
+    loaded = load_job(job, set or {}, models)
+    with building(loaded.lake, HERE, None, quiet=True) as builder:
+        id, plan = predicting.find_run(loaded, id, builder.cluster)
+        return _finished(id, Executed(plan, [], []))
 
 
 def dry_run(job: JobLike, *, set: Settings = None, models: Models = None) -> list[Work]:
     """What `run` would do, and why."""
-    return execute.rehearse(load_job(job, set or {}, models))
+    loaded = load_job(job, set or {}, models)
+    with building(loaded.lake, HERE if loaded.cluster.cluster_class else loaded.cluster, None, quiet=True) as builder:
+        return execute.rehearse(loaded, builder.cluster)
 
 
-def _finished(id: str, plan: StudyPlan, work: list[Work]) -> Run:
-    lake = plan.job.lake
-    return Run(id, Lake(lake.url), RECORD.load(lake / "metrics" / f"run={id}"), work, plan)
+def _finished(id: str, executed: Executed) -> Run:
+    lake = executed.plan.job.lake
+    return Run(
+        id, Lake(lake), RECORD.load(lake / "metrics" / f"run={id}"), executed.work, executed.notices, executed.plan
+    )
 
 
-@contextmanager
-def _working(options: ClusterOptions, client: Client | None, quiet: bool) -> Iterator[tuple[Cluster, Progress]]:
-    progress = Progress() if quiet else progress_on_stderr()
-    with Cluster(options, progress.say, client) as cluster:
-        yield cluster, progress
+def _found_here(request: Input, lake: Folder) -> list[Folder]:
+    """None of the files that only the workers can see."""
+    try:
+        return find_files(request, Path.cwd(), lake)
+    except InputError:
+        return []
 
 
 def _frame(tables: Iterable[pa.Table]) -> pd.DataFrame:

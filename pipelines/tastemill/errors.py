@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+# s3fs passes on what these raise when it cannot connect or sign.
+STORE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 class TastemillError(Exception):
@@ -24,6 +29,28 @@ class UnreadableError(Exception):
     def __init__(self, finding: str, advice: str = "Check that it is the right file.") -> None:
         super().__init__(finding, advice)
         self.finding, self.advice = finding, advice
+
+
+def is_io_fault(error: Exception) -> bool:
+    """Whether a disk, a store or the way to it failed, and so may work on another try."""
+    return isinstance(error, OSError) or type(error).__module__.startswith(STORE_LIBRARIES)
+
+
+@contextmanager
+def as_messages(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_io_fault(error) or isinstance(error, BrokenPipeError):
+            raise
+        raise TastemillError(
+            f"{prefix}{without_secrets(str(error))}\nMend that and rerun: finished steps are kept."
+        ) from None
+
+
+def without_secrets(text: str) -> str:
+    """URLs may hold a password, or a token in their query."""
+    return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", re.sub(r"(?<=://)[^\s/@]*:[^\s/]*@", "", text))
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

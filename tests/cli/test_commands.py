@@ -16,19 +16,23 @@ import pytest
 
 @pytest.fixture
 def job(tmp_path, dumps):
-    (tmp_path / "job.toml").write_text(f'study = "fans"\n[inputs]\ncomments = "{dumps[0].parent}"')
+    (tmp_path / "job.toml").write_text(
+        f'study = "fans"\nreport = false\n[inputs]\ncomments = "{dumps[0].parent}"\n[options]\nrbm.hidden = 10\nagglomeration.n = [2, 15]'
+    )
     return tmp_path / "job.toml"
 
 
-def test_the_demo_runs_says_that_it_is_generated_and_has_nothing_new_the_second_time(cli):
-    first = cli("demo", "here")
+@pytest.mark.xdist_group("demo")
+def test_the_demo_runs_says_that_it_is_generated_and_has_nothing_new_the_second_time(cli, demo):
+    folder, first = demo
+    assert first.stdout.count("report.html") == 5
     assert "generated" in first.stdout
     assert re.search(r"logistic +0\.\d+ \[0\.\d+, 0\.\d+\]", first.stdout)
     assert "Dashboard: http://127.0.0.1:" in first.stderr
     assert "\x1b" not in first.stderr
-    again = cli("run", "here/jobs/fans.toml", "--json")
+    again = cli("run", folder / "jobs/fans.toml", "--json")
     assert (json.loads(again.stdout)["status"], again.stderr) == ("unchanged", "")
-    plan = cli("run", "here/jobs/fans.toml", "--dry-run", "--set", "options.logistic.C=2").stdout
+    plan = cli("run", folder / "jobs/fans.toml", "--dry-run", "--set", "options.logistic.C=2").stdout
     assert "fit logistic, fold 3" in plan
     assert "agglomeration" not in plan
 

@@ -12,6 +12,9 @@ import distributed  # noqa: F401
 import skops.io  # noqa: F401
 
 import tastemill.api
+from tastemill.ingest import settling
+
+settling.WATCH_SECONDS = 0
 
 WRITES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree"}
 

@@ -14,7 +14,7 @@ from tastemill import InputError, TastemillError
 from tastemill.steps import task
 from tests.dumps import comment, comments, lines, write
 
-OPTIONS = {"groups": {"a": ["a"], "b": ["b"]}, "models": ["logistic"], "folds": 2}
+OPTIONS = {"groups": {"a": ["a"], "b": ["b"]}, "models": ["logistic"], "folds": 2, "rbm": {}, "agglomeration": {}}
 
 
 @pytest.fixture
@@ -35,7 +35,13 @@ def test_a_run_killed_at_each_write_in_turn_resumes_to_the_same_result(dump, tmp
     with subprocess.Popen([sys.executable, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as victim:
         for stop_at in itertools.count(1):
             stopped = tastemill.Lake(tmp_path / f"lake{stop_at}")
-            job = {"study": "fans", "lake": stopped.url, "inputs": {"comments": str(dump)}, "options": OPTIONS}
+            job = {
+                "study": "fans",
+                "lake": stopped.url,
+                "report": False,
+                "inputs": {"comments": str(dump)},
+                "options": OPTIONS,
+            }
             print(json.dumps([job, stop_at]), file=victim.stdin, flush=True)
             if (status := int(victim.stdout.readline())) != 9:
                 break
@@ -43,6 +49,7 @@ def test_a_run_killed_at_each_write_in_turn_resumes_to_the_same_result(dump, tmp
                 assert len(pd.read_parquet(f"{stopped.url}/comments")) == 200
             run(dump, lake=stopped, **OPTIONS)
             assert contents(stopped) == expected
+            assert not stopped.verify().damage
     assert status == 0
     assert stop_at > 40
 
@@ -74,6 +81,7 @@ def test_an_object_store_that_fails_at_each_write_in_turn_ends_with_the_same_res
         writes_left = None
         run(dump, lake=stopped, **OPTIONS)
         assert contents(stopped) == expected
+        assert not stopped.verify().damage
     assert stop_at > 25
 
 

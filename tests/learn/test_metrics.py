@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from tastemill.learn.folds import stratify
-from tastemill.learn.metrics import Outcome, accuracy, auc, log_loss
-from tastemill.learn.scores import summarise
+from tastemill.learn.metrics import Outcome, accuracy, auc, balanced_accuracy, f1, log_loss
+from tastemill.learn.scores import UNITS, Measured, bootstrap, interval
 
 
 @given(seed=st.integers(0, 999), classes=st.integers(2, 4))
@@ -22,7 +24,7 @@ def test_metrics_equal_scikit_learns_even_with_ties(seed, classes):
     )
 
 
-@pytest.mark.parametrize("metric", [accuracy, auc, log_loss])
+@pytest.mark.parametrize("metric", [accuracy, balanced_accuracy, auc, log_loss, partial(f1, label=1)])
 @pytest.mark.parametrize("size", [500, 20_000])
 def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size):
     rng = np.random.default_rng(0)
@@ -31,8 +33,9 @@ def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size
         p = rng.random(size)
         return metric(Outcome((rng.random(size) < p).astype(int), p > 0.5, np.column_stack([1 - p, p])))
 
-    score = summarise("model", "metric", [draw()], seed=0)
-    assert score.high - score.low == pytest.approx(2 * 1.96 * np.std([draw().mean() for _ in range(300)]), rel=0.2)
+    # Each example stands three times, as with `repeats`, which must not narrow the interval.
+    low, high = interval(0, bootstrap([Measured(draw(), rng.integers(UNITS, size=size))] * 3, seed=0))
+    assert high - low == pytest.approx(2 * 1.96 * np.std([draw().mean() for _ in range(300)]), rel=0.2)
 
 
 @given(seed=st.integers(0, 999), balanced=st.booleans())

@@ -16,7 +16,9 @@ from tests.dumps import comment, write
 @pytest.fixture
 def job(tmp_path, dumps):
     path = tmp_path / "job.toml"
-    path.write_text(f'study = "fans"\n[inputs]\ncomments = "{dumps[0]}"\n[options]\nmodels = ["logistic", "best"]')
+    path.write_text(
+        f'study = "fans"\nreport = false\n[inputs]\ncomments = "{dumps[0]}"\n[options]\nmodels = ["logistic", "best"]'
+    )
     return path
 
 
@@ -40,7 +42,13 @@ def test_activity_gives_what_the_comments_that_it_counts_do(trained, dumps, lake
     activity.to_csv(tmp_path / "activity.csv")
     found, expected = (trained.predict(path, client=client) for path in (tmp_path / "activity.csv", dumps[0]))
     pd.testing.assert_frame_equal(found, expected)
-    job = {"study": "fans", "name": "job", "lake": lake.url, "inputs": {"activity": tmp_path / "activity.csv"}}
+    job = {
+        "study": "fans",
+        "name": "job",
+        "report": False,
+        "lake": lake.url,
+        "inputs": {"activity": tmp_path / "activity.csv"},
+    }
     again = tastemill.run(job, set={"models": ["logistic", "best"]}, client=client)
     pd.testing.assert_frame_equal(again.metrics, trained.metrics)
 
@@ -49,7 +57,7 @@ def test_out_of_fold_predictions_give_the_scores_and_are_calibrated(run, dumps):
     trained = run(dumps)
     rows = trained.predictions
     accuracy = (rows["truth"] == rows["prediction"]).groupby([rows["model"], rows["fold"]]).mean()
-    scores = trained.metrics.query("metric == 'accuracy'").set_index(["model", "fold"])["value"]
+    scores = trained.metrics.query("metric == 'accuracy' and subset == 'all'").set_index(["model", "fold"])["value"]
     assert accuracy.to_dict() == pytest.approx(scores.to_dict())
     confidence = rows[["p_hiphop", "p_rockmetal"]].max(axis=1).groupby(rows["model"]).mean()
     assert np.allclose(confidence, accuracy.groupby("model").mean(), atol=0.04)

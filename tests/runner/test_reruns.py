@@ -9,21 +9,27 @@ import pytest
 
 import tastemill
 
-QUICK = {"models": ["logistic", "agglomeration"]}
+QUICK = {"models": ["logistic", "agglomeration"], "agglomeration": {"n": 15}}
 
 
 def steps(work):
     return Counter(item.step for item in work)
 
 
-def test_a_rerun_does_no_work_and_loads_neither_dask_nor_a_learner(dumps, run, lake):
+def test_a_rerun_does_no_work_and_loads_neither_a_cluster_nor_a_learner(dumps, run, lake):
     first = run(dumps, **QUICK)
     files = sorted(lake._folder.fs.find(lake.url))
-    job = {"study": "fans", "lake": lake.url, "inputs": {"comments": list(map(str, dumps))}, "options": QUICK}
+    job = {
+        "study": "fans",
+        "lake": lake.url,
+        "report": False,
+        "inputs": {"comments": list(map(str, dumps))},
+        "options": QUICK,
+    }
     script = f"""
 import sys, tastemill
 run = tastemill.run({job})
-print(run.id, run.work, {{"dask", "distributed", "duckdb", "pandas", "scipy", "sklearn"}} & set(sys.modules))"""
+print(run.id, run.work, {{"distributed", "duckdb", "pandas", "scipy", "sklearn"}} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{first.id} [] set()\n"
     assert [file for file in sorted(lake._folder.fs.find(lake.url)) if "_hashes" not in file] == [
         file for file in files if "_hashes" not in file
@@ -41,7 +47,7 @@ def test_a_new_month_is_the_only_one_ingested_and_counted(dumps, run, tmp_path):
 
 def test_a_models_option_refits_that_model_and_nothing_else(dumps, run):
     run(dumps[0], **QUICK)
-    changed = run(dumps[0], agglomeration={"n": 5}, **QUICK)
+    changed = run(dumps[0], **QUICK | {"agglomeration": {"n": 5}})
     assert steps(changed.work) == {"fit": 4, "refit": 1, "score": 1, "write_metrics": 1}
     assert {item.label.split(",")[0] for item in changed.work} == {"agglomeration", ""}
     assert set(changed.metrics.query("model == 'agglomeration'")["params"]) == {'{"n": 5}'}
@@ -76,7 +82,7 @@ def test_no_study_runs_when_a_file_is_refused(dumps, run, lake, tmp_path):
 
 
 def test_a_dry_run_writes_nothing_and_names_the_steps_of_the_real_one(dumps, ingest, run, lake, tmp_path):
-    job = {"study": "fans", "lake": lake.url, "inputs": {"comments": dumps[0]}, "options": QUICK}
+    job = {"study": "fans", "lake": lake.url, "report": False, "inputs": {"comments": dumps[0]}, "options": QUICK}
     assert steps(tastemill.dry_run(job)) == {"ingest": 1, "study": 1}
     assert not (tmp_path / "lake").exists()
     ingest(dumps[0])

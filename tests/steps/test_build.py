@@ -3,10 +3,9 @@ import time
 import pytest
 
 from tastemill import InputError
-from tastemill.cluster import Cluster, ClusterOptions
+from tastemill.cluster import ClusterOptions
 from tastemill.lake.folder import locate
-from tastemill.steps.build import build
-from tastemill.steps.progress import Progress
+from tastemill.steps.builder import building
 from tastemill.steps.step import result_of, step
 from tastemill.steps.storage import summary
 
@@ -16,7 +15,8 @@ def make(tmp_path, client):
     lake = locate(tmp_path / "lake")
 
     def make(*goals):
-        outcome = build(goals, lake, Cluster(ClusterOptions(), print, client), Progress())
+        with building(lake, ClusterOptions(), client, quiet=True) as builder:
+            outcome = builder.build(goals)
         return outcome, [result_of(goal, lake)() for goal in goals if (lake / goal.path).is_published()]
 
     return make

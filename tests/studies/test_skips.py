@@ -26,7 +26,7 @@ MODELS = ["always_skip", "repeat_last", "chained", "incremental", "best"]
 
 
 def job(lake, inputs, **options):
-    return {"study": "skips", "lake": str(lake), "inputs": inputs, "options": QUICK | options}
+    return {"study": "skips", "report": False, "lake": str(lake), "inputs": inputs, "options": QUICK | options}
 
 
 @pytest.fixture(scope="module")
@@ -240,7 +240,11 @@ def test_a_model_loaded_in_a_new_process_predicts_what_it_did_before_it_was_stor
 
 def test_real_sessions_reach_the_known_scores(real_data, tmp_path, client):
     inputs = {"sessions": real_data / "sessions/training_set", "tracks": real_data / "sessions/track_features"}
-    found = scores(tastemill.run({"study": "skips", "lake": tmp_path, "inputs": inputs}, client=client, quiet=True))
+    found = scores(
+        tastemill.run(
+            {"study": "skips", "report": False, "lake": tmp_path, "inputs": inputs}, client=client, quiet=True
+        )
+    )
     assert (round(found["always_skip"], 4), round(found["repeat_last"], 4)) == (0.4122, 0.5286)
     assert min(found["chained"], found["incremental"]) >= 0.550
     assert found["best"] >= 0.590

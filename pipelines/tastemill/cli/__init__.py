@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 
 from tastemill.cli.commands import app
-from tastemill.errors import TastemillError, UsageError
+from tastemill.errors import TastemillError, UsageError, as_messages, without_secrets
 
 
 def main() -> NoReturn:
@@ -20,15 +20,16 @@ def main() -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="tastemill")
+        with as_messages():
+            app(prog_name="tastemill")
     except SystemExit as end:
         status = int(end.code or 0)
         failure = "The command line is wrong." if status == 2 else None
     except BrokenPipeError:
         os._exit(1)
-    except (TastemillError, OSError) as error:
-        status, failure = 2 if isinstance(error, UsageError) else 1, str(error)
-        print(error, file=sys.stderr)
+    except TastemillError as error:
+        status, failure = 2 if isinstance(error, UsageError) else 1, without_secrets(str(error))
+        print(failure, file=sys.stderr)
     if failure and "--json" in sys.argv:
         print(json.dumps({"status": "failed", "error": failure}))
     if status == 128 + signal.SIGINT:

@@ -1,12 +1,14 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import tastemill
-from tastemill.cli import flags, output
+from tastemill.cli import flags, output, schedule
+from tastemill.errors import UsageError
 
 app = Typer(
     help="Reddit dumps and Spotify logs to Parquet, matrices, models and metrics, on Dask.",
@@ -22,6 +24,9 @@ def run(
     job: Annotated[Path, Argument(help="A job file.")],
     settings: flags.Settings = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and why.")] = False,
+    every: Annotated[str | None, Option(metavar="TIME", help="Run again and again, such as every 1h.")] = None,
+    detach: Annotated[bool, Option("--detach", help="Hand the job to the scheduler, and print its id.")] = False,
+    quiet: Annotated[bool, Option("--quiet", help="No progress, and no output when nothing is new.")] = False,
     lake: flags.LakeUrl = None,
     scheduler: flags.Scheduler = None,
     workers: flags.Workers = None,
@@ -31,16 +36,33 @@ def run(
 ) -> None:
     """Ingest a job's new inputs, run its study and print the scores."""
     changes = _changes(settings, lake, flags.cluster(scheduler, workers, threads, memory_limit))
+
+    def one_round() -> None:
+        finished = tastemill.run(job, set=changes, quiet=quiet)
+        if quiet and finished.notices:
+            print(*finished.notices, sep="\n", file=sys.stderr)
+        if finished.work or as_json or not quiet:
+            output.show_run(finished, as_json, briefly=not finished.work and (bool(every) or not sys.stdout.isatty()))
+
+    if dry_run + detach + bool(every) > 1:
+        raise UsageError("Give only one of --dry-run, --detach and --every.")
     if dry_run:
         output.show_plan(tastemill.dry_run(job, set=changes), as_json)
+    elif detach:
+        output.show_detached(tastemill.detach(job, set=changes), as_json)
+    elif every is not None:
+        from tastemill.cluster.options import seconds_of
+
+        schedule.repeat(one_round, max(seconds_of(every), 1), as_json)
     else:
-        output.show_run(tastemill.run(job, set=changes), as_json)
+        one_round()
 
 
 @app.command()
 def ingest(
     kind: Annotated[str, Argument(help="comments, activity, sessions, tracks, songs, lyrics or posts")],
     paths: Annotated[list[str], Argument(help="Files, folders, globs or URLs.")],
+    exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Files to leave out, by name or path.")] = None,
     table: Annotated[str | None, Option(metavar="NAME", help="Default: named after the kind and options.")] = None,
     columns: Annotated[
         str | None, Option(metavar="A,B", help="Fields to store besides id, author, subreddit and created_utc.")
@@ -62,7 +84,9 @@ def ingest(
     as_json: flags.AsJson = False,
 ) -> None:
     """Store files in a table of the lake, as Parquet."""
-    options = flags.given(table=table, columns=flags.names(columns)) | flags.filters(subreddits, authors, since, until)
+    options = flags.given(table=table, exclude=exclude, columns=flags.names(columns)) | flags.filters(
+        subreddits, authors, since, until
+    )
     options |= flags.hints(encoding, rename, header, date_format, max_bad_share)
     cluster = flags.cluster(scheduler, workers, threads, memory_limit)
     output.show_ingest(tastemill.Lake(lake or "lake").ingest(kind, paths, cluster=cluster, **options), as_json)
@@ -149,6 +173,34 @@ def status(lake: flags.LakeUrl = None, as_json: flags.AsJson = False) -> None:
 
 
 @app.command()
+def verify(lake: flags.LakeUrl = None, scheduler: flags.Scheduler = None, as_json: flags.AsJson = False) -> None:
+    """Check every file of the lake against its recorded size, rows and checksum."""
+    verified = tastemill.Lake(lake or "lake").verify(cluster=flags.given(scheduler=scheduler))
+    output.show_verified(verified, as_json)
+    if verified.damage:
+        raise Exit(1)
+
+
+@app.command()
+def clean(
+    runs_older_than: Annotated[
+        str | None, Option(metavar="TIME", help="Also runs older than this, such as 30d, but not a job's newest.")
+    ] = None,
+    steps: Annotated[bool, Option("--steps", help="Also the cached steps that no remaining run needs.")] = False,
+    source: Annotated[list[str] | None, Option(metavar="KEY", help="Also this source, with its rejects.")] = None,
+    damaged: Annotated[bool, Option("--damaged", help="Also damaged steps, runs and reports.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
+    lake: flags.LakeUrl = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Remove what stopped commands left in the lake, and on request more."""
+    cleaned = tastemill.Lake(lake or "lake").clean(
+        runs_older_than=runs_older_than, steps=steps, sources=source or [], damaged=damaged, dry_run=dry_run
+    )
+    output.show_cleaned(cleaned, dry_run, as_json)
+
+
+@app.command()
 def sample(
     kind: Annotated[str, Argument(help="comments, sessions, songs, lyrics, hits or posts")],
     folder: Annotated[Path, Argument(metavar="DIR")],
@@ -187,4 +239,4 @@ def _changes(settings: list[str] | None, lake: str | None, cluster: dict[str, An
     from tastemill.runner.job import parse_setting
 
     changes = dict(map(parse_setting, settings or [])) | {f"cluster.{name}": value for name, value in cluster.items()}
-    return changes | ({"lake": tastemill.Lake(lake).url} if lake else {})
+    return changes | ({"lake.path": lake if "://" in lake else Path(lake).expanduser().absolute()} if lake else {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,12 +17,16 @@ if TYPE_CHECKING:
     from tastemill.runner.export import Exported
     from tastemill.runner.status import SourceStatus, TableStatus
     from tastemill.runs.comparison import Difference
-    from tastemill.runs.record import Record
+    from tastemill.runs.listing import Listed
+    from tastemill.upkeep.clean import Cleaned
+    from tastemill.upkeep.verify import Verified
 
 
-def show_run(run: Run, as_json: bool) -> None:
+def show_run(run: Run, as_json: bool, briefly: bool = False) -> None:
     if as_json:
         return _print_json(_run_json(run))
+    if briefly:
+        return print(f"Run {run.id} of {run.record.subject.job}: nothing new")
     from tastemill.runs.record import score_tables
 
     record = run.record
@@ -42,29 +47,44 @@ def show_run(run: Run, as_json: bool) -> None:
     print("\nMeans over the folds, with 95% intervals.", *record.notes, sep="\n")
     print(f"Metrics: {run.lake.url}/metrics/run={run.id}")
     if run.report:
-        print(f"Report: {run.report}")
+        print(f"Report: {run.report}\nThe job's latest: {run.latest_report}")
 
 
-def show_runs(finished: dict[str, Record], as_json: bool) -> None:
-    runs = [
-        {
-            "run": id,
-            "job": r.subject.job,
-            "study": r.subject.study,
-            "status": "finished",
-            "time": r.finished,
-            "score": r.headline,
-        }
-        for id, r in finished.items()
-    ]
+def show_detached(id: str, as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "detached", "run": id})
+    print(id)
+
+
+def show_runs(runs: list[Listed], as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "done", "runs": runs})
     rows = [["run", "job", "study", "status", "time (UTC)", ""]]
-    for id, record in finished.items():
-        lead = record.headline
-        time, score = f"{record.finished:%Y-%m-%d %H:%M}", f"{lead.model} {lead.metric} {lead.value:.4f}"
-        rows.append([id, record.subject.job, record.subject.study, "finished", time, score])
+    for run in runs:
+        score = f"{run.score.model} {run.score.metric} {run.score.value:.4f}" if run.score else ""
+        outcome = run.cause.partition("\n")[0] or score + f", as run {run.run}" * bool(run.run)
+        rows.append([run.id, run.job, run.study, run.status, f"{run.time:%Y-%m-%d %H:%M}", outcome])
     _print_table(rows)
+
+
+def show_verified(verified: Verified, as_json: bool) -> None:
+    if as_json:
+        return _print_json({"status": "failed" if verified.damage else "done", **msgspec.to_builtins(verified)})
+    for (folder, remedy), damage in itertools.groupby(verified.damage, lambda one: (one.folder, one.remedy)):
+        print(*(f"{folder}: {one.problem}" for one in damage), f"  {remedy}", sep="\n")
+    found = f"{len(verified.damage):,} faults" if verified.damage else "no damage"
+    print(
+        f"Checked {verified.files:,} files ({verified.bytes / 1e6:,.1f} MB) in {verified.folders:,} folders: {found}."
+    )
+
+
+def show_cleaned(cleaned: Cleaned, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        status = "unchanged" if not cleaned.removed else "planned" if dry_run else "done"
+        return _print_json({"status": status, **msgspec.to_builtins(cleaned)})
+    _print_table([[gone.path, f"{gone.bytes / 1e6:,.1f} MB", gone.why] for gone in cleaned.removed])
+    total = f"{len(cleaned.removed):,} items, {sum(gone.bytes for gone in cleaned.removed) / 1e6:,.1f} MB."
+    print(*cleaned.notes, f"{'Would remove' if dry_run else 'Removed'} {total}", sep="\n")
 
 
 def show_differences(ids: list[str], differences: list[Difference], as_json: bool) -> None:
@@ -166,6 +186,8 @@ def _run_json(run: Run) -> dict[str, Any]:
         "study": record.subject.study,
         "lake": run.lake.url,
         "report": run.report,
+        "latest_report": run.latest_report,
+        "notices": run.notices,
         "inputs": record.subject.inputs,
         "generated": record.subject.generated,
         "steps": run.work,

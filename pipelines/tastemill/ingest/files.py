@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import xxhash
 
-from tastemill.errors import InputError, UsageError
+from tastemill.errors import InputError, UsageError, listing, without_secrets
+from tastemill.ingest.request import Input
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder, locate
 from tastemill.steps.step import fingerprint
@@ -65,19 +66,39 @@ def is_companion(path: str) -> bool:
     return any(COMPANION.fullmatch(name) for name in path.split("/") if name not in (".", ".."))
 
 
-def find_files(patterns: Iterable[str], base: Path, lake: Folder) -> list[Folder]:
+def find_files(request: Input, base: Path, lake: Folder) -> list[Folder]:
     """The files that paths, folders, globs and URLs name. Relative ones start from `base`."""
     found: dict[str, Folder] = {}
-    for pattern in patterns:
-        place = locate(pattern, base)
+    for pattern in request.patterns:
+        place = locate(pattern, base, request.storage_options)
         files = list(_expand(place, pattern, base))
         if lake.holds(place) and files:
             raise UsageError(f"{place.url} is inside the lake, {lake.url}. Give the lake a folder of its own.")
         files = [file for file in files if not file.url.startswith(f"{lake.url}/")]
         if not files or not pattern:
+            place.fs.exists(place.path)  # unlike `isfile`, this passes on why a store refused
             raise InputError(f"No file matches {place.url if pattern else 'an empty path'}. Check the path.")
-        found |= {file.url: file for file in files}
-    return [found[url] for url in sorted(found)]
+        found |= {file.path: file for file in files if not _is_excluded(file, request.excluded)}
+    if request.patterns and not found:
+        raise InputError(f"`exclude` leaves no file of {without_secrets(listing(request.patterns))}.")
+    return [found[path] for path in sorted(found)]
+
+
+def root_of(pattern: str, base: Path, storage_options: dict[str, Any]) -> Folder:
+    """The part of a pattern that has no wildcard."""
+    return locate(
+        re.split(r"[^/]*[*?\[]", pattern)[0] if not pattern.startswith("http") else pattern, base, storage_options
+    )
+
+
+def _is_excluded(file: Folder, patterns: list[str]) -> bool:
+    """A pattern may match the file's name, a folder on the way to it, or several of these in a row."""
+    names = file.url.split("/")
+    return any(
+        fnmatch.filter(("/".join(names[start : start + length]) for start in range(len(names))), pattern.rstrip("/"))
+        for pattern in patterns
+        for length in [pattern.rstrip("/").count("/") + 1]
+    )
 
 
 def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
@@ -95,8 +116,7 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
             ]
         else:
             matches = [Folder(fs, path) for path in fs.glob(place.path)]
-        fixed = re.split(r"[^/]*[*?\[]", pattern)[0]  # the user's own folders may have any name
-        root = locate(fixed, base).path
+        root = root_of(pattern, base, {}).path  # the user's own folders may have any name
         for match in matches:
             if not is_companion(match.path.removeprefix(root).strip("/")):
                 yield from _expand(match, glob.escape(match.path), base)
@@ -104,16 +124,8 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
         raise InputError(f"{place.url} is a pipe, a device or a broken link. An input must be a file that stays.")
 
 
-def identify(places: list[Folder], lake: Folder, remember: bool) -> list[InputFile]:
-    """Hash the files. With `remember`, the lake keeps the hashes of large ones for the next time."""
-    with ThreadPoolExecutor(4) as pool:
-        try:
-            return list(pool.map(lambda place: _identify(place, lake, remember), places))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _identify(place: Folder, lake: Folder, remember: bool) -> InputFile:
+def identify(place: Folder, lake: Folder, remember: bool) -> InputFile:
+    """Hash a file. With `remember`, the lake keeps the hash of a large one for the next time."""
     stamp = _stamp(place)
     note = f"_hashes/{fingerprint([place.url, stamp])}"
     cacheable = int(stamp["size"]) > ALWAYS_HASHED_BYTES and len(stamp) > 1
@@ -128,8 +140,9 @@ def _identify(place: Folder, lake: Folder, remember: bool) -> InputFile:
     file = InputFile(hasher.hexdigest(), place, stamp, head)
     if cacheable and settled and remember:
         file.check_unchanged()
-        publish.create(lake)
-        publish.replace(lake, note, file.digest.encode())
+        with suppress(OSError):  # a lake that cannot be written may still hold the whole run
+            publish.create(lake)
+            publish.replace(lake, note, file.digest.encode())
     return file
 
 

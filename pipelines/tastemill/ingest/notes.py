@@ -46,5 +46,9 @@ def describe_overlap(winner: Source, loser: Source) -> str | None:
     if not shared:
         return None
     contained = [source for source in (loser, winner) if source.contents.rows == shared]
-    advice = f"To drop the repeats, delete {contained[0].folder.url}" if contained else "`export` writes each once"
+    advice = (
+        f"To drop the repeats, run `tastemill clean --source {contained[0].key}`"
+        if contained
+        else "`export` writes each once"
+    )
     return f"{both} and share {shared:,} comments. Tastemill counts them once, other readers twice. {advice}."

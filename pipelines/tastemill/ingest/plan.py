@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from tastemill.cluster import Cluster
+from tastemill.cluster.options import seconds_of
 from tastemill.errors import InputError, UsageError, listing, suggest
 from tastemill.ingest import comments, plain, posts, sessions, songs
-from tastemill.ingest.files import InputFile, find_files, identify
+from tastemill.ingest.files import InputFile, find_files, identify, root_of
 from tastemill.ingest.request import Input, Reading
+from tastemill.ingest.settling import growing
 from tastemill.ingest.slices import months_of, only_last, selection_of
 from tastemill.ingest.source import could_hold, source_step
 from tastemill.ingest.writer import check_rejects
@@ -39,6 +43,7 @@ KINDS = {
 NARROWING: dict[str, tuple[str, ...]] = dict.fromkeys(["columns", "since", "until", "last"], ("comments",))
 NARROWING |= dict.fromkeys(["subreddits", "authors"], ("comments", "activity"))
 LONGEST_TABLE_NAME = 64
+CHECKED_ROOTS = 8  # of an input's paths, on every worker before any work
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class IngestPlan:
     request: Input
     selection: Selection
     steps: list[Step[Source]]
+    growing: list[str] = field(default_factory=list)  # the files that were left for later
 
     def named(self) -> list[Source]:
         """The sources of the files, in the order of their names, once the steps are built."""
@@ -65,11 +71,14 @@ class IngestPlan:
         if problem := read_twice(sources):
             raise InputError(problem)
         # Files are filtered as they are ingested, and a table as it is read.
-        selection = only_last(self.request.last, Selection() if self.steps else self.selection, sources)
+        selection = only_last(self.request.last, Selection() if self.request.patterns else self.selection, sources)
         return [replace(source, selection=selection) for source in sorted(sources, key=lambda source: source.key)]
 
 
-def plan_ingest(kind: str, request: Input, lake: Folder, base: Path, dry_run: bool = False) -> IngestPlan:
+def plan_ingest(
+    kind: str, request: Input, lake: Folder, base: Path, cluster: Cluster, dry_run: bool = False, patient: bool = False
+) -> IngestPlan:
+    """`patient` leaves out the files that are still being written."""
     if kind not in KINDS:
         raise UsageError(f"{kind!r} is not a kind of input. {suggest(kind, KINDS)}")
     if not request.patterns and not request.table:
@@ -92,16 +101,23 @@ def plan_ingest(kind: str, request: Input, lake: Folder, base: Path, dry_run: bo
             )
     elif table.lower() in TABLES and (table != kind or options):
         raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")
-    files = identify(find_files(request.patterns, base, lake), lake, remember=not dry_run)
-    return IngestPlan(lake, table, request, selection, _steps(kind, files, options, request, table))
+    files, left = _files(request, base, lake, cluster, remember=not dry_run, patient=patient)
+    if left and not files and not (request.table and held):
+        raise InputError(
+            f"{listing(left)} is still being written, and there is no other input. Rerun once it is whole."
+        )
+    return IngestPlan(lake, table, request, selection, _steps(kind, files, options, request, table), left)
 
 
-def plan_aside(kinds: list[str], request: Input, lake: Folder, base: Path, like: Source) -> IngestPlan:
+def plan_aside(
+    kinds: list[str], request: Input, lake: Folder, base: Path, cluster: Cluster, like: Source
+) -> IngestPlan:
     """For files to predict on. They join no table, or a job that studies the table would train on them."""
-    files = identify(find_files(request.patterns, base, lake), lake, remember=True)
+    files, _ = _files(request, base, lake, cluster, remember=True, patient=False)
     if not files:
         raise UsageError("Name the files to predict on.")
-    fitting = (kind for kind in kinds if len(kinds) > 1 and could_hold(KINDS[kind], files[0], request.hints))
+    fits = partial(could_hold, file=files[0], hints=request.hints)
+    fitting = (kind for kind in kinds if len(kinds) > 1 and cluster.map(fits, [KINDS[kind]])[0])
     kind = next(fitting, like.contents.kind if like.contents.kind in kinds else kinds[0])
     least = {"columns": comments.settle_columns([])} if kind == "comments" else {}
     stored = {name: value for name, value in like.contents.options.items() if name in least}
@@ -130,6 +146,25 @@ def describe(kind: str, options: dict[str, Any]) -> str:
     return f"{kind} with " + (
         "; ".join(f"{name} {short(value)}" for name, value in options.items()) or "the standard options"
     )
+
+
+def _files(
+    request: Input, base: Path, lake: Folder, cluster: Cluster, remember: bool, patient: bool
+) -> tuple[list[InputFile], list[str]]:
+    """The files that are whole, and the names of those that are not."""
+    if not request.patterns:
+        return [], []
+    roots = (root_of(pattern, base, request.storage_options) for pattern in request.patterns)
+    for root in [] if cluster.is_local else list({root.path: root for root in roots}.values())[:CHECKED_ROOTS]:
+        cluster.check_reach(root.url, partial(root.fs.exists, root.path))
+    ((found, unfinished),) = cluster.map(partial(list_files, base=base, lake=lake, patient=patient), [request])
+    whole = [file for file in found if file not in unfinished]
+    return cluster.map(partial(identify, lake=lake, remember=remember), whole), [file.url for file in unfinished]
+
+
+def list_files(request: Input, base: Path, lake: Folder, patient: bool) -> tuple[list[Folder], list[Folder]]:
+    found = find_files(request, base, lake)
+    return found, growing(found, seconds_of(request.min_age or "0s")) if patient else []
 
 
 def _steps(

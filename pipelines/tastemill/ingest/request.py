@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from tastemill.errors import UsageError
+from tastemill.cluster.options import seconds_of
+from tastemill.errors import UsageError, without_secrets
 from tastemill.lake.selection import Selection
 
 MAX_BAD_SHARE = 0.001
@@ -24,6 +25,9 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     """Files to ingest, a table of the lake, or both."""
 
     path: Annotated[str | list[str] | None, Meta(description="A file, folder, glob or URL, or a list of them.")] = None
+    exclude: Annotated[Names, Meta(description="Patterns for the names or paths of files to leave out.")] = None
+    min_age: Annotated[str | None, Meta(description="A run leaves files that changed more recently, as in 10m.")] = None
+    storage_options: Annotated[dict[str, Any], Meta(description="For fsspec: credentials, an endpoint.")] = {}
     table: Annotated[str | None, Meta(description="Add the files to this table, and study all that it holds.")] = None
     columns: Annotated[
         list[str] | None, Meta(description="Fields of comments to store besides id, author, subreddit, created_utc.")
@@ -42,6 +46,7 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     ] = MAX_BAD_SHARE
 
     def __post_init__(self) -> None:
+        seconds_of(self.min_age or "0s")
         try:
             b"text".decode(self.encoding or "utf-8", "ignore")
         except (LookupError, ValueError):
@@ -59,11 +64,20 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
                 )
 
     def without_secrets(self) -> Input:
-        return self
+        path = (
+            without_secrets(self.path)
+            if isinstance(self.path, str)
+            else self.path and list(map(without_secrets, self.path))
+        )
+        return msgspec.structs.replace(self, path=path, storage_options={})
 
     @property
     def hints(self) -> Hints:
         return Hints(self.encoding, self.rename, self.header, self.date_format)
+
+    @property
+    def excluded(self) -> list[str]:
+        return [self.exclude] if isinstance(self.exclude, str) else self.exclude or []
 
     @property
     def patterns(self) -> list[str]:

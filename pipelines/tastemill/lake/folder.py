@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
-from tastemill.errors import TastemillError, UsageError
+from tastemill.errors import TastemillError, UsageError, without_secrets
 
 T = TypeVar("T")
 RECEIPT = "_receipt.json"
@@ -48,7 +49,7 @@ class Folder:
 
     @property
     def url(self) -> str:
-        return self.path if self.on_disk else str(self.fs.unstrip_protocol(self.path))
+        return self.path if self.on_disk else without_secrets(self.fs.unstrip_protocol(self.path))
 
     def children(self) -> list[Folder]:
         try:
@@ -93,18 +94,21 @@ class Folder:
     def _damaged(self, name: str, error: Exception) -> TastemillError:
         return TastemillError(
             f"{self.url}/{name} is missing or damaged: {error}\n"
-            "Restore it, or move its folder out of the lake and rerun with the inputs that made it."
+            "If `clean` ran meanwhile, rerun. Else `tastemill verify` says how to rebuild it."
         )
 
 
-def locate(url: str | os.PathLike[str], base: str | os.PathLike[str] = "") -> Folder:
+def locate(
+    url: str | os.PathLike[str], base: str | os.PathLike[str] = "", storage_options: Mapping[str, Any] = {}
+) -> Folder:
     """The place that a path or URL names. A relative path starts from `base`."""
     url = os.fspath(url)
     if "://" not in url:
         return Folder(LocalFileSystem(), make_path_posix(os.path.abspath(os.path.join(base, os.path.expanduser(url)))))
     try:
         # A cached listing would miss what another process has published since.
-        fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"Cannot open {url}: {error}") from None
+        fs, path = fsspec.url_to_fs(url, **{**storage_options, "use_listings_cache": False})
+    except (ImportError, TypeError, ValueError) as error:
+        hint = ' S3 needs `pip install "tastemill[s3]"`.' * (isinstance(error, ImportError) and url.startswith("s3"))
+        raise UsageError(without_secrets(f"Cannot open {url}: {error}.{hint}")) from None
     return Folder(fs, path.rstrip("/"))

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from tastemill.errors import TastemillError, UsageError
+from tastemill.errors import TastemillError, UsageError, as_messages
 from tastemill.lake.folder import RECEIPT, Folder, Receipt, StoredFile
 
 FORMAT = 1
 MARKER = "_lake.json"
+STAGING = "_staging"
 
 
 class Marker(msgspec.Struct):
@@ -35,6 +36,7 @@ def check_format(lake: Folder) -> None:
 def existing(lake: Folder) -> Folder:
     if not lake.has(MARKER):
         raise UsageError(f"There is no lake at {lake.url}. Name one with --lake.")
+    check_format(lake)
     return lake
 
 
@@ -43,11 +45,11 @@ def create(lake: Folder) -> None:
         replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
 
 
-def replace(lake: Folder, name: str, content: bytes) -> None:
+def replace(lake: Folder, name: str, content: bytes, owner: str = "") -> None:
     """Write one small file so that no reader sees a part of it."""
     target = (lake / name).path
     if lake.on_disk:
-        aside = _staging(lake)
+        aside = _staging(lake, owner)
         _write(aside, content)
         os.makedirs(posixpath.dirname(target), exist_ok=True)
         os.replace(aside.path, target)
@@ -63,8 +65,9 @@ class Draft:
     files: dict[str, StoredFile] = field(default_factory=dict)
 
     @classmethod
-    def begin(cls, lake: Folder) -> Draft:
-        return cls(_staging(lake))
+    def begin(cls, lake: Folder, owner: str = "") -> Draft:
+        """`owner` is the attempt whose life keeps `clean` away from it."""
+        return cls(_staging(lake, owner))
 
     def write(self, name: str, content: bytes | memoryview) -> None:
         _write(self.folder / name, content)
@@ -90,6 +93,8 @@ class Draft:
         receipt = msgspec.json.encode(Receipt(step, round(seconds, 3), dict(sorted(self.files.items())), summary))
         if target.on_disk:
             _write(self.folder / RECEIPT, receipt)
+            for name in self.files:  # the draft of an attempt that was taken for lost may have been cleaned away
+                os.stat((self.folder / name).path)
             _rename(self.folder.path, target)
         elif not target.is_published():
             for name in self.files:
@@ -98,12 +103,12 @@ class Draft:
         self.discard()
 
     def discard(self) -> None:
-        with suppress(OSError):  # what stays behind is only litter
+        with suppress(TastemillError), as_messages():  # what stays behind is only litter
             self.folder.fs.rm(self.folder.path, recursive=True)
 
 
-def _staging(lake: Folder) -> Folder:
-    return lake / "_staging" / uuid.uuid4().hex
+def _staging(lake: Folder, owner: str) -> Folder:
+    return lake / STAGING / f"{owner}-{uuid.uuid4().hex}".lstrip("-")
 
 
 def _write(file: Folder, content: bytes | memoryview) -> None:

@@ -46,6 +46,7 @@ class Table:
             PartFile(folder.name, name, folder)
             for folder in self.folders
             for name in folder.read_json(RECEIPT, Receipt).files
+            if name.endswith(".parquet")
         ]
 
     def stretches(self, most_rows: int) -> list[Stretch]:

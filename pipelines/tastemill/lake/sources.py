@@ -81,7 +81,7 @@ def read_twice(sources: Iterable[Source]) -> str | None:
         if (other := seen.setdefault(source.contents.digest, source)) is not source:
             return (
                 f"The table {source.table!r} holds {source.contents.file} twice, read in different ways, so it cannot "
-                f"be read whole. Delete the wrong one of {other.folder.url} and {source.folder.url}."
+                f"be read whole. Remove the wrong one of {other.key} and {source.key} with `tastemill clean --source`."
             )
     return None
 

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from tastemill.cluster import Cluster
-from tastemill.errors import InputError
+from tastemill.errors import InputError, TastemillError
 from tastemill.ingest.notes import overlap_notes, unmatched_notes
 from tastemill.ingest.plan import IngestPlan, plan_ingest
 from tastemill.lake.publish import check_format
+from tastemill.lake.sources import load_source
 from tastemill.learn.study import Inputs
 from tastemill.runner.job import Job
 from tastemill.runner.plan import StudyPlan, plan_study
-from tastemill.steps.build import Outcome, build, missing
-from tastemill.steps.progress import Progress
+from tastemill.runs.record import records
+from tastemill.steps.build import Outcome, missing
+from tastemill.steps.builder import Builder
 from tastemill.steps.step import Step
 
 
@@ -27,34 +31,47 @@ class Work(msgspec.Struct, frozen=True):
     why: str
 
 
-def execute(job: Job, cluster: Cluster, progress: Progress) -> tuple[StudyPlan, list[Work]]:
-    plans = _plan_inputs(job, dry_run=False)
-    done = ingest(list(plans.values()), cluster, progress).checked()
+@dataclass(frozen=True)
+class Executed:
+    plan: StudyPlan
+    work: list[Work]
+    notices: list[str]  # about this round, and no part of the run
+
+
+def execute(job: Job, builder: Builder) -> Executed:
+    plans = _plan_inputs(job, builder.cluster, dry_run=False)
+    notices = [
+        f"{file} is still being written, and is left for the next run." for p in plans.values() for file in p.growing
+    ]
+    notices += _gone(job, plans)
+    for notice in notices:
+        builder.progress.say(notice)
+    done = ingest(list(plans.values()), builder).checked()
     plan = plan_study(job, _sources(plans))
     for name, part in plan.experiment.parts.items():
         try:
-            done += build([part.folded], job.lake, cluster, progress).checked()
+            done += builder.build([part.folded]).checked()
         except InputError as error:
             raise InputError(f"In {name}: {error}\nOr leave it out, with `since` or `until`.") from None
     for goals in _stages(plan):
-        done += build(goals, job.lake, cluster, progress).checked()
-    return plan, _explain(done)
+        done += builder.build(goals).checked()
+    builder.attempt.run = plan.record.key
+    return Executed(plan, _explain(done), notices)
 
 
-def ingest(plans: list[IngestPlan], cluster: Cluster, progress: Progress) -> Outcome:
-    lake = plans[0].lake
-    outcome = build([step for plan in plans for step in plan.steps], lake, cluster, progress)
+def ingest(plans: list[IngestPlan], builder: Builder) -> Outcome:
+    outcome = builder.build(step for plan in plans for step in plan.steps)
     notes = [note for plan in plans for note in unmatched_notes(plan)] if outcome.done and not outcome.failed else []
     for table in dict.fromkeys(plan.table for plan in plans):
-        notes += overlap_notes(lake, table, new={step.key for step in outcome.done})
+        notes += overlap_notes(builder.lake, table, new={step.key for step in outcome.done})
     for note in notes:
-        progress.say(note)
+        builder.progress.say(note)
     return outcome
 
 
-def rehearse(job: Job) -> list[Work]:
+def rehearse(job: Job, cluster: Cluster) -> list[Work]:
     """What `execute` would do. Writes nothing."""
-    plans = _plan_inputs(job, dry_run=True)
+    plans = _plan_inputs(job, cluster, dry_run=True)
     if new := missing([step for plan in plans.values() for step in plan.steps], job.lake):
         models = ", ".join(model.name for model in job.models)
         return [*_explain(new), Work("study", f"{job.study_name}: {models}", "it is planned from the new sources")]
@@ -62,15 +79,27 @@ def rehearse(job: Job) -> list[Work]:
     return _explain(missing([goal for goals in _stages(plan) for goal in goals], job.lake))
 
 
-def plan_as_ingested(job: Job) -> StudyPlan | None:
-    """None if the job's files are gone, or not all in the lake."""
+def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
+    """None if the job's files are gone, out of reach, or not all in the lake."""
     try:
-        plans = _plan_inputs(job, dry_run=True)
-    except InputError:
+        plans = _plan_inputs(job, cluster, dry_run=True)
+    except TastemillError:
         return None
     if missing([step for plan in plans.values() for step in plan.steps], job.lake):
         return None
     return plan_study(job, _sources(plans))
+
+
+def _gone(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
+    """The files of the job's last run that its patterns no longer find, under any name."""
+    last = next((record.subject for record in records(job.lake).values() if record.subject.job == job.name), None)
+    for name, plan in plans.items():
+        if last and last.requests.get(name) == job.requests[name] and not plan.request.table:
+            found = {*plan.growing, *(step.label for step in plan.steps)}
+            for key in sorted({*last.inputs[name].sources} - {step.key for step in plan.steps}):
+                source = job.lake / last.inputs[name].table / f"source={key}"
+                if source.is_published() and (file := load_source(source).contents.file) not in found:
+                    yield f"{file} was in the last run and is gone, so this one lacks it. `table` would keep it."
 
 
 def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
@@ -78,10 +107,10 @@ def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
     return [plan.learned, [plan.record], *([[plan.report]] if plan.job.report else [])]
 
 
-def _plan_inputs(job: Job, dry_run: bool) -> dict[str, IngestPlan]:
+def _plan_inputs(job: Job, cluster: Cluster, dry_run: bool) -> dict[str, IngestPlan]:
     check_format(job.lake)
     return {
-        name: plan_ingest(job.study.inputs[name], request, job.lake, job.base, dry_run)
+        name: plan_ingest(job.study.inputs[name], request, job.lake, job.base, cluster, dry_run, patient=True)
         for name, request in job.inputs.items()
     }
 

@@ -44,7 +44,7 @@ def export(lake: Folder, request: Input, target: Folder, pseudonymise: bool) -> 
     selection = checked_selection(table.kind, msgspec.structs.replace(request, columns=None), Path.cwd())
     selection = only_last(request.last, selection, table.sources)
     table = replace(table, sources=[replace(source, selection=selection) for source in table.sources])
-    columns = table.columns(request.columns, labels=table.kind == "metrics")
+    columns = table.columns(request.columns, labels=table.kind in ("metrics", "sweeps"))
 
     matched: set[tuple[str, str]] = set()
 

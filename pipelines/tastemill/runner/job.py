@@ -19,14 +19,21 @@ from msgspec import Meta
 from tastemill.cluster import ClusterOptions
 from tastemill.errors import UsageError, suggest
 from tastemill.ingest.request import Input
+from tastemill.lake.attempts import Attempt
 from tastemill.lake.folder import Folder, locate
 from tastemill.learn.code import import_named
 from tastemill.learn.model import Model
 from tastemill.learn.study import Options, Study
+from tastemill.steps.step import fingerprint
 from tastemill.studies import STUDIES
 
 T = TypeVar("T")
 O = TypeVar("O", bound=Options)  # noqa: E741
+
+
+class LakeTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    path: Annotated[str, Meta(min_length=1)] = "lake"
+    storage_options: Annotated[dict[str, Any], Meta(description="For fsspec: credentials, an endpoint.")] = {}
 
 
 class JobFile(msgspec.Struct, Generic[O], frozen=True, forbid_unknown_fields=True):
@@ -36,7 +43,7 @@ class JobFile(msgspec.Struct, Generic[O], frozen=True, forbid_unknown_fields=Tru
     inputs: dict[str, str | list[str] | Input]
     options: O | None = None
     name: Annotated[str | None, Meta(description="Default: the file's stem.")] = None
-    lake: Annotated[str, Meta(min_length=1, description="A folder or any fsspec URL.")] = "lake"
+    lake: Annotated[str, Meta(min_length=1, description="A folder or any fsspec URL.")] | LakeTable = "lake"
     report: Annotated[bool, Meta(description="Whether a run writes its HTML report.")] = True
     cluster: ClusterOptions = ClusterOptions()
 
@@ -57,6 +64,15 @@ class Job:
     @cached_property
     def models(self) -> list[Model]:
         return self.study.chosen_models(self.options, self.inputs, self.own)
+
+    @property
+    def requests(self) -> dict[str, Input]:
+        """The inputs as a run's record may hold them."""
+        return {name: request.without_secrets() for name, request in self.inputs.items()}
+
+    def attempt(self) -> Attempt:
+        signature = fingerprint([self.name, self.study_name, self.requests, self.options, self.models])
+        return Attempt(job=self.name, study=self.study_name, signature=signature)
 
 
 def load_job(
@@ -116,7 +132,7 @@ def _keys(shape: Any, path: list[str]) -> list[str]:
             node = next((member for member in members if hasattr(member, "fields")), members[0])
         if key is not None:
             node = next(field.type for field in node.fields if field.name == key) if key else node.value_type
-    return [field.name for field in node.fields]
+    return [field.encode_name for field in node.fields]
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -136,7 +152,7 @@ def _set(content: dict[str, Any], key: str, value: Any) -> None:
         names.insert(0, "options")
     table = content
     for depth, name in enumerate(names[:-1]):
-        if names[:depth] == ["inputs"] and isinstance(table.get(name), str | list):
+        if (names[:depth] == ["inputs"] or names[: depth + 1] == ["lake"]) and isinstance(table.get(name), str | list):
             table[name] = {"path": table[name]}
         if not isinstance(table := table.setdefault(name, {}), dict):
             raise UsageError(f"Cannot set {key}: {name} is not a table.")
@@ -167,6 +183,7 @@ def _check(content: dict[str, Any], path: Path | None, own: Mapping[str, Any]) -
             raise UsageError(why)
     options = file.options or study.options()
     named = {model: import_named(model, base) for model in options.models or [] if ":" in model and model not in own}
+    lake = file.lake if isinstance(file.lake, LakeTable) else LakeTable(file.lake)
     job = Job(
         name=file.name or (path.stem if path else name),
         study_name=name,
@@ -174,7 +191,7 @@ def _check(content: dict[str, Any], path: Path | None, own: Mapping[str, Any]) -
         inputs=inputs,
         options=options,
         own={**named, **own},
-        lake=locate(file.lake, base),
+        lake=locate(lake.path, base, lake.storage_options),
         cluster=file.cluster,
         base=base,
         report=file.report,

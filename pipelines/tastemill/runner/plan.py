@@ -51,7 +51,7 @@ def plan_study(job: Job, inputs: Inputs) -> StudyPlan:
         job=job.name,
         study=job.study_name,
         options=msgspec.to_builtins(job.options),
-        requests={name: request.without_secrets() for name, request in job.inputs.items()},
+        requests=job.requests,
         params={model.name: model.params for model in models},
         inputs={
             name: Used(sources[0].table, [source.key for source in sources], sources[0].selection)

@@ -25,8 +25,10 @@ from tastemill.learn.scores import Scored
 from tastemill.runner.execute import plan_as_ingested
 from tastemill.runner.job import Job, convert
 from tastemill.runner.plan import StudyPlan, replan
-from tastemill.runs.record import records, whole_id
-from tastemill.steps.build import build, missing
+from tastemill.runs.listing import finished_id
+from tastemill.runs.record import records
+from tastemill.steps.build import missing
+from tastemill.steps.builder import Builder
 from tastemill.steps.progress import Progress
 from tastemill.steps.step import Step, result_of, step
 from tastemill.steps.storage import TABLE, TABLE_FILE
@@ -42,18 +44,18 @@ class Predicted:
     tables: Iterator[pa.Table]
 
 
-def find_run(job: Job, run: str | None) -> tuple[str, StudyPlan]:
+def find_run(job: Job, run: str | None, cluster: Cluster) -> tuple[str, StudyPlan]:
     """The run with this id, or that of the job as it stands, or else the newest with its inputs and options."""
     check_format(job.lake)
     finished = {id: record for id, record in records(job.lake).items() if record.subject.study == job.study_name}
     if run is not None:
-        id = whole_id(run, finished, job.lake)
+        if (id := finished_id(run, job.lake)) not in finished:
+            raise UsageError(f"The run {id} is not one of the study {job.study_name}.")
         return id, replan(job, finished[id])
-    if finished and (plan := plan_as_ingested(job)) and plan.record.key in finished:
+    if finished and (plan := plan_as_ingested(job, cluster)) and plan.record.key in finished:
         return plan.record.key, plan
-    requests = {name: request.without_secrets() for name, request in job.inputs.items()}
     for id, record in finished.items():
-        if (record.subject.job, record.subject.requests) == (job.name, requests):
+        if (record.subject.job, record.subject.requests) == (job.name, job.requests):
             same_options = convert(record.subject.options, job.study.options) == job.options
             if (plan := replan(job, record, job.options)).record.key == id or same_options:
                 return id, plan
@@ -64,8 +66,8 @@ def find_run(job: Job, run: str | None) -> tuple[str, StudyPlan]:
     )
 
 
-def predict(plan: StudyPlan, request: Input, model: str | None, cluster: Cluster, progress: Progress) -> Predicted:
-    lake, study = plan.job.lake, plan.job.study
+def predict(plan: StudyPlan, request: Input, model: str | None, builder: Builder) -> Predicted:
+    lake, study, progress = plan.job.lake, plan.job.study, builder.progress
     learning = _choose(plan, model)
     generated = any(source.contents.generated for sources in plan.inputs.values() for source in sources)
     if generated:
@@ -75,11 +77,11 @@ def predict(plan: StudyPlan, request: Input, model: str | None, cluster: Cluster
 
     own = next(name for name in study.main_inputs if name in plan.inputs)
     kinds = [study.predicts_on] if study.predicts_on else [study.inputs[name] for name in study.main_inputs]
-    inputs = plan_aside(kinds, request, lake, Path.cwd(), like=plan.inputs[own][0])
-    build(inputs.steps, lake, cluster, progress).checked()
+    inputs = plan_aside(kinds, request, lake, Path.cwd(), builder.cluster, like=plan.inputs[own][0])
+    builder.build(inputs.steps).checked()
     sources = inputs.named()
     shares = study.new_examples(sources, plan.inputs, plan.job.options)
-    build([*shares, plan.experiment.examples], lake, cluster, progress).checked()
+    builder.build([*shares, plan.experiment.examples]).checked()
 
     examples = [result_of(share, lake)() for share in shares]
     steps: list[Step[pa.Table]] = []
@@ -92,7 +94,7 @@ def predict(plan: StudyPlan, request: Input, model: str | None, cluster: Cluster
         ]
     if not steps:
         raise InputError("The inputs hold nothing to predict: no example in them has a feature that the model knows.")
-    build(steps, lake, cluster, progress).checked()
+    builder.build(steps).checked()
     totals: dict[str, float] = {"rejects": sum(source.contents.rejects for source in sources)}
     for count in (count for loaded in examples for count in loaded.about.counts):
         totals[count.metric] = totals.get(count.metric, 0) + count.value

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tastemill.cluster import Cluster, ClusterOptions
+from tastemill.cluster import ClusterOptions
 from tastemill.errors import TastemillError
 from tastemill.lake.folder import Folder
 from tastemill.report import Provenance, page_of, report_step
 from tastemill.runner.job import Job
 from tastemill.runner.plan import replan
-from tastemill.runs.record import records, whole_id
-from tastemill.steps.build import build
-from tastemill.steps.progress import Progress
+from tastemill.runs.listing import finished_id
+from tastemill.runs.record import records
+from tastemill.steps.builder import Builder
 from tastemill.studies import STUDIES
 
 
-def find_report(lake: Folder, run: str | None, cluster: Cluster, progress: Progress) -> Folder:
+def find_report(run: str | None, builder: Builder) -> Folder:
     """By default of the newest run."""
+    lake = builder.lake
+    id = run and finished_id(run, lake)
     if not (finished := records(lake)):
         raise TastemillError(f"The lake {lake.url} has no finished run. Run a job first, or name its lake with --lake.")
-    id = whole_id(run, finished, lake) if run else next(iter(finished))
+    id = id or next(iter(finished))
     subject = finished[id].subject
     study = STUDIES.get(subject.study)
     goal = report_step(Provenance(id, lake, []), study.question if study else subject.job)
@@ -29,5 +31,5 @@ def find_report(lake: Folder, run: str | None, cluster: Cluster, progress: Progr
         # Figures of other steps than those that the run had would contradict its scores.
         if (plan := replan(job, finished[id])).record.key == id:
             goal = plan.report
-    build([goal], lake, cluster, progress).checked()
+    builder.build([goal]).checked()
     return page_of(lake, id)

@@ -14,7 +14,6 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from tastemill.errors import UsageError, suggest
 from tastemill.ingest.request import Input
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
@@ -27,10 +26,11 @@ from tastemill.learn.fitting import Subset
 from tastemill.learn.folds import Folded
 from tastemill.learn.model import Model
 from tastemill.learn.scores import ALL, Score, Scored
-from tastemill.steps.step import Step, step
+from tastemill.steps.step import Step, step, with_needs
 from tastemill.steps.storage import Storage
 
 METRICS_FILE = "metrics.parquet"
+STEPS_FILE = "_steps.json"  # the paths of the steps that the run needs, which `clean` keeps
 GENERATED = "The data is generated: what a model learns from it says nothing about real people."
 LIBRARIES = ("tastemill", "dask", "numpy", "scipy", "pyarrow", "scikit-learn", "lightgbm")
 
@@ -56,6 +56,11 @@ class Subject:
     rejects: int
     generated: bool
     parts: list[str] = field(default_factory=list)  # the subsets on which the whole study was repeated
+
+
+@dataclass(frozen=True)
+class Needs:
+    paths: list[str] = field(compare=False)
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -109,7 +114,9 @@ def record_step(
         )
         for name, some in {ALL: learnings, **parts}.items()
     ]
-    arguments = subject, experiment.folded, scores[0], scores[1:], curves, subsets
+    refits = [refit for learning in learnings for refit in learning.refits]
+    needs = Needs([step.path for step in with_needs([*scores, *curves, *refits])])
+    arguments = subject, experiment.folded, scores[0], scores[1:], curves, subsets, needs
     return step(write_metrics, *arguments, stored_as=RECORD, home="metrics/run={key}", annexes=("sweeps",))
 
 
@@ -117,15 +124,6 @@ def records(lake: Folder) -> dict[str, Record]:
     """The finished runs by id, the newest first."""
     found = [(folder.name.removeprefix("run="), RECORD.load(folder)) for folder in published(lake, "metrics")]
     return dict(sorted(found, key=lambda item: item[1].finished, reverse=True))
-
-
-def whole_id(start: str, ids: Iterable[str], lake: Folder) -> str:
-    """The start of an id serves, if only one run has it."""
-    ids = list(ids)
-    if len(matches := [id for id in ids if id.startswith(start)]) != 1:
-        problem = "several runs that start with" if matches else "no run"
-        raise UsageError(f"The lake {lake.url} has {problem} {start!r}. {suggest(start, ids)}")
-    return matches[0]
 
 
 def curve_of(model: Model, axis: str, values: list[Any], points: Sequence[Scored], scored: Scored) -> Curve:
@@ -153,7 +151,9 @@ def write_metrics(
     parts: Sequence[tuple[list[Count], list[Score]]],
     curves: Sequence[Curve],
     subsets: dict[str, list[Subset]],
+    needs: Needs,
 ) -> Record:
+    draft.write(STEPS_FILE, msgspec.json.encode(needs.paths))
     counts, scores = whole
     counts.append(Count("rejects", subject.rejects))
     for metric, fold in (("trained_on", 0), ("refitted_on", None)):

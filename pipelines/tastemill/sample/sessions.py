@@ -19,7 +19,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from tastemill.lake.schemas import SAMPLE_ID, SESSIONS, TRACKS
-from tastemill.sample.files import vacant
+from tastemill.sample.files import vacant, write_csv
 
 FORMATS = ["csv.gz", "csv"]
 ALL_TRACKS = 3_706_388

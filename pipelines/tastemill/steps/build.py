@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import time
 import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
@@ -10,7 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tastemill.cluster import Cluster
+from tastemill.cluster import POLL_SECONDS, Cluster
+from tastemill.cluster.remote import code_digest
 from tastemill.errors import TastemillError
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder
@@ -19,10 +21,9 @@ from tastemill.steps.step import Step, call_of, with_needs
 from tastemill.steps.task import Task
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Future
 
 USABLE_MEMORY = 0.8  # of a worker's limit: a remote one pauses above it
-POLL_SECONDS = 1.0
 MOST_LOSSES = 3  # of workers under one step, before the step is blamed
 
 
@@ -42,17 +43,6 @@ def missing(goals: Iterable[Step[Any]], lake: Folder) -> list[Step[Any]]:
     return with_needs(goals, done=lambda step: (lake / step.path).is_published())
 
 
-def build(goals: Iterable[Step[Any]], lake: Folder, cluster: Cluster, progress: Progress) -> Outcome:
-    """Run what is missing. A step that fails holds up those that need it, and no others."""
-    steps = missing(goals, lake)
-    if not steps:
-        return Outcome([], [])
-    publish.create(lake)
-    client = cluster.client
-    with progress.showing(steps):
-        return _Build(steps, lake, client, progress).run()
-
-
 @dataclass(frozen=True)
 class _Flight:
     step: Step[Any]
@@ -60,9 +50,9 @@ class _Flight:
     worker: str | None
 
 
-class _Build:
-    def __init__(self, steps: list[Step[Any]], lake: Folder, client: Client, progress: Progress) -> None:
-        self.lake, self.client, self.progress = lake, client, progress
+class Build:
+    def __init__(self, steps: list[Step[Any]], lake: Folder, cluster: Cluster, progress: Progress, owner: str) -> None:
+        self.lake, self.cluster, self.client, self.progress, self.owner = lake, cluster, cluster.client, progress, owner
         self.topic = f"tastemill-{uuid.uuid4().hex}"
         paths = {step.path for step in steps}
         self.waits_for = {step.path: {need.path for need in step.needs} & paths for step in steps}
@@ -84,10 +74,13 @@ class _Build:
             self._survey()
             while self.ready or self.flights:
                 self._launch()
-                try:
+                with suppress(queue.Empty):
                     self._land(self.landed.get(timeout=POLL_SECONDS))
-                except queue.Empty:
+                if time.monotonic() - self.surveyed >= POLL_SECONDS:
                     self._survey()
+        except Exception:
+            self.cluster.workers()  # whatever Dask raised, a lost scheduler is the cause to name
+            raise
         finally:
             with suppress(Exception):  # the scheduler may be what failed
                 for flight in self.flights.values():
@@ -97,9 +90,7 @@ class _Build:
 
     def _survey(self) -> None:
         """Learn which workers there are, and take back the steps that were tied to one that has left."""
-        if self.client.status != "running":
-            raise TastemillError("The connection to the scheduler was lost. Rerun: finished steps are kept.")
-        self.workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        self.workers, self.surveyed = self.cluster.workers(), time.monotonic()
         for key, flight in list(self.flights.items()):
             if flight.worker and flight.worker not in self.workers and not flight.future.done():
                 self.flights.pop(key).future.release()
@@ -138,10 +129,11 @@ class _Build:
 
         assert step.storage
         call = call_of(step, self.lake)
-        task = Task(step.name, str(step), call, step.storage, self.lake, step.path, step.annexes, self.topic)
+        where = self.lake, step.path, step.annexes
+        task = Task(step.name, str(step), call, step.storage, *where, self.topic, self.owner, code_digest())
         # A scheduler remembers a key for a while, and a result that it remembers may be another lake's.
         key = (step.name, step.key, uuid.uuid4().hex)
-        shared = publish.Draft.begin(self.lake).folder if step.pieces else None
+        shared = publish.Draft.begin(self.lake, self.owner).folder if step.pieces else None
         with span(step.name):
             pieces = [self.client.submit(task.run_piece, p, shared, key=(*key, n)) for n, p in enumerate(step.pieces)]
             future: Future[Any] = self.client.submit(task.run, shared, pieces, key=key, workers=worker)
@@ -176,5 +168,5 @@ def _error_of(step: Step[Any], future: Future[Any]) -> TastemillError | None:
     except (KilledWorker, MemoryError):
         return _out_of_memory(step)
     except CancelledError:
-        return TastemillError("The scheduler dropped the work. Rerun: finished steps are kept.")
+        raise TastemillError("The scheduler dropped the work. Rerun: finished steps are kept.") from None
     return error

@@ -93,8 +93,9 @@ class _Log(Progress):
 
     def tick(self, workers: int) -> None:
         if time.monotonic() - self._last_line > LOG_SECONDS:
-            name = next(name for name, tally in self._tallies.items() if tally.finished < tally.steps)
-            self.say(f"running {name} ({self._tallies[name].describe()})" if workers else "waiting for a worker")
+            busy = [f"running {name} ({t.describe()})" for name, t in self._tallies.items() if t.finished < t.steps]
+            for line in busy[:1]:
+                self.say(line if workers else "waiting for a worker")
 
 
 class _Bars(Progress):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tastemill.errors import TastemillError
+from tastemill.cluster.remote import SAME_CODE, code_digest
+from tastemill.errors import TastemillError, as_messages, is_io_fault
 from tastemill.lake.folder import Folder, StoredFile
 from tastemill.lake.publish import Draft
 from tastemill.steps.step import Call
@@ -33,9 +33,11 @@ class Task:
     path: str
     annexes: tuple[str, ...]
     topic: str
+    owner: str  # the attempt that it is part of
+    code: str  # the digest of the driver's code
 
     def run(self, shared: Folder | None, pieces: Sequence[PieceOutcome]) -> TastemillError | None:
-        draft = Draft(shared) if shared else Draft.begin(self.lake)
+        draft = Draft(shared) if shared else Draft.begin(self.lake, self.owner)
         try:
             return self._persist(lambda: self._publish(Draft(draft.folder), pieces))
         finally:
@@ -47,15 +49,20 @@ class Task:
 
     def _persist(self, work: Callable[[], T]) -> T | TastemillError:
         """A disk or a store may fail for a moment. Bad input stays bad."""
-        token = _reporter.set(_Reporter(self))
+        reporter = _Reporter(self)
+        if code_digest() != self.code:  # it joined after the workers were checked
+            return TastemillError(f"Tastemill's code differs on the worker {reporter.worker.address}.\n{SAME_CODE}")
+        token = _reporter.set(reporter)
         try:
             for pause in RETRY_SECONDS:
-                with suppress(OSError):
+                try:
                     return work()
+                except Exception as error:
+                    if not is_io_fault(error):
+                        raise
                 time.sleep(pause)
-            return work()
-        except OSError as cause:
-            return TastemillError(f"{self.title} failed: {cause}\nMend that and rerun: finished steps are kept.")
+            with as_messages(f"{self.title} failed: "):
+                return work()
         except TastemillError as error:
             return type(error)(str(error))  # without its cause, which may not survive pickling
         finally:

@@ -38,7 +38,9 @@ class OnFirst:
 
 def models(options: CityOptions) -> list[Model]:
     def searched(make: Callable[..., Estimator], grid: tuple[float, ...]) -> Model:
-        return Model(make.__name__, make, {"grid": list(grid), "thresholds": options.thresholds}, OnFirst(options.most_posts))
+        return Model(
+            make.__name__, make, {"grid": list(grid), "thresholds": options.thresholds}, OnFirst(options.most_posts)
+        )
 
     grids, most = options.grids, options.most_posts // BEST_SHARE
     return [
@@ -95,9 +97,9 @@ def per_language(training: Training, **search: Any) -> Estimator:
 
 def incremental(training: Training) -> Estimator:
     from sklearn.compose import make_column_transformer
+    from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.linear_model import SGDClassifier
     from sklearn.pipeline import make_pipeline
-    from sklearn.feature_extraction.text import TfidfTransformer
 
     from tastemill.learn.bags import HashedWords
 
@@ -109,7 +111,9 @@ def incremental(training: Training) -> Estimator:
         average=_epochs(training) * training.size // 2 + 2,  # over the second half of the steps
         random_state=training.seed,
     )
-    return make_pipeline(make_column_transformer((HashedWords(18), "words"), sparse_threshold=1), TfidfTransformer(), learner)
+    return make_pipeline(
+        make_column_transformer((HashedWords(18), "words"), sparse_threshold=1), TfidfTransformer(), learner
+    )
 
 
 def best(training: Training) -> Estimator:

@@ -23,10 +23,10 @@ BITS = 22
 GRAM_LENGTHS = range(2, 6)
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # The weight of each view: prepared words, raw words and their pairs, character n-grams, capitalised words and signs.
-VIEWS = (1, 1, 1, 0.5)
-SMOOTHING = 0.25
+VIEWS = (1, 1, 2, 0.5)
+SMOOTHING = 0.1
 AGAINST = 0.5  # a feature's absence from a class is weaker evidence than its presence
-PENALTY = 0.5
+PENALTY = 0.8
 SHARPNESS = 3
 AMPLE_POSTS = 10_000  # from which a feature must occur twice
 

@@ -68,9 +68,10 @@ class Committee:
     seed: int
 
     def fit(self, X: Floats, y: Ints) -> Self:
-        greedy = {"learning_rate": 0.06, "num_leaves": 6, "min_data_in_leaf": 60, "feature_fraction": 0.5}
-        random = {"learning_rate": 0.06, "num_leaves": 8, "min_data_in_leaf": 40, "extra_trees": True}
-        members = [smooth_classifier(), BoostedTrees(100, greedy, self.seed), BoostedTrees(200, random, self.seed)]
+        cautious = {"learning_rate": 0.06, "min_data_in_leaf": min(100, len(y) // 20 + 1), "lambda_l2": 15}
+        greedy = cautious | {"num_leaves": 3, "feature_fraction": 0.5}
+        random = cautious | {"num_leaves": 16, "feature_fraction": 0.7, "extra_trees": True}
+        members = [smooth_classifier(), *(BoostedTrees(300, params, self.seed) for params in (greedy, random))]
         self.members_ = [member.fit(X, y) for member in members]
         return self
 

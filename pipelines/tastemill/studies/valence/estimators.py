@@ -30,7 +30,7 @@ MOST_CATEGORIES = 128
 SKEWED = {"acousticness": 0.1, "instrumentalness": 1e-4, "liveness": 0.01, "speechiness": 0.005, "duration_ms": 1000}
 LANDMARKS = 700
 MOST_KERNEL_SONGS = 40_000
-SOFTNESS = 0.15  # the distance in valence from the threshold at which a song counts as three quarters of its class
+SOFTNESS = 0.3  # the distance in valence from the threshold at which a song counts as three quarters of its class
 TREES = {"objective": "l2", "learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.7, "extra_trees": True}
 LEAST_LYRICS = 20
 

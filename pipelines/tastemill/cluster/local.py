@@ -1,4 +1,4 @@
-"""The Dask client: the caller's, one to a scheduler, or one to a local cluster that lives as long as the work."""
+"""A cluster on this machine, which listens on loopback alone."""
 
 from __future__ import annotations
 
@@ -9,13 +9,11 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-from msgspec import Meta
-
+from tastemill.cluster.options import ClusterOptions
 from tastemill.errors import TastemillError, UsageError
 
 if TYPE_CHECKING:
@@ -28,55 +26,14 @@ WORKER_START_SECONDS = 60
 
 WORKER_CONFIG = {
     "distributed.worker.profile.enabled": False,  # it takes the GIL from the parsers a hundred times a second
+    "distributed.comm.require-encryption": False,  # settings for a remote cluster do not concern this one
     # Workers hold no results, so there is nothing to spill, and one that paused would never go on.
     **{f"distributed.worker.memory.{action}": False for action in ("target", "spill", "pause")},
 }
 
-Count = Annotated[int, Meta(ge=1, le=4096)]
-
-
-class ClusterOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Where the work runs. No result depends on it."""
-
-    scheduler: Annotated[str | None, Meta(description="Address of a running scheduler. Default: a local cluster.")] = (
-        None
-    )
-    workers: Annotated[Count | None, Meta(description="Local workers. Default: one for every 8 cores.")] = None
-    threads: Annotated[Count | None, Meta(description="Threads of a local worker. Default: its share of cores.")] = None
-    memory_limit: Annotated[
-        str | None, Meta(description="Memory of a local worker, such as '4GB'. Default: its share of the machine's.")
-    ] = None
-
-
-class Cluster(ExitStack):
-    """Opens its client at the first use, so that a run with nothing to do starts nothing."""
-
-    def __init__(self, options: ClusterOptions, say: Callable[[str], None], client: Client | None = None) -> None:
-        super().__init__()
-        self._options, self._say, self._client = options, say, client
-
-    @property
-    def client(self) -> Client:
-        if self._client is None:
-            address = self._options.scheduler
-            self._client = self.enter_context(_connect(address) if address else _local_cluster(self._options))
-            self._say(f"Dashboard: {self._client.dashboard_link}")
-        return self._client
-
-
-def _connect(address: str) -> Client:
-    from distributed import Client
-
-    try:
-        return Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise TastemillError(
-            f"Cannot reach the scheduler at {address}: {error}\nCheck the address, and that the scheduler is running."
-        ) from None
-
 
 @contextmanager
-def _local_cluster(options: ClusterOptions) -> Iterator[Client]:
+def local_cluster(options: ClusterOptions) -> Iterator[Client]:
     """One worker runs inside this process, which starts fastest. Several get a process each."""
     import dask
     from distributed import Client, LocalCluster
@@ -137,7 +94,9 @@ def _worker_processes(scheduler: str, workers: int, threads: int, memory: int) -
     flags |= {"dashboard-address": f"{LOOPBACK}:0", "death-timeout": WORKER_START_SECONDS}
     command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", scheduler, "--no-dashboard"]
     inherited = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    inherited |= {f"DASK_{key.replace('.', '__').upper()}": str(value) for key, value in WORKER_CONFIG.items()}
+    inherited |= {
+        f"DASK_{key.replace('.', '__').replace('-', '_').upper()}": str(value) for key, value in WORKER_CONFIG.items()
+    }
     process = subprocess.Popen(
         command + [f"--{name}={value}" for name, value in flags.items()],
         env=os.environ | inherited,

@@ -1,0 +1,84 @@
+"""What one command works with: its lake, its cluster, and its word to the lake that it is at work."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tastemill.cluster import Cluster, ClusterOptions
+from tastemill.errors import as_messages
+from tastemill.lake import publish
+from tastemill.lake.attempts import CLEANING, Attempt, live_attempts, under_way
+from tastemill.lake.folder import Folder
+from tastemill.steps.build import Build, Outcome, missing
+from tastemill.steps.progress import Progress, progress_on_stderr
+from tastemill.steps.step import Step
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+WAIT_SECONDS = 0.5
+
+
+class Builder(ExitStack):
+    """It writes nothing, and starts nothing, until a step is missing."""
+
+    def __init__(self, lake: Folder, cluster: Cluster, progress: Progress, attempt: Attempt) -> None:
+        super().__init__()
+        self.lake, self.cluster, self.progress, self.attempt = lake, cluster, progress, attempt
+        self._begun = self._connected = False
+
+    def build(self, goals: Iterable[Step[Any]]) -> Outcome:
+        """Run what is missing. A step that fails holds up those that need it, and no others."""
+        steps = missing(goals := list(goals), self.lake)
+        if steps and self.begin():
+            steps = missing(goals, self.lake)
+        if not steps:
+            return Outcome([], [])
+        if not self._connected:
+            self._connected = True
+            self.progress.say(f"Dashboard: {self.cluster.client.dashboard_link}")
+            self.cluster.check_reach(f"the lake {self.lake.url}", partial(self.lake.has, publish.MARKER))
+        with self.progress.showing(steps):
+            return Build(steps, self.lake, self.cluster, self.progress, self.attempt.id).run()
+
+    def begin(self) -> bool:
+        """Announce the attempt, and let `clean` or an earlier run of the same job end. True if it had to wait."""
+        if self._begun:
+            return False
+        self._begun = True
+        publish.create(self.lake)
+        self.enter_context(under_way(self.attempt, self.lake))
+        if ahead := self._ahead():
+            what = "`clean`" if ahead[0].signature == CLEANING else f"the run {ahead[0].id} of the same job"
+            self.progress.say(f"Waiting for {what}, which is still at work.")
+            while self._ahead():
+                time.sleep(WAIT_SECONDS)
+        return bool(ahead)
+
+    def _ahead(self) -> list[Attempt]:
+        own = self.attempt
+        return [
+            other
+            for other in live_attempts(self.lake, besides=own)
+            if other.signature == CLEANING
+            or (
+                own.signature and other.signature == own.signature and (other.started, other.id) < (own.started, own.id)
+            )
+        ]
+
+
+@contextmanager
+def building(
+    lake: Folder, options: ClusterOptions, client: Client | None, quiet: bool, attempt: Attempt | None = None
+) -> Iterator[Builder]:
+    progress = Progress() if quiet else progress_on_stderr()
+    with (
+        as_messages(),
+        Cluster(options, progress.say, client) as cluster,
+        Builder(lake, cluster, progress, attempt or Attempt()) as builder,
+    ):
+        yield builder

@@ -1,0 +1,1 @@
+"""Looking after a lake: checking it, and removing what is no longer wanted."""

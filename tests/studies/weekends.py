@@ -1,0 +1,51 @@
+"""A whole study: was a comment written at the weekend, going by its hour, length and score?"""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tastemill.lake.overlap import stretches
+from tastemill.learn.evaluation import Experiment
+from tastemill.learn.examples import Block, Description, Examples
+from tastemill.learn.folds import Stratified
+from tastemill.learn.metrics import accuracy, auc
+from tastemill.learn.model import Model
+from tastemill.learn.predictions import class_rows
+from tastemill.learn.scores import Scoring
+from tastemill.learn.study import Options, Study
+from tastemill.steps.step import step
+
+
+def comment_features(held):
+    rows = pa.concat_tables(table for stretch in held for table in stretch.read())
+    X = np.column_stack([pc.hour(rows["created_utc"]), pc.utf8_length(rows["body"]), rows["score"]])
+    y = (pc.day_of_week(rows["created_utc"]).to_numpy() >= 5).astype(int)
+    about = Description(["weekday", "weekend"], ["hour", "length", "score"], counts=[], notes=[])
+    return Examples([Block(rows["id"].combine_chunks(), X, y)], about)
+
+
+def examples(sources):
+    return step(comment_features, stretches(sources, 1_000_000), stored_as=None)
+
+
+def bayes(training):
+    from sklearn.naive_bayes import GaussianNB
+
+    return GaussianNB()
+
+
+STUDY = Study(
+    "Was a comment written at the weekend?",
+    Options,
+    inputs={"comments": "comments"},
+    main_inputs=["comments"],
+    experiment=lambda inputs, options: Experiment(
+        examples(inputs["comments"]), Stratified(3, balanced=True), options.seed, options.repeats
+    ),
+    models=lambda options: [Model("best", bayes)],
+    scoring=Scoring([accuracy, auc]),
+    new_examples=lambda sources, inputs, options: [examples(sources)],
+    rows=partial(class_rows, "id"),
+)
