@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
 
 HERE = Path(__file__).parent
 TASTEMILL = [sys.executable, "-m", "tastemill"]
@@ -18,11 +24,10 @@ TASTEMILL = [sys.executable, "-m", "tastemill"]
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    cpu_seconds: float
     peak_bytes: int  # of the largest process
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s ({self.cpu_seconds:.1f} CPU s, {self.peak_bytes / 1e9:.2f} GB)"
+        return f"{self.seconds:.3g} s" + f", {self.peak_bytes / 1e9:.1f} GB" * bool(self.peak_bytes)
 
 
 def timed(command: list[object], stdout: Path | None = None) -> Timing:
@@ -33,31 +38,91 @@ def timed(command: list[object], stdout: Path | None = None) -> Timing:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command} failed:\n{errors.decode()[-2000:]}")
-    return Timing(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    return Timing(time.perf_counter() - started, usage.ru_maxrss * 1024)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    peer: str
+    ours: Timing
+    theirs: Timing
+    floor: float
+    goal: float
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs.seconds / self.ours.seconds
 
 
 def race(runners: dict[Path, list[object]], rounds: int) -> list[Timing]:
-    """Run the commands in turn, each into its emptied folder. The median round of each, after one to warm up."""
+    """Run the commands in turn, each into its emptied folder, where `printed` gets its output. The median of each."""
     timings = {folder: [] for folder in runners}
-    for _ in range(rounds + 1):
+    for _ in range(rounds):
         for folder, command in runners.items():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             os.sync()  # or one command pays for flushing what the last one wrote
-            timings[folder].append(timed(command))
-    return [_median(found[1:]) for found in timings.values()]
+            timings[folder].append(timed(command, folder / "printed"))
+    return list(map(_median, timings.values()))
 
 
-def sample(kind: str, folder: Path, *flags: object) -> Path:
-    if not folder.exists():
-        timed([*TASTEMILL, "sample", kind, folder, *flags])
-    return folder
+def race_here(works: list[Callable[[], object]], rounds: int) -> list[Timing]:
+    """The same inside this process, for work that is a small part of a command."""
+
+    def clocked(work: Callable[[], object]) -> Timing:
+        started = time.perf_counter()
+        work()
+        return Timing(time.perf_counter() - started, 0)
+
+    return list(map(_median, zip(*([clocked(work) for work in works] for _ in range(rounds)), strict=True)))
+
+
+def run_command(folder: Path, study: str, inputs: dict[str, object], lake: Path, **options: object) -> list[object]:
+    """`tastemill run`, without the report that no peer writes."""
+    job = {"study": study, "lake": lake, "report": False, "inputs": inputs, "options": options}
+    (file := folder / f"{lake.name}.toml").write_bytes(msgspec.toml.encode(job, enc_hook=str))
+    return [*TASTEMILL, "run", file, "--json"]
+
+
+def peer(name: str, *arguments: object) -> list[object]:
+    return [sys.executable, HERE / "peers" / f"{name}.py", *arguments]
+
+
+def printed(folder: Path) -> Any:
+    return json.loads((folder / "printed").read_text())
+
+
+def headline(result: dict[str, Any]) -> dict[str, float]:
+    """Each model's first score."""
+    return {score["model"]: score["value"] for score in reversed(result["scores"])}
+
+
+def agree(holds: object, *shown: object) -> None:
+    if not holds:
+        sys.exit(f"The outputs differ. {shown}")
+
+
+def checksum(folder: Path, columns: str) -> list[tuple[int, int]]:
+    files = f"read_parquet('{folder}/**/*.parquet', hive_partitioning = false) AS t"
+    return duckdb.sql(f"SELECT count(*), sum(hash({columns})) FROM {files}").fetchall()
+
+
+def sample(kind: str, folder: Path, rows: int, format: str, files: int = 1) -> Path:
+    """Generated once, and kept for the next time."""
+    if not (place := folder / f"{kind}-{rows}-{format}-{files}").exists():
+        aside = place.with_name("unfinished")
+        shutil.rmtree(aside, ignore_errors=True)
+        timed([*TASTEMILL, "sample", kind, aside, "--rows", rows, "--format", format, "--files", files])
+        aside.rename(place)
+    return place
 
 
 def parquet_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*.parquet"))
 
 
-def _median(timings: list[Timing]) -> Timing:
+def _median(timings: Sequence[Timing]) -> Timing:
     middle = statistics.median_low(timing.seconds for timing in timings)
     return next(timing for timing in timings if timing.seconds == middle)

@@ -209,7 +209,7 @@ class Run:
     def report(self) -> str | None:
         """The path of its HTML page, if it has one."""
         page = page_of(self._job.lake, self.id)
-        return page.url if page.fs.exists(page.path) else None
+        return page.url if page.exists() else None
 
     @property
     def latest_report(self) -> str | None:
@@ -242,7 +242,7 @@ class Run:
         target, formats, path = locate(output), self._job.study.formats, plain(path)
         check_target(target, self._job.lake, formats)
         inputs = Input(path, storage_options=details.get("storage_options", {}))
-        if target.fs.exists(target.path) and target in _found_here(inputs, self._job.lake):
+        if target.exists() and target in _found_here(inputs, self._job.lake):
             raise UsageError(f"{target.url} is one of the inputs. Write the predictions somewhere else.")
         predicted = self._predict(path, **details)
         gaps = [count for count in predicted.counts if count.value and count.metric in self._job.study.gaps]

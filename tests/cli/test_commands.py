@@ -16,8 +16,9 @@ import pytest
 
 @pytest.fixture
 def job(tmp_path, dumps):
+    options = "[options]\nrbm.hidden = 10\nagglomeration.n = [2, 15]"
     (tmp_path / "job.toml").write_text(
-        f'study = "fans"\nreport = false\n[inputs]\ncomments = "{dumps[0].parent}"\n[options]\nrbm.hidden = 10\nagglomeration.n = [2, 15]'
+        f'study = "fans"\nreport = false\ninputs.comments = "{dumps[0].parent}"\n{options}'
     )
     return tmp_path / "job.toml"
 

@@ -21,6 +21,7 @@ from tests.cluster.processes import (
 
 RECIPES = Path(__file__).parents[2] / "cluster"
 SECRET = "not-to-be-seen"
+ROWS = {"comments": 30_000, "sessions": 3000, "songs": 400, "lyrics": 400, "hits": 60, "posts": 200}
 STUDIES = {
     "fans": ({"comments": "comments"}, {"models": ["logistic", "best"], "folds": 2}),
     "skips": ({"sessions": "sessions/training_set", "tracks": "sessions/track_features"}, {"models": ["incremental"]}),
@@ -33,7 +34,7 @@ STUDIES = {
 def test_all_studies_run_over_tls_and_s3_as_they_do_locally(processes, tmp_path, bucket, s3_server, client):
     places = {"PORT": str(processes.port), "DASHBOARD": f"127.0.0.1:{processes.dashboard}", "THREADS": "1"}
     processes.start(RECIPES / "start.sh", tmp_path / "tls", 2, env=places)
-    for kind, rows in dict(comments=30_000, sessions=3000, songs=400, lyrics=400, hits=60, posts=200).items():
+    for kind, rows in ROWS.items():
         write_sample(kind, tmp_path / "data" / kind, rows)
     s3_server.put(f"{tmp_path}/data", f"{bucket}/data", recursive=True)
     access = {"storage_options": {**fsspec.config.conf["s3"], "secret": SECRET}}
@@ -104,8 +105,8 @@ def test_a_detached_job_runs_on_one_thread_and_is_listed_as_it_goes(processes, j
     until(lambda: listed().status == "failed")
     assert "matches no subreddit" in cli("runs").stdout
 
-    id, listed = detached("--set", "folds=30")
-    kill(scheduler), kill(worker)
+    id, listed = detached("--set", "repeats=50")
+    kill(worker), kill(scheduler)
     assert {run["id"]: run["status"] for run in json.loads(cli("runs", "--json").stdout)["runs"]}[id] == "lost"
     assert "outlives this command" in cli("run", write_job(file, job), "--detach", status=2).stderr
 

@@ -155,3 +155,12 @@ def test_a_record_may_be_64_mib_and_no_more(tmp_path, ingest):
     assert ingest(dump(63 << 20))[0].rows == 3
     with pytest.raises(InputError, match="line 2 is longer than the limit of 64 MiB"):
         ingest(dump(64 << 20))
+
+
+@pytest.mark.parametrize("at", [0, 4, 30, -3])
+def test_a_damaged_bzip2_stream_between_whole_ones_is_refused(at, tmp_path, ingest):
+    first, second, third = (bytearray(COMPRESS["bz2"](lines(comments(n, n + 50)))) for n in (0, 50, 100))
+    second[at] ^= 0xFF
+    (tmp_path / "a.bz2").write_bytes(first + second + third)
+    with pytest.raises(InputError, match="bzip2 stream"):
+        ingest(tmp_path / "a.bz2")

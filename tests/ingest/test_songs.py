@@ -9,7 +9,7 @@ from tastemill.sample import write_sample
 EXPECTED = {"artist": "Ann", "title": "One", "energy": 0.81, "valence": 0.07, "tempo": 120, "duration_ms": 225_000}
 LAYOUTS = {
     "114k": ",track_id,artists,track_name,duration_ms,energy,valence,tempo\n0,x,Ann,One,225000,0.81,0.07,120",
-    "tidytuesday": "track_name,track_artist,playlist_name,energy,valence,tempo,duration_ms\nOne,Ann,p,.81,.07,120,225000",
+    "tidytuesday": "track_name,track_artist,energy,valence,tempo,duration_ms\nOne,Ann,.81,.07,120,225000",
     "exportify": "Track Name,Artist Name(s),Duration (ms),Energy,Valence,Tempo\nOne,Ann,225000,0.81,0.07,120",
     "percent": "title,artist,bpm,nrgy,val,dur\nOne,Ann,120,81,7,225",
     "spreadsheet": "Song;Artist;BPM;Energy;Valence;Length\n\n;;;;;\nOne;Ann;120,0;81 %;7%;03:45:00",

@@ -148,7 +148,7 @@ def test_kaggles_layout_gives_the_rows_of_the_dump(real_data, ingest, lake):
     {
         "cut_off_frame.zst": "middle of a zstd frame",
         "cut_off_line": "middle of line",
-        "damaged_second_stream.bz2": "damaged in bzip2 stream 2",
+        "damaged_second_stream.bz2": "bzip2 stream",
         "submissions_not_comments.zst": "submissions",
     }.items(),
 )

@@ -36,7 +36,7 @@ def test_sources_without_ids_are_refused_only_if_they_overlap(tmp_path, ingest, 
     ("other", "advice"),
     [
         (comments(5, 12), "`export` writes each once"),
-        (comments(5), "delete"),
+        (comments(5), "clean --source"),
         ([comment(99, created_utc=1430438404)], None),
     ],
 )

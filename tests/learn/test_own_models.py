@@ -48,7 +48,8 @@ def test_an_estimator_in_the_job_file_is_refitted_when_its_code_changes_and_load
     assert fitted(run()) == {"logistic", "mine:make"}
     assert run()["steps"] == []
     (tmp_path / "helper.py").write_text("def scaled(X):\n    return X.sign() / 10")
-    assert fitted(edited := run()) == {"mine:make"}
+    edited = run()
+    assert fitted(edited) == {"mine:make"}
     assert "mine:make" in cli("predict", "job.toml", dumps[1], "-o", "out.csv", "--model", "mine:make").stdout
 
     (tmp_path / "imported").unlink()

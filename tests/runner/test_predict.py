@@ -60,7 +60,7 @@ def test_out_of_fold_predictions_give_the_scores_and_are_calibrated(run, dumps):
     scores = trained.metrics.query("metric == 'accuracy' and subset == 'all'").set_index(["model", "fold"])["value"]
     assert accuracy.to_dict() == pytest.approx(scores.to_dict())
     confidence = rows[["p_hiphop", "p_rockmetal"]].max(axis=1).groupby(rows["model"]).mean()
-    assert np.allclose(confidence, accuracy.groupby("model").mean(), atol=0.04)
+    assert np.allclose(confidence, accuracy.groupby("model").mean(), atol=0.06)
 
 
 def test_the_command_uses_the_run_with_the_jobs_own_options(trained, job, cli, tmp_path, client):

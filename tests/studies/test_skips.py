@@ -1,5 +1,4 @@
 import itertools
-import json
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ from benchmarks.peers import pandas_skips
 from tastemill import InputError
 from tastemill.ingest import writer
 from tastemill.ingest.formats import delimited
-from tastemill.learn import stored
 from tastemill.learn.metrics import Outcome
 from tastemill.sample import write_sample
 from tastemill.steps.step import result_of
@@ -174,7 +172,7 @@ def test_large_data_has_one_held_out_share_and_subsets_that_are_fitted_once(logs
     assert [item.label for item in every.work if item.step == "fit"] in (
         [f"best, fold 0, subset {n}" for n in order] for order in ([1, 3], [3, 1])
     )
-    folded = result_of(every._plan.folded, every.lake._folder)()
+    folded = result_of(every._plan.experiment.folded, every.lake._folder)()
     trained_on = [id for n in range(4) for block in folded.training(0, n, 4) for id in block.ids.to_pylist()]
     assert len({*trained_on, *every.predictions["session_id"]}) == len(trained_on) + scored == sessions
 
@@ -210,32 +208,6 @@ def test_a_session_that_stands_twice_counts_once(plays, tmp_path, run):
 def test_the_test_set_is_no_training_set(plays, tmp_path, run):
     with pytest.raises(InputError, match="no labels"):
         run({"sessions": save_test_pair(plays, tmp_path / "test_set")})
-
-
-@pytest.mark.parametrize("study", ["skips", "fans"])
-def test_a_model_loaded_in_a_new_process_predicts_what_it_did_before_it_was_stored(
-    study, logs, dumps, tmp_path, client, cli, monkeypatch
-):
-    inputs, new = (logs, logs["sessions"]) if study == "skips" else ({"comments": dumps[0]}, dumps[1])
-    settings = {f"inputs.{name}": str(path) for name, path in inputs.items()}
-    if study == "skips":
-        settings |= {f"{model}.{name}": value for model, values in QUICK.items() for name, value in values.items()}
-    (tmp_path / "job.toml").write_text(f'study = "{study}"')
-    fitted, dumps_model = {}, stored.skops_io().dumps
-
-    def remember(estimator):
-        fitted[content := dumps_model(estimator)] = estimator
-        return content
-
-    monkeypatch.setattr(stored.skops_io(), "dumps", remember)
-    monkeypatch.setattr(stored.skops_io(), "loads", lambda content, trusted: fitted[content])
-    result = tastemill.run(tmp_path / "job.toml", set=settings, client=client, quiet=True)
-    before = {model: result.predict(new, model=model, client=client) for model in result.record.subject.params}
-    result.lake._folder.fs.rm(f"{result.lake.url}/_steps/predict_blocks", recursive=True)
-    for model, expected in before.items():
-        flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-        cli("predict", "job.toml", new, "-o", "out.parquet", "--model", model, *flags)
-        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected, check_exact=True)
 
 
 def test_real_sessions_reach_the_known_scores(real_data, tmp_path, client):

@@ -17,7 +17,9 @@ from tastemill.studies.hits.models import SIX
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("songs")
-    return {kind: write_sample(kind, folder, rows)[0] for kind, rows in dict(songs=1200, lyrics=1200, hits=300).items()}
+    return {
+        kind: write_sample(kind, folder, rows)[0] for kind, rows in [("songs", 1200), ("lyrics", 1200), ("hits", 300)]
+    }
 
 
 @pytest.fixture

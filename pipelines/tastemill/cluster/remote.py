@@ -89,10 +89,12 @@ def code_digest() -> str:
 @contextmanager
 def _without_dask_logs() -> Iterator[None]:
     """Dask logs tracebacks for a lost connection, of which the user gets a message anyway."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    # It gives the client's logger a level of its own.
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "distributed.client"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -76,7 +76,7 @@ def find_files(request: Input, base: Path, lake: Folder) -> list[Folder]:
             raise UsageError(f"{place.url} is inside the lake, {lake.url}. Give the lake a folder of its own.")
         files = [file for file in files if not file.url.startswith(f"{lake.url}/")]
         if not files or not pattern:
-            place.fs.exists(place.path)  # unlike `isfile`, this passes on why a store refused
+            place.exists()  # unlike `isfile`, this passes on why a store refused
             raise InputError(f"No file matches {place.url if pattern else 'an empty path'}. Check the path.")
         found |= {file.path: file for file in files if not _is_excluded(file, request.excluded)}
     if request.patterns and not found:

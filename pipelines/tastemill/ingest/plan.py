@@ -156,7 +156,7 @@ def _files(
         return [], []
     roots = (root_of(pattern, base, request.storage_options) for pattern in request.patterns)
     for root in [] if cluster.is_local else list({root.path: root for root in roots}.values())[:CHECKED_ROOTS]:
-        cluster.check_reach(root.url, partial(root.fs.exists, root.path))
+        cluster.check_reach(root.url, root.exists)
     ((found, unfinished),) = cluster.map(partial(list_files, base=base, lake=lake, patient=patient), [request])
     whole = [file for file in found if file not in unfinished]
     return cluster.map(partial(identify, lake=lake, remember=remember), whole), [file.url for file in unfinished]

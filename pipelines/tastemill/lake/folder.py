@@ -62,8 +62,11 @@ class Folder:
         outer, inner = (os.path.realpath(f.path) if f.on_disk else f.url for f in (self, other))
         return f"{inner}/".startswith(f"{outer}/")
 
+    def exists(self) -> bool:
+        return bool(self.fs.exists(self.path))
+
     def has(self, name: str) -> bool:
-        return bool(self.fs.exists(f"{self.path}/{name}"))
+        return (self / name).exists()
 
     def is_published(self) -> bool:
         return self.has(RECEIPT)

@@ -20,7 +20,7 @@ from tastemill.learn.stored import FILE, TRUSTED, skops_io
 from tastemill.steps.storage import FOLDER, Storage
 
 # The parts of fitted estimators that skops does not know by itself.
-FITTED_PARTS = ("sklearn.", "lightgbm.basic.Booster", "collections.OrderedDict", "numpy.dtype", "scipy.interpolate.")
+FITTED_PARTS = ("sklearn.", "lightgbm.basic.Booster", "collections.OrderedDict")
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,11 @@ class Probabilities:
         p[:, self.seen_] = found
         return p
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags("classifier", TargetTags(required=True))
+
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
             result = getattr(self.estimator, method)(*arguments)
@@ -113,9 +118,7 @@ def restore(stored: Folder, model: Model, *training: Any) -> Estimator:
 
 def _is_fitted_part(name: str) -> bool:
     """Classes only: a stored function would be called."""
-    return name.startswith(FITTED_PARTS) and (
-        name.rpartition(".")[2].lstrip("_")[:1].isupper() or name == "numpy.dtype"
-    )
+    return name.startswith(FITTED_PARTS) and name.rpartition(".")[2].lstrip("_")[:1].isupper()
 
 
 def _save(estimator: Estimator, draft: Draft) -> None:

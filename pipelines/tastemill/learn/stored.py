@@ -17,7 +17,6 @@ FILE = "model.skops"
 TRUSTED = [
     "sklearn._loss._loss.CyHalfBinomialLoss",
     "numpy.dtype",
-    "scipy.interpolate._bsplines.BSpline",
     "tastemill.learn.bags.HashedWords",
     "tastemill.learn.bags.WordCounts",
     "tastemill.learn.own.Probabilities",
@@ -31,6 +30,7 @@ TRUSTED = [
     "tastemill.studies.hits.rankers.Committee",
     "tastemill.studies.hits.rankers.DensityRatio",
     "tastemill.studies.hits.rankers.SingleFeature",
+    "tastemill.studies.hits.rankers.SmoothClassifier",
     "tastemill.studies.valence.estimators.OnLyrics",
     "tastemill.studies.valence.estimators.SoundAndWords",
     "tastemill.studies.fans.agglomeration.CoPostingAgglomeration",
@@ -72,7 +72,7 @@ def _load(folder: Folder) -> Estimator:
         except Exception as error:
             raise TastemillError(
                 f"The model in {folder.url} is damaged or not Tastemill's: {error}\n"
-                "Delete that folder and rerun, and it is fitted again."
+                "Run `tastemill clean --damaged`, or delete that folder. It is then fitted again."
             ) from None
 
 

@@ -25,7 +25,7 @@ def hand_over(job: Job, attempt: Attempt, builder: Builder) -> None:
     publish.check_format(lake)
     client = cluster.client
     publish.create(lake)
-    cluster.check_reach(f"the lake {lake.url}", lambda: lake.has(publish.MARKER))
+    cluster.check_reach(f"the lake {lake.url}", (lake / publish.MARKER).exists)
     attempt.detached = True
     attempt.save(lake)
     portable = copy.copy(job)

@@ -155,7 +155,7 @@ def write_metrics(
 ) -> Record:
     draft.write(STEPS_FILE, msgspec.json.encode(needs.paths))
     counts, scores = whole
-    counts.append(Count("rejects", subject.rejects))
+    counts.insert(-1, Count("rejects", subject.rejects))
     for metric, fold in (("trained_on", 0), ("refitted_on", None)):
         counts += [
             Count(metric, sum(folded.training_size(fold, *subset) for subset in chosen), model)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tastemill.cluster import Cluster, ClusterOptions
@@ -41,7 +40,7 @@ class Builder(ExitStack):
         if not self._connected:
             self._connected = True
             self.progress.say(f"Dashboard: {self.cluster.client.dashboard_link}")
-            self.cluster.check_reach(f"the lake {self.lake.url}", partial(self.lake.has, publish.MARKER))
+            self.cluster.check_reach(f"the lake {self.lake.url}", (self.lake / publish.MARKER).exists)
         with self.progress.showing(steps):
             return Build(steps, self.lake, self.cluster, self.progress, self.attempt.id).run()
 

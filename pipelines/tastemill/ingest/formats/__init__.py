@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from tastemill.ingest.fields import InputTable, Wanted, naming
 from tastemill.ingest.files import InputFile, is_companion
 from tastemill.ingest.formats import sqlite
 from tastemill.ingest.formats.delimited import read_delimited
-from tastemill.ingest.formats.inflate import Counted, DamagedStream, compression_of, inflate
+from tastemill.ingest.formats.inflate import Counted, DamagedStream, SeekableBzip2, compression_of, inflate
 from tastemill.ingest.formats.json_array import as_json_lines, is_json_lines
 from tastemill.ingest.formats.json_lines import read_json_lines
 from tastemill.ingest.formats.parquet import read_parquet
@@ -39,6 +39,9 @@ def read_tables(file: InputFile, wanted: Wanted) -> Generator[InputTable]:
             yield read_workbook(raw, str(file), wanted)
         elif file.head.startswith(ZIP_MAGIC):
             yield from _read_zip(raw, str(file), wanted)
+        elif compression_of(file.head) == "bzip2" and raw.seekable():
+            with closing(SeekableBzip2(raw, file.size)) as inflated:
+                yield from _read_stream(Peeked(inflated), str(file), wanted, packed=1)
         else:
             yield from _read_stream(Peeked(Counted(raw)), str(file), wanted, packed=0)
 

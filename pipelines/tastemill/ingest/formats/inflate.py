@@ -7,6 +7,7 @@ damaged later stream for trailing garbage, and gzip's skips a zeroed one.
 from __future__ import annotations
 
 import bz2
+import io
 import lzma
 from collections.abc import Callable, Generator
 from typing import Any, BinaryIO, Protocol
@@ -21,6 +22,7 @@ from tastemill.steps.task import advance
 READ_BYTES = 1 << 20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ZSTD_WINDOW = 1 << 31  # what the real dumps declare
+BZIP2_BYTES = 256 << 10  # at once, since the decoder holds the GIL
 BEST_RATIO = 30  # twice what the real dumps reach
 
 
@@ -108,6 +110,54 @@ class _Streams:
             if content:
                 np.frombuffer(buffer, np.uint8)[: len(content)] = np.frombuffer(content, np.uint8)  # without the GIL
                 return len(content)
+
+
+class SeekableBzip2:
+    """Five times as fast as libbz2, but not inside an archive. Its parallel mode would skip a damaged stream."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        import indexed_bzip2
+
+        self._file, self._size, self._reported = _Watched(file), size, 0
+        self._reader = indexed_bzip2.IndexedBzip2File(self._file, parallelization=1)
+
+    def readinto(self, buffer: memoryview) -> int:
+        try:
+            size = int(self._reader.raw.readinto(buffer[:BZIP2_BYTES]))
+        except (RuntimeError, ValueError, IndexError) as error:
+            if self._reader.tell_compressed() > 8 * self._size - 64:
+                raise self._file.fault or DamagedStream("ends in the middle of a bzip2 stream") from None
+            raise self._file.fault or DamagedStream(f"is damaged in a bzip2 stream ({str(error).strip()})") from None
+        position = self._reader.tell_compressed() // 8
+        if not size and position != self._size:
+            raise self._file.fault or DamagedStream("is damaged after a bzip2 stream (what follows is not another)")
+        advance(position - self._reported)
+        self._reported = position
+        return size
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class _Watched(io.RawIOBase):
+    """Keeps a store's error, which the decoder would turn into one of its own."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.fault: Exception | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except Exception as error:
+            self.fault = error
+            return b""
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def seekable(self) -> bool:
+        return True
 
 
 class _Zstd:

@@ -76,9 +76,9 @@ def density_ratio(training: Training, **params: float) -> Estimator:
 
 
 def positive_unlabelled(training: Training, **params: float) -> Estimator:
-    from tastemill.studies.hits.rankers import smooth_classifier
+    from tastemill.studies.hits.rankers import SmoothClassifier
 
-    return _likeness(smooth_classifier(), training, **params)
+    return _likeness(SmoothClassifier(), training, **params)
 
 
 def best(training: Training, **params: float) -> Estimator:

@@ -10,14 +10,13 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import Estimator
 from tastemill.learn.trees import BoostedTrees
 
 MOST_KERNELS = 1500  # of each density
+KNOTS = 6
 FLOOR = 0.02  # of the mean density, added to both: far from all songs their ratio is noise
 
 
@@ -56,9 +55,25 @@ class DensityRatio:
         return np.concatenate([rbf_kernel(chunk, self.centres_[label], self.gamma_).mean(axis=1) for chunk in chunks])
 
 
-def smooth_classifier() -> Estimator:
+@dataclass
+class SmoothClassifier:
     """After Elkan and Noto: a classifier of known hits against unlabelled songs ranks as one of hits against misses."""
-    return make_pipeline(SplineTransformer(6, knots="quantile"), LogisticRegression(C=0.5, solver="newton-cholesky"))
+
+    def fit(self, X: Floats, y: Ints) -> Self:
+        quantiles = np.linspace(0, 1, KNOTS)
+        self.knots_ = np.quantile(X, quantiles, axis=0) + 1e-6 * quantiles[:, None]  # which must differ
+        self.logistic_ = LogisticRegression(C=0.5, solver="newton-cholesky").fit(self._splines(X), y)
+        return self
+
+    def decision_function(self, X: Floats) -> Floats:
+        return np.asarray(self.logistic_.decision_function(self._splines(X)))
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return _both(self.decision_function(X))
+
+    def _splines(self, X: Floats) -> Floats:
+        """Made anew each time: a fitted one holds SciPy's functions, which a stored model may not."""
+        return np.asarray(SplineTransformer(knots=self.knots_).fit(self.knots_).transform(X))
 
 
 @dataclass
@@ -71,7 +86,7 @@ class Committee:
         cautious = {"learning_rate": 0.06, "min_data_in_leaf": min(100, len(y) // 20 + 1), "lambda_l2": 15}
         greedy = cautious | {"num_leaves": 3, "feature_fraction": 0.5}
         random = cautious | {"num_leaves": 16, "feature_fraction": 0.7, "extra_trees": True}
-        members = [smooth_classifier(), *(BoostedTrees(300, params, self.seed) for params in (greedy, random))]
+        members = [SmoothClassifier(), *(BoostedTrees(300, params, self.seed) for params in (greedy, random))]
         self.members_ = [member.fit(X, y) for member in members]
         return self
 
