@@ -87,6 +87,14 @@ class Folder:
         except (pa.ArrowInvalid, FileNotFoundError) as error:
             raise self._damaged(name, error) from None
 
+    def mapped(self, name: str) -> pa.RecordBatch:
+        """What `write_mappable` wrote. On a disk, only the pages that are used get read."""
+        try:
+            content = pa.memory_map(f"{self.path}/{name}") if self.on_disk else self.read(name)
+            return pa.ipc.open_file(content).get_batch(0)
+        except (pa.ArrowInvalid, FileNotFoundError) as error:
+            raise self._damaged(name, error) from None
+
     def count_rows(self, name: str) -> int:
         with self.fs.open(f"{self.path}/{name}", "rb") as file:
             return int(pq.read_metadata(file).num_rows)

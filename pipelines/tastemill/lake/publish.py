@@ -78,6 +78,12 @@ class Draft:
         pq.write_table(table, sink, **{"compression": "zstd", "compression_level": 1, **options})
         self.write(name, memoryview(sink.getvalue()))
 
+    def write_mappable(self, name: str, table: pa.Table) -> None:
+        columns = [column.combine_chunks() for column in table.columns]
+        with pa.ipc.new_file(sink := pa.BufferOutputStream(), table.schema) as writer:
+            writer.write_batch(pa.record_batch(columns, schema=table.schema))
+        self.write(name, memoryview(sink.getvalue()))
+
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):  # an earlier try has removed it
             self.folder.fs.rm_file((self.folder / name).path)

@@ -41,7 +41,7 @@ def from_lists(table: pa.Table, width: int) -> csr_matrix:
 def _save(examples: Examples, draft: Draft) -> _Summary:
     for number, block in enumerate(examples.blocks):
         columns = {"id": block.ids, "y": block.y, **to_lists(block.X), **block.tags}
-        draft.write_table(f"block-{number:05}.parquet", pa.table(columns))
+        draft.write_table(f"block-{number:05}.parquet", pa.table(columns), use_dictionary=False, write_statistics=False)
     return _Summary(len(examples.blocks), examples.about)
 
 

@@ -23,6 +23,7 @@ READ_BYTES = 1 << 20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ZSTD_WINDOW = 1 << 31  # what the real dumps declare
 BZIP2_BYTES = 256 << 10  # at once, since the decoder holds the GIL
+BZIP2_END = 0x177245385090
 BEST_RATIO = 30  # twice what the real dumps reach
 
 
@@ -129,11 +130,17 @@ class SeekableBzip2:
                 raise self._file.fault or DamagedStream("ends in the middle of a bzip2 stream") from None
             raise self._file.fault or DamagedStream(f"is damaged in a bzip2 stream ({str(error).strip()})") from None
         position = self._reader.tell_compressed() // 8
-        if not size and position != self._size:
+        if not size and (position != self._size or not self._ends_whole()):
             raise self._file.fault or DamagedStream("is damaged after a bzip2 stream (what follows is not another)")
         advance(position - self._reported)
         self._reported = position
         return size
+
+    def _ends_whole(self) -> bool:
+        """The decoder overlooks one further byte. A stream ends in 48 fixed bits, 32 of checksum, and padding."""
+        self._file.seek(max(self._size - 11, 0))
+        tail = int.from_bytes(self._file.read(11))
+        return any(tail >> 32 + padding & (1 << 48) - 1 == BZIP2_END for padding in range(8))
 
     def close(self) -> None:
         self._reader.close()

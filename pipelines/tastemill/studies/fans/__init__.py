@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from tastemill.errors import UsageError
 from tastemill.lake.overlap import Stretch, stretches
@@ -20,14 +21,16 @@ from tastemill.learn.scores import Scoring
 from tastemill.learn.sparse_blocks import SPARSE_EXAMPLES
 from tastemill.learn.study import Inputs, Study
 from tastemill.steps.step import Step, step
-from tastemill.steps.storage import TABLE
-from tastemill.studies.fans.activity import ACTIVITY, STRETCH_ROWS, Activity, count_activity
+from tastemill.steps.storage import FOLDER, TABLE, Storage
+from tastemill.studies.fans.activity import ACTIVITY, MOST_ROWS, Activity, index_activity
 from tastemill.studies.fans.analyses import figures
+from tastemill.studies.fans.counting import STRETCH_ROWS, count_activity
 from tastemill.studies.fans.matrix import fan_activity, fan_matrix, matrix_like
 from tastemill.studies.fans.membership import FANS, Fans, find_fans, find_others, find_people, tracked_activity
 from tastemill.studies.fans.models import models
 from tastemill.studies.fans.options import FanOptions
 
+FEW_MONTHS = 24
 ROWS_PER_SHARD = 60_000_000
 STRAY_SHARE = 0.01  # a month with less of the largest one's comments is a dump's spill over its edge
 WHOLE_DUMPS = (
@@ -62,7 +65,9 @@ def active_fans(fold: Predictions, seed: int) -> dict[str, Ints]:
 
 def _experiment(held: list[Stretch], options: FanOptions) -> Experiment:
     rules, activity = options.rules(), _activity(held)
-    tracked = [step(tracked_activity, counts, rules.tracked, stored_as=TABLE) for counts in activity]
+    tracked = [
+        step(tracked_activity, counts, rules.tracked, stored_as=_kept(activity), version=2) for counts in activity
+    ]
     fans = step(find_fans, tracked, activity, rules, stored_as=FANS, version=2)
     features = rules.tracked, options.excluded(), options.subreddits
     matrix = step(fan_matrix, _of(fans, activity), fans, *features, stored_as=SPARSE_EXAMPLES, version=2)
@@ -88,11 +93,33 @@ def _stretches(sources: list[Source]) -> list[Stretch]:
 
 
 def _activity(held: list[Stretch]) -> list[Step[Activity]]:
-    return [step(count_activity, one, stored_as=ACTIVITY, label=one.month, memory=100 * one.rows) for one in held]
+    """One for each month, or several for a very large one."""
+    shares: list[list[Stretch]] = []
+    for stretch in sorted(held, key=lambda stretch: stretch.month):
+        last = shares[-1] if shares else []
+        if last and last[0].month == stretch.month and sum(one.rows for one in last) + stretch.rows <= MOST_ROWS:
+            last.append(stretch)
+        else:
+            shares.append([stretch])
+    return [
+        step(
+            index_activity,
+            [step(count_activity, one, stored_as=FOLDER, label=one.month, memory=100 * one.rows) for one in share],
+            stored_as=ACTIVITY,
+            label=share[0].month,
+            memory=20 * sum(one.rows for one in share),
+        )
+        for share in shares
+    ]
+
+
+def _kept(activity: list[Step[Activity]]) -> Storage[pa.Table] | None:
+    """A look into a month takes less time than a step's own overhead. Many months are worth spreading over workers."""
+    return TABLE if len(activity) > FEW_MONTHS else None
 
 
 def _of(people: Step[Fans], activity: list[Step[Activity]]) -> list[Step[object]]:
-    return [step(fan_activity, counts, people, stored_as=TABLE) for counts in activity]
+    return [step(fan_activity, counts, people, stored_as=_kept(activity)) for counts in activity]
 
 
 STUDY = Study(

@@ -1,55 +1,77 @@
-"""Activity: comments counted by author and subreddit, once for each stretch of a source's month."""
+"""A month's activity, laid out so that new groups cost only the pairs that they touch.
+
+Its files are Arrow's own, uncompressed, and on a disk they are mapped and not read.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.lake.folder import Folder
-from tastemill.lake.overlap import Stretch
 from tastemill.lake.publish import Draft
 from tastemill.learn.examples import Ints, ranges
+from tastemill.learn.folds import shuffle_keys
 from tastemill.steps.storage import Storage
+from tastemill.steps.task import advance
 
-STRETCH_ROWS = 8_000_000
+MOST_ROWS = 64_000_000  # of comments, in one
 
 
-def count_activity(draft: Draft, stretch: Stretch) -> int:
-    """Store the counts as a CSR matrix of authors by subreddits, and return the number of comments."""
-    counted = not stretch.month  # a table of activity, where a row stands for several comments
-    rows = pa.concat_tables(
-        stretch.read(["author", "subreddit", *["comments"] * counted], read_dictionary=["subreddit"])
-    )
-    weights = rows["comments"].to_numpy() if counted else None
-    author = rows["author"].dictionary_encode().combine_chunks()
-    subreddit = rows["subreddit"].combine_chunks()
-    del rows
+def author_keys(authors: pa.Array) -> Any:
+    """Their order mixes people, and is the same in every month."""
+    return shuffle_keys(authors, 0, purpose="mixing")
 
-    pair = author.indices.to_numpy().astype(np.int64) << 32 | subreddit.indices.to_numpy()
-    if weights is None:
-        pair, counts = np.unique(pair, return_counts=True)
-    else:
-        pair, place = np.unique(pair[weights > 0], return_inverse=True)
-        counts = np.bincount(place, weights[weights > 0]).astype(np.int64)
-    per_author = np.bincount(pair >> 32, minlength=len(author.dictionary))
 
+def index_activity(draft: Draft, counted: Sequence[Folder]) -> int:
+    """Add up the counts of some stretches. Spellings of a subreddit that differ in case become the first in order."""
+    from scipy.sparse import csr_matrix
+
+    authors = [folder.read_table("authors.parquet") for folder in counted]
+    author = pa.chunked_array([chunk for table in authors for chunk in table["author"].chunks], pa.string())
+    author = author.dictionary_encode().combine_chunks()
+    keys = author_keys(author.dictionary)
+    order = np.argsort(keys)
+    place = np.empty(len(order), np.int32)
+    place[order] = np.arange(len(order))
+
+    spelled = [folder.read_table("subreddits.parquet")["subreddit"].combine_chunks() for folder in counted]
+    spellings = pa.concat_arrays(spelled).unique().sort()
+    lower_case = pc.utf8_lower(spellings).dictionary_encode()
+    total = csr_matrix((len(order), len(lower_case.dictionary)), dtype=np.int32)
+    rows = np.split(place[author.indices.to_numpy()], np.cumsum(list(map(len, authors)))[:-1])
+    for folder, own, table, names in zip(counted, rows, authors, spelled, strict=True):
+        advance()
+        pairs = folder.read_table("pairs.parquet")
+        columns = lower_case.indices.take(pc.index_in(names, spellings)).to_numpy()[pairs["subreddit"].to_numpy()]
+        cells = np.repeat(own, table["pairs"].to_numpy()), columns
+        total += csr_matrix((pairs["comments"].to_numpy(), cells), shape=total.shape)
+
+    by_subreddit = csr_matrix((np.arange(total.nnz, dtype=np.int32), total.indices, total.indptr), total.shape).tocsc()
+    first_spelling = np.unique(lower_case.indices.to_numpy(), return_index=True)[1]
     tables = {
-        "authors": {"author": author.dictionary, "pairs": per_author.astype(np.int32)},
-        "subreddits": {"subreddit": subreddit.dictionary},
-        "pairs": {"subreddit": pair.astype(np.int32), "comments": counts.astype(np.int32)},
+        "authors": {"name": author.dictionary.take(order), "key": keys[order], **_extents(total)},
+        "subreddits": {"name": spellings.take(first_spelling), "key": lower_case.dictionary, **_extents(by_subreddit)},
+        "pairs": {
+            "subreddit": _narrow(total.indices),
+            "comments": _narrow(total.data),
+            "by_subreddit": by_subreddit.data,
+        },
     }
     for name, columns in tables.items():
-        draft.write_table(f"{name}.parquet", pa.table(columns), use_dictionary=name == "pairs", write_statistics=False)
-    return int(counts.sum())
+        draft.write_mappable(f"{name}.arrow", pa.table(columns))
+    return sum(folder.summary(int) for folder in counted)
 
 
 @dataclass(frozen=True)
 class Activity:
-    """Reads each of its files when it is first needed."""
+    """Authors stand in the order of their keys, and the pairs of author and subreddit in the order of the authors."""
 
     folder: Folder
 
@@ -58,32 +80,54 @@ class Activity:
         return self.folder.summary(int)
 
     @cached_property
-    def subreddits(self) -> pa.StringArray:
-        return self.folder.read_table("subreddits.parquet")["subreddit"].combine_chunks()
+    def authors(self) -> pa.RecordBatch:
+        return self.folder.mapped("authors.arrow")
 
     @cached_property
-    def authors(self) -> pa.StringArray:
-        return self.folder.read_table("authors.parquet", ["author"])["author"].combine_chunks()
+    def subreddits(self) -> pa.RecordBatch:
+        """The key of one is its name in lower case."""
+        return self.folder.mapped("subreddits.arrow")
 
-    def in_subreddits(self, lower_case_names: list[str]) -> tuple[Ints, Ints, Ints]:
-        """Author, subreddit and comments of each pair in these subreddits."""
-        wanted = pc.is_in(pc.utf8_lower(self.subreddits), pa.array(lower_case_names, pa.string()))
-        subreddit, comments, starts = self._pairs
-        pairs = np.flatnonzero(wanted.to_numpy(zero_copy_only=False)[subreddit])
-        return starts.searchsorted(pairs, "right") - 1, subreddit[pairs], comments[pairs]
+    def in_subreddits(self, lower_case_names: list[str]) -> pa.Table:
+        """The `author`, their `key` and `comments`, and the place of the `subreddit` among the names."""
+        named = pc.index_in(self.subreddits["key"], pa.array(lower_case_names, pa.string()))
+        wanted = self.subreddits.filter(named.is_valid())
+        sizes = wanted["pairs"].to_numpy()
+        pairs = self._pairs["by_subreddit"].to_numpy()[ranges(wanted["start"].to_numpy(), sizes)]
+        authors = self.authors["start"].to_numpy().searchsorted(pairs, "right") - 1
+        return pa.table(
+            {
+                "author": self.authors["name"].take(authors),
+                "key": self.authors["key"].take(authors),
+                "subreddit": np.repeat(named.drop_null().to_numpy(), sizes),
+                "comments": self._pairs["comments"].to_numpy()[pairs].astype(np.int64),
+            }
+        )
 
-    def of_authors(self, authors: Ints) -> tuple[Ints, Ints, Ints]:
-        """The position in `authors`, subreddit and comments of each pair of theirs."""
-        subreddit, comments, starts = self._pairs
-        sizes = starts[authors + 1] - starts[authors]
-        pairs = ranges(starts[authors], sizes)
-        return np.repeat(np.arange(len(authors)), sizes), subreddit[pairs], comments[pairs]
+    def of_authors(self, keys: Any) -> tuple[Ints, Ints, Ints]:
+        """The position in `keys`, subreddit and comments of each pair of theirs."""
+        known = self.authors["key"].to_numpy()
+        places = known.searchsorted(keys)
+        found = np.flatnonzero(places < len(known))
+        found = found[known[places[found]] == keys[found]]
+        starts, sizes = (self.authors[name].to_numpy()[places[found]] for name in ("start", "pairs"))
+        pairs = ranges(starts, sizes)
+        subreddit, comments = (
+            self._pairs[name].to_numpy()[pairs].astype(np.int32) for name in ("subreddit", "comments")
+        )
+        return np.repeat(found.astype(np.int32), sizes), subreddit, comments
 
     @cached_property
-    def _pairs(self) -> tuple[Ints, Ints, Ints]:
-        pairs = self.folder.read_table("pairs.parquet")
-        sizes = self.folder.read_table("authors.parquet", ["pairs"])["pairs"].to_numpy()
-        return pairs["subreddit"].to_numpy(), pairs["comments"].to_numpy(), np.concatenate([[0], sizes.cumsum()])
+    def _pairs(self) -> pa.RecordBatch:
+        return self.folder.mapped("pairs.arrow")
+
+
+def _extents(matrix: Any) -> dict[str, Ints]:
+    return {"start": matrix.indptr[:-1], "pairs": np.diff(matrix.indptr)}
+
+
+def _narrow(numbers: Ints) -> Ints:
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
 ACTIVITY = Storage(Activity)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import InputError
-from tastemill.learn.examples import Block, Count, Description, Examples
+from tastemill.learn.examples import Block, Count, Description, Examples, Ints
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.membership import Fans
 from tastemill.studies.fans.options import absence_note
@@ -29,11 +29,9 @@ DROPPED = (
 
 
 def fan_activity(activity: Activity, fans: Fans) -> pa.Table:
-    fan = pc.index_in(activity.authors, fans.table["author"]).fill_null(-1).to_numpy()
-    authors = np.flatnonzero(fan >= 0)
-    position, subreddit, comments = activity.of_authors(authors)
-    names = pa.DictionaryArray.from_arrays(subreddit, activity.subreddits)
-    return pa.table({"fan": fan[authors][position], "subreddit": names, "comments": comments})
+    fan, subreddit, comments = activity.of_authors(fans.table["key"].to_numpy())
+    names = pa.DictionaryArray.from_arrays(subreddit, activity.subreddits["name"], safe=False)
+    return pa.table({"fan": fan, "subreddit": names, "comments": comments})
 
 
 def fan_matrix(
@@ -41,14 +39,12 @@ def fan_matrix(
 ) -> Examples:
     """Columns are the subreddits with the most fans, whatever their group. Ties go by name."""
     counts, names = _add_up(activity, len(fans.table))
-    users = np.bincount(counts.indices, minlength=len(names)).tolist()
-    barred = {*tracked, *excluded}
-    ranked = sorted(
-        (-users[column], name.lower(), column)
-        for column, name in enumerate(names)
-        if users[column] and name.lower() not in barred and not name.lower().startswith(PROFILE_PAGE)
-    )
-    columns = [column for _, _, column in ranked[:most]]
+    users, lower_case = np.bincount(counts.indices, minlength=len(names)), pc.utf8_lower(names)
+    barred = pc.or_(pc.is_in(lower_case, pa.array([*tracked, *excluded])), pc.starts_with(lower_case, PROFILE_PAGE))
+    ranked = pa.table({"users": users, "name": lower_case, "column": np.arange(len(names))})
+    ranked = ranked.filter(~np.asarray(barred) & (users > 0))
+    ranked = ranked.take(pc.select_k_unstable(ranked, most, [("users", "descending"), ("name", "ascending")]))
+    columns = ranked["column"].to_numpy()
     blocks = _blocks(fans, counts[:, columns])
     if not blocks:
         raise InputError(
@@ -57,15 +53,18 @@ def fan_matrix(
         )
     sizes = np.bincount(np.concatenate([block.y for block in blocks]), minlength=len(fans.about.classes)).tolist()
     facts = [Count("fans_with_features", size, name) for name, size in zip(fans.about.classes, sizes, strict=True)]
-    shares = np.array(users)[columns] / len(fans.table)
+    shares = users[columns] / len(fans.table)
     for name, statistic in {"top": np.max, "mean": np.mean, "median": np.median}.items():
         facts.append(Count(f"{name}_share_of_fans", round(float(statistic(shares)), 6)))  # type: ignore[operator]
     about = msgspec.structs.replace(
         fans.about,
-        feature_names=[names[column] for column in columns],
+        feature_names=names.take(columns).to_pylist(),
         counts=[*fans.about.counts, *facts, Count("features", len(columns))],
         notes=fans.about.notes
-        + absence_note("Of exclude, these have no fan", set(excluded) - {name.lower() for name in names})
+        + absence_note(
+            "Of exclude, these have no fan",
+            set(excluded) - set(lower_case.filter(np.asarray(barred) & (users > 0)).to_pylist()),
+        )
         + [DROPPED],
     )
     return Examples(blocks, about)
@@ -89,23 +88,29 @@ def _blocks(fans: Fans, counts: csr_matrix) -> list[Block]:
     return [everyone.take(rows) for rows in np.array_split(kept, -(-len(kept) // BLOCK_FANS))] if len(kept) else []
 
 
-def _add_up(activity: Sequence[pa.Table], fans: int, first: Sequence[str] = ()) -> tuple[csr_matrix, list[str]]:
+def _add_up(activity: Sequence[pa.Table], fans: int, first: Sequence[str] = ()) -> tuple[csr_matrix, pa.Array]:
     """Comments by fan and subreddit. Spellings that differ in case share a column, named by the first in order."""
     from scipy.sparse import csr_matrix
 
-    total = csr_matrix((fans, len(first)), dtype=np.int32)
-    column_of = {name.lower(): column for column, name in enumerate(first)}
-    column_of_spelling: dict[str, int] = {}
+    total, names = csr_matrix((fans, len(first)), dtype=np.int32), pa.array(first, pa.string())
     for table in activity:
         subreddit = table["subreddit"].combine_chunks()
-        spellings = subreddit.dictionary.to_pylist()
-        columns = [column_of.setdefault(name.lower(), len(column_of)) for name in spellings]
-        codes = subreddit.indices.to_numpy()
-        column_of_spelling |= {spellings[code]: columns[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
-        total.resize(fans, len(column_of))
-        cells = table["fan"].to_numpy(), np.array(columns, np.int32)[codes]
-        total += csr_matrix((table["comments"].to_numpy(), cells), shape=total.shape)
-    names = list(column_of)
-    for spelling in sorted(column_of_spelling, reverse=True):
-        names[column_of_spelling[spelling]] = spelling
+        codes, spellings = subreddit.indices.to_numpy(), subreddit.dictionary
+        used = np.flatnonzero(np.bincount(codes))
+        names, columns = _united(names, spellings.take(used))
+        column_of = np.zeros(len(spellings), np.int32)
+        column_of[used] = columns
+        total.resize(fans, len(names))
+        total += csr_matrix((table["comments"].to_numpy(), (table["fan"].to_numpy(), column_of[codes])), total.shape)
     return total, names
+
+
+def _united(names: pa.Array, more: pa.Array) -> tuple[pa.Array, Ints]:
+    """`names` keep their places. Returns all the names, and the place of each of `more`."""
+    both = pa.concat_arrays([names, more])
+    places = pc.utf8_lower(both).dictionary_encode().indices.to_numpy()
+    rivals = np.flatnonzero(places[len(names) :] < len(names))
+    other = np.full(len(names), -1)
+    other[places[len(names) + rivals]] = rivals
+    kept = pc.min_element_wise(names, more.take(pa.array(other, mask=other < 0)))
+    return pa.concat_arrays([kept, more.filter(places[len(names) :] >= len(names))]), places[len(names) :]

@@ -14,43 +14,41 @@ from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 from tastemill.learn.bots import is_person
 from tastemill.learn.examples import Count, Description
-from tastemill.learn.folds import hashed_folds, shuffle_keys
 from tastemill.steps.storage import Storage
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.options import Rules, absence_note
 
+SUMMED_AT_ONCE = 16
 MOST_OTHERS = 50_000
 
 
 @dataclass(frozen=True)
 class Fans:
-    table: pa.Table  # author and y, with the groups mixed
+    table: pa.Table  # author, key and y
     about: Description
 
 
 def tracked_activity(activity: Activity, tracked: list[str]) -> pa.Table:
-    author, subreddit, comments = activity.in_subreddits(tracked)
-    names = pc.utf8_lower(activity.subreddits.take(subreddit))
-    return pa.table({"author": activity.authors.take(author), "subreddit": names, "comments": comments})
+    return activity.in_subreddits(tracked)
 
 
 def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: Rules) -> Fans:
-    counts = _summed(tracked)
-    notes = _check_groups(rules, set(counts["subreddit"].unique().to_pylist()), activity)
-    counts = counts.filter(is_person(counts["author"], rules.exclude_authors))
+    counts, names = _summed(tracked), rules.tracked
+    subreddit = counts["subreddit"].to_numpy()
+    notes = _check_groups(rules, {names[n] for n in np.flatnonzero(np.bincount(subreddit))}, activity)
 
     lists = [*rules.groups.values(), rules.also_tracked]
-    list_of_name = np.repeat(np.arange(len(lists)), [len(names) for names in lists])
-    name = pc.index_in(counts["subreddit"], pa.array([name for names in lists for name in names]))
-    author = counts["author"].combine_chunks().dictionary_encode()
-    comments = np.zeros((len(author.dictionary), len(lists)), np.int64)
-    np.add.at(comments, (author.indices.to_numpy(), list_of_name[name.to_numpy()]), counts["comments"].to_numpy())
+    list_of = {name: number for number, some in enumerate(lists) for name in some}
+    keys, first, author = np.unique(counts["key"].to_numpy(), return_index=True, return_inverse=True)
+    authors = counts["author"].take(first)
+    comments = np.zeros((len(keys), len(lists)), np.int64)
+    np.add.at(comments, (author, np.array([list_of[name] for name in names])[subreddit]), counts["comments"].to_numpy())
+    comments[~np.asarray(is_person(authors, rules.exclude_authors))] = 0
 
     group = comments.argmax(axis=1)
     loyal = ((comments > 0).sum(axis=1) == 1) & (group < len(rules.groups))
-    fans = pa.table({"author": author.dictionary, "y": group.astype(np.int32)})
+    fans = pa.table({"author": authors, "key": keys, "y": group.astype(np.int32)})
     fans = fans.filter(loyal & (comments.max(axis=1) >= rules.min_comments))
-    fans = fans.take(np.argsort(shuffle_keys(fans["author"], 0, purpose="mixing")))
 
     if not len(fans):
         raise InputError(
@@ -66,39 +64,45 @@ def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: 
 
 def find_people(activity: Sequence[Activity], exclude_authors: list[str], shard: int, shards: int) -> Fans:
     """One share of all authors, by name, with no group."""
-    people = pa.array([], pa.string())
-    for stretch in activity:
-        authors = (
-            stretch.authors.filter(hashed_folds(stretch.authors, shards, 0) == shard) if shards > 1 else stretch.authors
-        )
-        people = pa.chunked_array([people, authors]).unique()
-    people = people.filter(is_person(people, exclude_authors)).sort()
-    return _without_group(people)
+    people = _no_people()
+    for month in activity:
+        people = _with(people, month.authors.filter(month.authors["key"].to_numpy() % np.uint64(shards) == shard))
+    return _without_group(people.sort_by("name"), exclude_authors)
 
 
 def find_others(activity: Sequence[Activity], fans: Fans, exclude_authors: list[str]) -> Fans:
-    """A sample of the people who are no fans, by a hash of their names."""
-    people = pa.array([], pa.string())
-    for stretch in activity:
-        people = pa.chunked_array([people, stretch.authors]).unique()
-        people = people.filter(pc.invert(pc.is_in(people, fans.table["author"])))
-        people = people.take(np.argsort(shuffle_keys(people, 0, purpose="others"))[:MOST_OTHERS])
-    return _without_group(people.filter(is_person(people, exclude_authors)))
+    """A sample of the people who are no fans: those with the lowest keys."""
+    people = _no_people()
+    for month in activity:
+        first = month.authors.slice(0, MOST_OTHERS + len(fans.table))
+        people = _with(people, first.filter(pc.invert(pc.is_in(first["key"], fans.table["key"]))))[:MOST_OTHERS]
+    return _without_group(people, exclude_authors)
 
 
-def _without_group(people: pa.Array) -> Fans:
-    return Fans(pa.table({"author": people, "y": np.full(len(people), -1, np.int32)}), Description([], [], [], []))
+def _no_people() -> pa.Table:
+    return pa.schema({"name": pa.string(), "key": pa.uint64()}).empty_table()
+
+
+def _with(people: pa.Table, more: pa.RecordBatch) -> pa.Table:
+    """Each once, in the order of their keys."""
+    both = pa.concat_tables([people, pa.table(more.select(people.column_names))])
+    return both.take(np.unique(both["key"].to_numpy(), return_index=True)[1])
+
+
+def _without_group(people: pa.Table, exclude_authors: list[str]) -> Fans:
+    people = people.filter(is_person(people["name"], exclude_authors)).rename_columns(["author", "key"])
+    return Fans(people.append_column("y", pa.array(np.full(len(people), -1, np.int32))), Description([], [], [], []))
 
 
 def _summed(tables: Sequence[pa.Table]) -> pa.Table:
-    total = None
-    for start in range(0, len(tables), 16):
-        both = pa.concat_tables(
-            [*([] if total is None else [total]), *tables[start : start + 16]], promote_options="permissive"
-        )
-        total = both.group_by(["author", "subreddit"], use_threads=False).aggregate([("comments", "sum")])
-        total = total.rename_columns({"comments_sum": "comments"})
-    return total
+    """Added up now and then, so that many months take no more memory than their people do."""
+    held: list[pa.Table] = []
+    for table in tables:
+        if len(held) == SUMMED_AT_ONCE:
+            sums = pa.concat_tables(held).group_by(["author", "key", "subreddit"], use_threads=False)
+            held = [sums.aggregate([("comments", "sum")]).rename_columns({"comments_sum": "comments"})]
+        held.append(table)
+    return pa.concat_tables(held)
 
 
 def _check_groups(rules: Rules, found: set[str], activity: Sequence[Activity]) -> list[str]:
@@ -106,19 +110,19 @@ def _check_groups(rules: Rules, found: set[str], activity: Sequence[Activity]) -
     for group, names in rules.groups.items():
         absent = [name for name in names if name not in found]
         if len(absent) == len(names):
-            hint = suggest(names[0], activity[-1].subreddits.to_pylist()) if names else "It lists no subreddit."
+            hint = suggest(names[0], activity[-1].subreddits["name"].to_pylist()) if names else "It lists no subreddit."
             raise InputError(f"The group {group!r} matches no subreddit in the comments: {listing(names)}. {hint}")
         notes += absence_note(f"Of the group {group!r}, these have no comment", absent)
     return notes + absence_note("Of also_tracked, these have no comment", set(rules.also_tracked) - found)
 
 
 def _save(fans: Fans, draft: Draft) -> Description:
-    draft.write_table("fans.parquet", fans.table)
+    draft.write_mappable("fans.arrow", fans.table)
     return fans.about
 
 
 def _load(folder: Folder) -> Fans:
-    return Fans(folder.read_table("fans.parquet"), folder.summary(Description))
+    return Fans(pa.table(folder.mapped("fans.arrow")), folder.summary(Description))
 
 
 FANS = Storage(_load, _save)

@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.model import Estimator
 from tastemill.learn.trees import BoostedTrees
 
 MOST_KERNELS = 1500  # of each density
@@ -86,7 +87,10 @@ class Committee:
         cautious = {"learning_rate": 0.06, "min_data_in_leaf": min(100, len(y) // 20 + 1), "lambda_l2": 15}
         greedy = cautious | {"num_leaves": 3, "feature_fraction": 0.5}
         random = cautious | {"num_leaves": 16, "feature_fraction": 0.7, "extra_trees": True}
-        members = [SmoothClassifier(), *(BoostedTrees(300, params, self.seed) for params in (greedy, random))]
+        members: list[Estimator] = [
+            SmoothClassifier(),
+            *(BoostedTrees(300, params, self.seed) for params in (greedy, random)),
+        ]
         self.members_ = [member.fit(X, y) for member in members]
         return self
 
