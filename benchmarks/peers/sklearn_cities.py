@@ -1,4 +1,4 @@
-"""The four published models in plain scikit-learn, with Tastemill's grids and inner split: `sklearn_cities.py CSV`.
+"""The four published models in plain scikit-learn, with Tastemill's stop words, grids and inner split: `sklearn_cities.py CSV`.
 
 The text is prepared once, and the folds run side by side.
 """
@@ -12,12 +12,14 @@ import sys
 import pandas as pd
 import py3langid
 import simplemma
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedShuffleSplit, cross_val_score
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+
+from tastemill.learn.words import ENGLISH, FRENCH, STOP_WORDS
 
 GRIDS = {
     "bernoulli_nb": (BernoulliNB(), {"alpha": [0.03, 0.1, 0.3, 1]}),
@@ -25,13 +27,14 @@ GRIDS = {
     "linear_svm": (LinearSVC(), {"C": [0.03, 0.1, 0.3, 1]}),
     "sgd_huber": (SGDClassifier("modified_huber", random_state=0), {"alpha": [3e-3, 1e-3, 1e-4, 1e-5]}),
 }
+stop_words = {"en": set(STOP_WORDS[ENGLISH].split()), "fr": set(STOP_WORDS[FRENCH].split())}
 lemma = functools.cache(simplemma.lemmatize)
 py3langid.set_languages(["en", "fr"])
 
 
 def prepare(text):
     language, words = py3langid.classify(text)[0], re.findall(r"\w+", html.unescape(text).lower())
-    return " ".join(lemma(word, language) for word in words if word not in ENGLISH_STOP_WORDS)
+    return " ".join(lemma(word, language) for word in words if word not in stop_words[language])
 
 
 posts = pd.read_csv(sys.argv[1])
