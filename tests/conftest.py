@@ -45,8 +45,8 @@ def browser(chromium):
 def demo(tmp_path_factory):
     """Its folder, and what it printed."""
     folder = tmp_path_factory.mktemp("demo")
-    command = [sys.executable, "-m", "tastemill", "demo", folder]
-    return folder, subprocess.run(command, capture_output=True, text=True, check=True)
+    command = [os.environ.get("DEMO_PYTHON", sys.executable), "-m", "tastemill", "demo", folder]
+    return folder, subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
 
 
 @pytest.fixture(scope="session")

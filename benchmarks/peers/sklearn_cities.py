@@ -1,6 +1,6 @@
-"""The four published models in plain scikit-learn, with Tastemill's stop words, grids and inner split: `sklearn_cities.py CSV`.
+"""The four published models in plain scikit-learn: `sklearn_cities.py CSV`.
 
-The text is prepared once, and the folds run side by side.
+It has Tastemill's stop words, grids and inner split. The text is prepared once, and the folds run side by side.
 """
 
 import functools

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,6 +22,7 @@ __all__ = ["Cluster", "ClusterOptions"]
 T = TypeVar("T")
 LOCAL_THREADS = 4
 POLL_SECONDS = 1.0
+SLOW_SECONDS = 0.1
 LOST = "The connection to the scheduler was lost. Rerun once it is back: finished steps are kept."
 
 
@@ -73,7 +75,10 @@ class Cluster(ExitStack):
         if self.is_local:
             with ThreadPoolExecutor(LOCAL_THREADS) as pool:
                 try:
-                    return list(pool.map(function, items))
+                    pending = [pool.submit(function, item) for item in items]
+                    if wait(pending[-1:], SLOW_SECONDS).not_done:  # new files, then, which will need the cluster
+                        importlib.import_module("distributed")
+                    return [future.result() for future in pending]
                 finally:
                     pool.shutdown(cancel_futures=True)
         name = getattr(function, "func", function).__name__

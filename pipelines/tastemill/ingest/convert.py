@@ -43,6 +43,17 @@ _ESCAPE = re.compile(rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)
 def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[pa.Table, dict[int, str]]:
     """The typed rows, and why each bad one is bad. `texts` is SQL on `records`, with a column for each field."""
     casts, values, faults = [], [], []
+    # Text that needs no check is most of the bytes, and is spared the copies into DuckDB and back.
+    passed = {
+        field.name: records[field.name]
+        for field in fields.schema
+        if texts == "records"
+        and fields.required
+        and field.type == pa.string()
+        and field.name not in (*fields.required, "id")
+    }
+    for name in passed:
+        records = records.set_column(records.column_names.index(name), name, pa.nulls(len(records), pa.string()))
     for n, field in enumerate(fields.schema):
         cast, meaning = CASTS[field.type]
         casts.append(f"{cast.format(f't{n}')} AS v{n}")
@@ -68,6 +79,7 @@ def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[
     ).columns
     bad = [] if fault.null_count == len(fault) else np.flatnonzero(fault.is_valid()).tolist()
     reasons = {row: faults[n][1] for row, n in zip(bad, fault.drop_null().to_pylist(), strict=True)}
+    columns = [passed.get(name, column) for name, column in zip(fields.schema.names, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=fields.schema), reasons
 
 
