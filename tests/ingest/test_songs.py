@@ -12,6 +12,7 @@ LAYOUTS = {
     "tidytuesday": "track_name,track_artist,energy,valence,tempo,duration_ms\nOne,Ann,.81,.07,120,225000",
     "exportify": "Track Name,Artist Name(s),Duration (ms),Energy,Valence,Tempo\nOne,Ann,225000,0.81,0.07,120",
     "percent": "title,artist,bpm,nrgy,val,dur\nOne,Ann,120,81,7,225",
+    "minutes": "title,artist,tempo,energy,valence,duration\nOne,Ann,120,0.81,0.07,3.750",
     "spreadsheet": "Song;Artist;BPM;Energy;Valence;Length\n\n;;;;;\nOne;Ann;120,0;81 %;7%;03:45:00",
 }
 

@@ -6,13 +6,14 @@ import pytest
 import skops.io
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer, FunctionTransformer
 from sklearn.svm import LinearSVC
 
 import tastemill
+from tastemill.learn.examples import join
 from tastemill.sample import write_sample
 
 MODULE = """
@@ -79,6 +80,24 @@ def test_an_estimator_from_python_gets_the_same_folds_and_scores(dumps, lake, cl
         run(GaussianNB())
     with pytest.raises(tastemill.UsageError, match="has no `fit`"):
         run(42)
+
+
+def test_an_edit_is_met_within_one_process_and_what_an_estimator_knew_is_dropped(dumps, lake, client, tmp_path):
+    head = f'study = "fans"\nreport = false\n[inputs]\ncomments = "{dumps[0]}"\n[options]\nmodels = ["edited:make"]'
+    (tmp_path / "job.toml").write_text(head)
+    runs = []
+    for alpha in (1, 0.001):
+        (tmp_path / "edited.py").write_text(f"from sklearn.naive_bayes import *\nmake = BernoulliNB(alpha={alpha})")
+        runs.append(tastemill.run(tmp_path / "job.toml", client=client, quiet=True))
+    assert "the code of edited:make" in [row.name for row in lake.compare(*(run.id for run in runs))]
+
+    def run(estimator):
+        return tastemill.run(tmp_path / "job.toml", models={"mine": estimator}, client=client, quiet=True)
+
+    forest, fans = RandomForestClassifier(5, warm_start=True), join(runs[0].examples())
+    assert run(forest).id == run(forest.fit(fans.X, fans.y)).id
+    with pytest.raises(tastemill.TastemillError, match="no class"):
+        run(LinearRegression())
 
 
 def test_a_stored_model_that_names_other_code_is_passed_over(dumps, lake, client, tmp_path):

@@ -152,6 +152,14 @@ def test_predict_keeps_the_rows_and_can_write_a_submission(posts, study, tmp_pat
     (tmp_path / "bare.csv").write_text("text,other\nhello,1\ntoo,many,cells\nbye,2\n")
     bare = run.predict(tmp_path / "bare.csv", client=client)
     assert (bare["id"].tolist(), bare["prediction"].isna().tolist()) == (["0", "1", "2"], [False, True, False])
+    pd.DataFrame({"body": ["hello", None, "bye"]}).to_csv(tmp_path / "gap.csv", index=False)
+    pd.testing.assert_frame_equal(run.predict(tmp_path / "gap.csv", client=client), bare)
+
+
+def test_a_class_of_ten_is_in_every_fold_and_gets_its_true_precision(posts, study):
+    rare = pd.DataFrame({"body": [f"quokka wombat {n}" for n in range(10)], "subreddit": "Perth"})
+    run = study(pd.concat([posts[["body", "subreddit"]][:207], rare]), models=["best"])
+    assert run.metrics.query("subset == 'Perth' and metric == 'precision'")["value"].tolist() == [1] * 10
 
 
 def test_real_posts_keep_their_accents_and_reach_their_scores(real_data, study):

@@ -113,7 +113,8 @@ def test_predict_gives_each_row_an_answer_or_a_reason_and_fits_on_what_there_is(
     assert "audio alone decides" in run.predict(path, client=client)["note"][0]
     assert run.predict(path, model="lyrics_nb", client=client)["p_positive"].isna().all()
     fewer = run.predict(saved(new[6:][["track_name", "energy", "danceability"]], tmp_path / "few.csv"), client=client)
-    assert "so for it best is fitted on what there is" in capsys.readouterr().err
+    assert "so the model is fitted on what there is" in fewer["note"][0]
+    assert "so the model is fitted on what there is" in capsys.readouterr().err
     assert np.corrcoef(fewer["p_positive"], found["p_positive"][6:])[0, 1] > 0.7
 
 

@@ -46,7 +46,9 @@ def draw(chart: Chart, table: Columns) -> bytes:
     with _drawing, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         panels = list(_split(table, getattr(chart, "panel", None)))[:MOST_PANELS]
-        across = min(len(panels), 2 if len(panels) == 4 or isinstance(chart, Heatmap) else 3)
+        across = min(len(panels), 2 if len(panels) == 4 else 3)
+        if isinstance(chart, Heatmap):
+            across = min(len(panels), 2 if len(set(table[chart.row])) <= 8 else 1)
         down = math.ceil(len(panels) / across)
         height = max(_height(chart, part, across) for _, part in panels)
         canvas = Canvas(figsize=(WIDTH, height * down), layout="constrained")
@@ -121,8 +123,10 @@ def _heatmap(axes: Axes, chart: Heatmap, table: Columns, _: list[Any]) -> None:
             axes.text(column + 0.5, row + 0.5, text, color=colour, ha="center", va="center", fontsize=8.5)
     else:
         axes.figure.colorbar(mesh, label=chart.value)
-    axes.set_xticks(np.arange(len(across)) + 0.5, map(_short, across), rotation=30, ha="right")
-    axes.set_yticks(np.arange(len(rows)) + 0.5, map(_short, rows))
+    size = min(9.5, 330 / len(rows))
+    slant: Any = {"rotation": 30, "ha": "right"} if len(rows) <= 14 else {"rotation": 90}
+    axes.set_xticks(np.arange(len(across)) + 0.5, map(_short, across), fontsize=size, **slant)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, map(_short, rows), fontsize=size)
     axes.set(xlabel=chart.column, ylabel=chart.row, ylim=(len(rows), 0))
 
 
@@ -161,7 +165,7 @@ def _height(chart: Chart, table: Columns, across: int) -> float:
     if isinstance(chart, Ranking):
         return 0.9 + 0.23 * len(table[chart.label])
     if isinstance(chart, Heatmap):
-        return min(2 + 0.36 * len(set(table[chart.row])), 12)
+        return min(2 + 0.36 * len(set(table[chart.row])), 8)
     return 7 if isinstance(chart, Network) else 3.8 if across == 1 else 3
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+import statistics
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from tastemill.ingest.spelling import EXCEL_EPOCH, MISSING, MONTHS
 
 NOTES = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
 ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "sharp": 1, "b": -1, "♭": -1, "flat": -1}
 MODES = {"major": 1, "maj": 1, "true": 1, "minor": 0, "min": 0, "false": 0}
-MOST_SECONDS = 5000  # a larger number is in milliseconds
 
 
 def read(notation: Callable[[str], float | None], text: str) -> float | None:
@@ -45,16 +46,25 @@ def beats(text: str) -> int:
     return _whole(str(numbers[0]), 1, 12)
 
 
-def milliseconds(text: str) -> float:
+def duration_unit(texts: list[str]) -> int:
+    """The milliseconds in a column's unit, by what makes its median a song's length."""
+    for unit, least in ((1, 20_000), (1000, 20)):
+        values = [read(partial(milliseconds, unit=unit), text) for text in texts if ":" not in text]
+        if (known := [value / unit for value in values if value and value > 0]) and statistics.median(known) > least:
+            return unit
+    return 60_000
+
+
+def milliseconds(text: str, unit: int) -> float:
     if clock := re.fullmatch(r"(\d+):(\d\d)(?::(\d\d))?", text):
         first, second, third = (int(part or 0) for part in clock.groups())
         # A spreadsheet takes 3:45 for a time of day, and saves it as 03:45:00.
         return 1000 * (3600 * first + 60 * second + third if clock[3] and (third or not first) else 60 * first + second)
-    grouped = re.fullmatch(r"(\d{1,3}([,.' \u00a0\u202f\u2019]\d{3})+)([.,]\d\d?)?", text)
+    grouped = unit == 1 and re.fullmatch(r"(\d{1,3}([,.' \u00a0\u202f\u2019]\d{3})+)([.,]\d\d?)?", text)
     number = float(re.sub(r"\D", "", grouped[1]) if grouped else text.replace(",", "."))
     if not -1 <= number < 1e10:
         raise ValueError(text)
-    return max(number, 0) * (1000 if number < MOST_SECONDS else 1)
+    return max(number, 0) * unit
 
 
 def _whole(text: str, least: int, most: int) -> int:

@@ -39,13 +39,15 @@ ALIASES = {
     }.items()
 }
 # These are read as text, and then by their notation.
-NOTATIONS: dict[str, tuple[Callable[[str], float | None], str]] = {
-    "duration_ms": (notation.milliseconds, "a duration"),
-    "key": (notation.pitch_class, "a note or a number up to 11"),
-    "mode": (notation.mode, "major, minor, 1 or 0"),
-    "time_signature": (notation.beats, "a metre such as 4 or 3/4"),
+NOTATIONS = {
+    "duration_ms": "a duration",
+    "key": "a note or a number up to 11",
+    "mode": "major, minor, 1 or 0",
+    "time_signature": "a metre such as 4 or 3/4",
 }
+Notation = Callable[[str], float | None]
 STORED = SONGS.remove(SONGS.names.index(UNREAD))
+JUDGED_ROWS = 2000
 LARGEST_VALUE = 1e9
 
 
@@ -63,7 +65,10 @@ def _store(table: InputTable, intake: Intake) -> None:
         return
     first, parts_before = parse(), len(intake.writer.tally.parts)
     table = replace(table, blocks=itertools.chain([lambda: first], table.blocks))
-    store_in_order(table, intake, partial(_settled, _in_percent(first.rows)))
+    unit = notation.duration_unit(first.rows["duration_ms"].drop_null()[:JUDGED_ROWS].to_pylist())
+    notations: dict[str, Notation] = {"duration_ms": partial(notation.milliseconds, unit=unit), "mode": notation.mode}
+    notations |= {"key": notation.pitch_class, "time_signature": notation.beats}
+    store_in_order(table, intake, partial(_settled, _in_percent(first.rows), notations))
     filled = {column for part in intake.writer.tally.parts[parts_before:] for column in part.filled}
     if table.found & set(AUDIO) and filled - {UNREAD} and not filled & set(AUDIO):
         raise UnreadableError(
@@ -79,13 +84,13 @@ def _in_percent(rows: pa.Table) -> set[str]:
     return clear | {name for name, column in values.items() if clear and (column % 1 == 0).all()}
 
 
-def _settled(in_percent: set[str], batch: Batch) -> Batch:
+def _settled(in_percent: set[str], notations: dict[str, Notation], batch: Batch) -> Batch:
     columns = {}
     reasons: dict[int, str] = {}
     for field in STORED:
         column, bad, meaning = batch.rows[field.name], np.zeros(0, bool), "a finite number"
         if field.name in NOTATIONS:
-            column, bad, meaning = _read_notation(column, field)
+            (column, bad), meaning = _read_notation(column, notations[field.name], field), NOTATIONS[field.name]
         elif field.type == pa.float32():
             values = column.to_numpy().astype(np.float64) / (100 if field.name in in_percent else 1)
             column, bad = pa.array(values, from_pandas=True).cast(field.type), np.abs(values) > LARGEST_VALUE
@@ -105,13 +110,12 @@ def _settled(in_percent: set[str], batch: Batch) -> Batch:
     return Batch(rows.take(good), sorted(batch.rejects + rejects), lambda wanted: origin(good[wanted]))
 
 
-def _read_notation(texts: pa.ChunkedArray, field: pa.Field) -> tuple[pa.Array, np.ndarray, str]:
-    read, meaning = NOTATIONS[field.name]
+def _read_notation(texts: pa.ChunkedArray, read: Notation, field: pa.Field) -> tuple[pa.Array, np.ndarray]:
     encoded = texts.combine_chunks().dictionary_encode()
     values = pa.array([notation.read(read, text) for text in encoded.dictionary.to_pylist()], pa.float64())
     column = values.take(encoded.indices)
     bad = pc.is_nan(column).fill_null(False)
-    return pc.if_else(bad, None, column).cast(field.type, safe=False), np.asarray(bad), meaning
+    return pc.if_else(bad, None, column).cast(field.type, safe=False), np.asarray(bad)
 
 
 def _is_sample(rows: pa.Table) -> bool:

@@ -9,6 +9,7 @@ import dis
 import hashlib
 import importlib
 import importlib.util
+import os
 import site
 import sys
 import sysconfig
@@ -25,6 +26,9 @@ PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 # Python and scikit-learn fill these in as a class is used.
 CLASS_CACHES = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__", "__annotations__")
 
+# The user's modules that a job made this process import, so that the next job meets their edits.
+_imported: dict[str, tuple[Path, str, str]] = {}
+
 
 @dataclass(frozen=True)
 class Code:
@@ -36,6 +40,13 @@ class Code:
 def import_named(name: str, base: Path) -> Any:
     """`module:attribute`, where the module may lie beside the job file."""
     module, _, attribute = name.partition(":")
+    if any(
+        place != base or not os.path.exists(file) or _file_digest(file) != digest
+        for place, file, digest in _imported.values()
+    ):
+        while _imported:  # all of them, since they hold parts of each other
+            sys.modules.pop(_imported.popitem()[0], None)
+    before = set(sys.modules)
     sys.path.insert(0, str(base))
     try:
         importlib.invalidate_caches()
@@ -46,6 +57,9 @@ def import_named(name: str, base: Path) -> Any:
             "Write module:name, with the module installed or beside the job file."
         ) from error
     finally:
+        for new in sys.modules.keys() - before:
+            if (file := getattr(sys.modules[new], "__file__", None)) and not _is_installed(file):
+                _imported[new] = base, file, _file_digest(file)
         sys.path.remove(str(base))
         if str(base) not in sys.path:  # last, so that it hides no library, but later imports and local workers find it
             sys.path.append(str(base))

@@ -46,7 +46,7 @@ def stratify(keys: NDArray[np.uint64], y: Ints, folds: int, balanced: bool = Fal
 
 
 def stratify_groups(keys: NDArray[np.uint64], y: Ints, folds: int) -> Ints:
-    """Deal whole groups, known by their key, to and fro: by their commonest class, and in it the largest first."""
+    """Deal whole groups, known by their key, by their commonest class, and in it the largest first."""
     distinct, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     classes = int(y.max()) + 1
     pairs, counts = np.unique(group * classes + y, return_counts=True)
@@ -55,9 +55,8 @@ def stratify_groups(keys: NDArray[np.uint64], y: Ints, folds: int) -> Ints:
     commonest[rising // classes] = rising % classes
     # Sizes count only by their magnitude, or every seed would give nearly the same folds.
     order = np.lexsort((distinct, -np.log2(sizes).astype(np.int64), commonest))
-    turn, place = np.divmod(np.arange(len(distinct)), folds)
     assigned = np.empty(len(distinct), np.int8)
-    assigned[order] = np.where(turn % 2, folds - 1 - place, place)
+    assigned[order] = np.arange(len(distinct)) % folds
     return assigned[group]
 
 

@@ -38,9 +38,9 @@ def balanced_accuracy(outcome: Outcome) -> Floats:
 
 
 def precision(outcome: Outcome, label: int) -> Floats:
-    """0 if the class is never predicted."""
-    predicted = outcome.prediction == label
-    return np.nan_to_num(_ratio(predicted & (outcome.y == label), predicted))
+    """0 if the class is there, and never predicted."""
+    predicted, true = outcome.prediction == label, outcome.y == label
+    return _ratio(predicted & true, predicted if predicted.any() else true)
 
 
 def recall(outcome: Outcome, label: int) -> Floats:

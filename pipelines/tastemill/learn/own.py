@@ -38,19 +38,24 @@ class Own:
 
         estimator = cloudpickle.loads(self.pickled)
         params = estimator.get_params() if hasattr(estimator, "get_params") else {}
-        unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
-        if unseeded:  # or the result would depend on more than the job
-            estimator.set_params(**dict.fromkeys(unseeded, training.seed))
+        # Or the result would depend on more than the job. A splitter's seed is not among the parameters.
+        for part in [estimator, *params.values()]:
+            if getattr(part, "random_state", 0) is None:
+                # LightGBM and its like keep a copy of their parameters.
+                getattr(part, "set_params", vars(part).update)(random_state=training.seed)
         wrapped = Probabilities(estimator, self.name, training.classes)
         return self.adapt(wrapped, training) if self.adapt else wrapped
 
 
 def own_maker(name: str, given: Any, adapt: Callable[[Estimator, Training], Estimator] | None) -> Own:
     """`given` is an estimator, or a function or class that makes one without arguments."""
+    from sklearn.base import clone
+
     try:
         estimator = given() if isinstance(given, type) or (callable(given) and not hasattr(given, "fit")) else given
         if not hasattr(estimator, "fit") or not any(hasattr(estimator, way) for way in ("predict", "predict_proba")):
             raise TypeError(f"a {type(estimator).__name__} has no `fit` and `predict`")
+        estimator = clone(estimator, safe=False)  # what it has learned already may be from held-out examples
         code = inspect_code(estimator)
         return Own(code.digest, name, code.types, shippable(estimator, code), adapt)
     except Exception as error:
@@ -82,7 +87,9 @@ class Probabilities:
             margins = self._call("decision_function", X)
             found = softmax(margins if margins.ndim == 2 else np.column_stack([0 * margins, margins]), axis=1)
         else:
-            found = self._call("predict", X)[:, None] == self.seen_
+            found = self._call("predict", X).reshape(-1, 1) == self.seen_
+            if not found.any(axis=1).all():
+                raise TastemillError(f"The model {self.name!r} predicts values that are no class. Give a classifier.")
         if found.shape != (X.shape[0], len(self.seen_)) or not np.isfinite(found).all():
             raise TastemillError(f"The model {self.name!r} does not give a finite probability for each row and class.")
         p = np.zeros((len(found), self.classes))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.errors import InputError
+from tastemill.errors import InputError, listing
 from tastemill.lake.overlap import PartFile
 from tastemill.lake.schemas import AUDIO, SONGS, UNREAD
 from tastemill.lake.sources import Source
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 CATEGORIES = ["key", "mode", "time_signature", "genre"]
 # A song may lack these, and keep its place.
 OPTIONAL = [*CATEGORIES, "lyrics"]
-FURTHER_ARTISTS = r"(\s*[;,/]|\s+\(?(feat|featuring|ft|with|and|&|x|vs|duet with)\b|\s+&).*"
+FURTHER_ARTISTS = r"(\s*[;,/]|\s+\+|\s+\(?(feat|featuring|ft|with|and|&|x|vs|duet with)\b|\s+&).*"
 VERSION = r"\s+-\s.*|\([^)]*\)|\[[^]]*\]|\s(feat|ft)\.?\s.*|\s*/.*"
+SILENCE = -60
 MATCHING_TITLES = 0.98  # of two files that match by position
 
 
@@ -87,13 +88,20 @@ def shared_columns(sheets: Sequence[Sheet], wanted: Sequence[str]) -> list[str]:
     return [name for name in wanted if 2 * sum(sum(s.sizes) for s in sheets if name in s.filled) > songs]
 
 
+def lacking_notes(sheets: Sequence[Sheet], needed: Sequence[str]) -> list[str]:
+    lacks = ((sheet, [name for name in needed if name not in (*sheet.filled, *OPTIONAL)]) for sheet in sheets)
+    return [f"{sheet.file} has no {listing(names)}, so its songs are left out." for sheet, names in lacks if names]
+
+
 def faults(rows: pa.Table, needed: Sequence[str]) -> pa.Array:
     """Why each song cannot be used, or null."""
     audio = np.column_stack([rows[name].to_numpy() for name in AUDIO])
     reasons = np.full(len(rows), None, object)
     for name in (name for name in needed if name not in OPTIONAL):
         reasons[np.asarray(rows[name].is_null())] = f"its {name} is empty"
-    reasons[~np.nan_to_num(audio).any(axis=1)] = "its audio features are all zero"
+    # Silence is -60 dB, and not 0.
+    blank = ~np.nan_to_num(np.where(audio == SILENCE, 0, audio)).any(axis=1)
+    reasons[blank] = "its audio features are all zero"
     reasons[np.isnan(audio).all(axis=1)] = "its audio features are empty"
     return pc.coalesce(rows[UNREAD].combine_chunks(), pa.array(reasons, pa.string()))
 

@@ -10,6 +10,7 @@ import msgspec
 
 from tastemill.lake.sources import load_source
 from tastemill.learn.evaluation import Experiment, Learning
+from tastemill.learn.own import Own
 from tastemill.learn.study import Inputs, Options, Results
 from tastemill.report import Provenance, report_step
 from tastemill.runner.job import Job, convert
@@ -52,7 +53,7 @@ def plan_study(job: Job, inputs: Inputs) -> StudyPlan:
         study=job.study_name,
         options=msgspec.to_builtins(job.options),
         requests=job.requests,
-        params={model.name: model.params for model in models},
+        params={m.name: {"code": m.make.digest} if isinstance(m.make, Own) else m.params for m in models},
         inputs={
             name: Used(sources[0].table, [source.key for source in sources], sources[0].selection)
             for name, sources in inputs.items()

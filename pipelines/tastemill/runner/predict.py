@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tastemill.cluster import Cluster
 from tastemill.errors import InputError, TastemillError, UsageError, listing, suggest
@@ -29,7 +30,6 @@ from tastemill.runs.listing import finished_id
 from tastemill.runs.record import records
 from tastemill.steps.build import missing
 from tastemill.steps.builder import Builder
-from tastemill.steps.progress import Progress
 from tastemill.steps.step import Step, result_of, step
 from tastemill.steps.storage import TABLE, TABLE_FILE
 
@@ -86,8 +86,8 @@ def predict(plan: StudyPlan, request: Input, model: str | None, builder: Builder
     examples = [result_of(share, lake)() for share in shares]
     steps: list[Step[pa.Table]] = []
     for share, loaded in zip(shares, examples, strict=True):
-        fitted = _for_features(plan, learning, loaded.about.feature_names, progress)
-        how = fitted.refits, fitted.encoder, fitted.model.decode, fitted.scored, study.rows
+        fitted, note = _for_features(plan, learning, loaded.about.feature_names)
+        how = fitted.refits, fitted.encoder, fitted.model.decode, fitted.scored, study.rows, note
         steps += [
             step(predict_blocks, share, start, *how, stored_as=TABLE, memory=fitted.model.memory)
             for start in range(0, len(loaded.blocks), BLOCKS_PER_STEP)
@@ -112,6 +112,7 @@ def predict_blocks(
     decode: Decoder,
     scored: Scored,
     rows: Callable[..., pa.Table],
+    note: str,
 ) -> pa.Table:
     estimators = list(estimators)
     tables = [
@@ -119,7 +120,13 @@ def predict_blocks(
         for block in examples.blocks[start : start + BLOCKS_PER_STEP]
         if len(block)
     ]
-    return pa.concat_tables(tables) if tables else pa.table({})
+    table = pa.concat_tables(tables) if tables else pa.table({})
+    if not note or NOTE not in table.column_names:
+        return table
+    both = pc.coalesce(pc.binary_join_element_wise(table[NOTE], note, "; "), note)
+    return table.set_column(
+        table.column_names.index(NOTE), NOTE, pc.if_else(table["prediction"].is_valid(), both, table[NOTE])
+    )
 
 
 def out_of_fold(plan: StudyPlan) -> Iterator[pa.Table]:
@@ -135,15 +142,15 @@ def out_of_fold(plan: StudyPlan) -> Iterator[pa.Table]:
             )
 
 
-def _for_features(plan: StudyPlan, learning: Learning, given: list[str], progress: Progress) -> Learning:
-    """The same model, fitted without the features that new examples lack."""
+def _for_features(plan: StudyPlan, learning: Learning, given: list[str]) -> tuple[Learning, str]:
+    """The same model, fitted without the features that new examples lack, and a note that says so."""
     examples = plan.experiment.examples
     trained = result_of(examples, plan.job.lake)().about.feature_names if given else []
     if not (lacking := [name for name in trained if name not in given]):
-        return learning
-    progress.say(f"An input has no {listing(lacking)}, so for it {learning.model.name} is fitted on what there is.")
+        return learning, ""
     experiment = replace(plan.experiment, examples=step(narrowed, examples, lacking, stored_as=None))
-    return experiment.learn(learning.model, plan.job.study.scoring)
+    note = f"its file has no {listing(lacking, most=20)}, so the model is fitted on what there is"
+    return experiment.learn(learning.model, plan.job.study.scoring), note
 
 
 def _notes(steps: list[Step[pa.Table]], lake: Folder) -> Counter[str]:

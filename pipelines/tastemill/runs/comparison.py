@@ -34,6 +34,9 @@ def _facts(lake: Folder, record: Record) -> Iterator[tuple[tuple[str, str], Any]
         yield ("job", name), value
     for name, value in _dotted(subject.options):
         yield ("option", name), value
+    for model, params in subject.params.items():
+        if "code" in params:
+            yield ("option", f"the code of {model}"), params["code"][:8]
     for name, used in subject.inputs.items():
         for key in used.sources:
             folder = lake / used.table / f"source={key}"

@@ -137,7 +137,9 @@ class _Parser:
 
     def _row_by_row(self, records: Records) -> Batch:
         rows = self.dialect.cells(records)
-        data = [row for row, cells in enumerate(rows) if not self.layout.is_filler(cells)]
+        # In a file of one column, "" is a row with an empty value, whose place matters where no field is required.
+        gap = [""] if len(self.layout.names) == 1 and not self.fields.required else None
+        data = [row for row, cells in enumerate(rows) if cells == gap or not self.layout.is_filler(cells)]
         raw, ragged = self.layout.texts([rows[row] for row in data])
         if len(data) - 1 in ragged and not records.text[data[-1]].as_py().endswith((b"\n", b"\r")):
             raise DamagedStream(f"ends in the middle of line {records.lines[data[-1]]:,}")

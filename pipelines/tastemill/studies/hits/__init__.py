@@ -18,7 +18,7 @@ from tastemill.learn.metrics import Outcome, auc, recall
 from tastemill.learn.new_songs import sheets_to_predict, song_rows
 from tastemill.learn.predictions import NOTE, Predictions
 from tastemill.learn.scores import Scoring
-from tastemill.learn.songs import Sheet, distinct_songs, features, shared_columns, sheets_of
+from tastemill.learn.songs import Sheet, distinct_songs, features, lacking_notes, shared_columns, sheets_of
 from tastemill.learn.study import Inputs, Study
 from tastemill.steps.step import Step, step
 from tastemill.studies.hits.analyses import figures
@@ -50,7 +50,8 @@ def hits_and_catalogue(hit_sheets: Sequence[Sheet], catalogue_sheets: Sequence[S
         raise InputError(f"No usable song is left of the {'catalogue, once the hits are removed' if hits else 'hits'}.")
     tags = {name: songs[name].chunk(0) for name in ("artist", "title", GROUP)}
     block = Block(songs["id"].chunk(0), features(songs, names), (np.arange(len(songs)) < hits).astype(np.int8), tags)
-    return Examples([block], Description(CLASSES, names, counts, [ERAS if catalogue_sheets else ONLY_HITS]))
+    notes = [*lacking_notes([*hit_sheets, *catalogue_sheets], names), ERAS if catalogue_sheets else ONLY_HITS]
+    return Examples([block], Description(CLASSES, names, counts, notes))
 
 
 def new_examples(sources: list[Source], _: Inputs, options: HitOptions) -> list[Step[Examples]]:

@@ -26,7 +26,7 @@ from tastemill.studies.valence.models import ValenceOptions, models, own_model
 
 def experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
     sheets, names = _songs(inputs, options)
-    lyrics = _lyrics([*inputs["songs"], *inputs.get("lyrics", [])])
+    lyrics = _lyrics(inputs.get("lyrics", []))
     examples = step(labelled_songs, tuple(sheets), names, lyrics, options.threshold, stored_as=FRAME_EXAMPLES)
     return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tastemill.errors import InputError
 from tastemill.learn.examples import GROUP, Block, Count, Description, Examples
 from tastemill.learn.new_songs import song_rows
-from tastemill.learn.songs import Sheet, distinct_songs, features, match_keys, simplified
+from tastemill.learn.songs import Sheet, distinct_songs, features, lacking_notes, match_keys, simplified
 from tastemill.learn.words import ENGLISH, mended, plain, porter_stemmer, reduced, split_words
 from tastemill.steps.task import advance
 
@@ -45,7 +45,7 @@ def labelled_songs(sheets: Sequence[Sheet], names: list[str], lyrics: pa.Table |
             f"Of {len(y):,} usable songs, {y.sum():,} have a valence of {threshold} or more. Both kinds are needed."
         )
     words = _words_of(songs, lyrics)
-    matched, notes = len(words) - words.null_count, []
+    matched, notes = len(words) - words.null_count, lacking_notes(sheets, [*names, "valence"])
     counts += [Count("songs", int(size), name) for name, size in zip(CLASSES, np.bincount(y), strict=True)]
     if lyrics is not None:
         if matched < LEAST_MATCHES:
