@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tastemill.cluster import ClusterOptions
-from tastemill.cluster.options import HERE, seconds_of
+from tastemill.cluster.options import seconds_of
 from tastemill.errors import InputError, UsageError, as_messages, listing
 from tastemill.ingest.files import find_files
 from tastemill.ingest.plan import plan_ingest
@@ -175,6 +176,8 @@ class Lake:
         dry_run: bool = False,
     ) -> Cleaned:
         """Remove what stopped commands left behind, and what the options name."""
+        if re.fullmatch(r"[\d. ]*m", (runs_older_than or "").lower().strip()):
+            raise UsageError(f"{runs_older_than!r} may be months or minutes. Write days, such as 180d, or 6min.")
         age = None if runs_older_than is None else seconds_of(runs_older_than)
         keys = (sources,) if isinstance(sources, str) else tuple(sources)
         with as_messages():
@@ -317,7 +320,7 @@ def detach(job: JobLike, *, set: Settings = None, models: Models = None, client:
 def load_run(job: JobLike, id: str | None = None, *, set: Settings = None, models: Models = None) -> Run:
     """A finished run, without running anything: by default that of the job's inputs and options."""
     loaded = load_job(job, set or {}, models)
-    with building(loaded.lake, HERE, None, quiet=True) as builder:
+    with building(loaded.lake, loaded.cluster, None, quiet=True) as builder:
         id, plan = predicting.find_run(loaded, id, builder.cluster)
         return _finished(id, Executed(plan, [], []))
 
@@ -325,7 +328,7 @@ def load_run(job: JobLike, id: str | None = None, *, set: Settings = None, model
 def dry_run(job: JobLike, *, set: Settings = None, models: Models = None) -> list[Work]:
     """What `run` would do, and why."""
     loaded = load_job(job, set or {}, models)
-    with building(loaded.lake, HERE if loaded.cluster.cluster_class else loaded.cluster, None, quiet=True) as builder:
+    with building(loaded.lake, loaded.cluster, None, quiet=True) as builder:
         return execute.rehearse(loaded, builder.cluster)
 
 

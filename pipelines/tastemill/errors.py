@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+T = TypeVar("T")
+RETRY_SECONDS = (0.2, 1.0)
 # s3fs passes on what these raise when it cannot connect or sign.
 STORE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
@@ -31,7 +35,7 @@ class UnreadableError(Exception):
         self.finding, self.advice = finding, advice
 
 
-def is_io_fault(error: Exception) -> bool:
+def _is_io_fault(error: Exception) -> bool:
     """Whether a disk, a store or the way to it failed, and so may work on another try."""
     return isinstance(error, OSError) or type(error).__module__.startswith(STORE_LIBRARIES)
 
@@ -41,16 +45,36 @@ def as_messages(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not is_io_fault(error) or isinstance(error, BrokenPipeError):
+        if not _is_io_fault(error) or isinstance(error, BrokenPipeError):
             raise
         raise TastemillError(
             f"{prefix}{without_secrets(str(error))}\nMend that and rerun: finished steps are kept."
         ) from None
 
 
+def persistently(work: Callable[[], T], prefix: str = "") -> T | TastemillError:
+    """A disk or a store may fail for a moment. Bad input stays bad.
+
+    An error that the user can act on is returned, not raised: on a worker, Dask would log its traceback.
+    """
+    try:
+        for pause in RETRY_SECONDS:
+            try:
+                return work()
+            except Exception as error:
+                if not _is_io_fault(error):
+                    raise
+            time.sleep(pause)
+        with as_messages(prefix):
+            return work()
+    except TastemillError as error:
+        return type(error)(str(error))  # without its cause, which may not survive pickling
+
+
 def without_secrets(text: str) -> str:
     """URLs may hold a password, or a token in their query."""
-    return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", re.sub(r"(?<=://)[^\s/@]*:[^\s/]*@", "", text))
+    text = re.sub(r"(?<=://)[^\s/@]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/]*@", "", text)
+    return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]*", r"\1", text)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

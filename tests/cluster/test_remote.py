@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import tastemill
+from tastemill.ingest.request import Input
 from tastemill.sample import write_sample
 from tests.cluster.processes import (
     assert_same_metrics,
@@ -130,8 +131,19 @@ def test_a_cluster_class_is_started_scaled_and_closed(processes, job, undisturbe
     file = write_job(tmp_path / "job.toml", {**job, "cluster": cluster})
     assert f":{processes.dashboard}/status" in ended(processes.driver("run", file))
     assert_same_metrics(tastemill.Lake(tmp_path / "lake"), undisturbed)
+    unloadable = {"cluster.class": "nowhere.Cluster", "lake": tmp_path / "lake"}
+    assert tastemill.run(job, set=unloadable).work == []
     with pytest.raises(tastemill.UsageError, match="Cannot load the cluster class"):
-        tastemill.run(job, set={"cluster.class": "nowhere.Cluster", "lake": tmp_path / "lake"})
+        tastemill.run(job, set={**unloadable, "seed": 1})
+
+
+@pytest.mark.parametrize(
+    "url", ["https://me:{}@host/a", "http://{}@host/a", "https://host/a?{}", "sftp://me:{}@host/a"]
+)
+def test_a_url_is_recorded_and_shown_without_its_secret(url):
+    request = Input(url.format(SECRET), storage_options={"secret": SECRET})
+    assert request.without_secrets() == Input(f"{url.partition(':')[0]}://host/a")
+    assert SECRET not in repr(request)
 
 
 def test_the_slurm_recipe_is_a_valid_job():

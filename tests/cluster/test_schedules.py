@@ -97,3 +97,17 @@ def test_the_latest_report_keeps_its_path_and_charts_the_runs(rerun):
     page = Path(second.latest_report).read_text()
     assert f"run {second.id}" in page
     assert first.id in page.partition("Across runs")[2]
+
+
+def test_a_job_that_goes_back_to_an_earlier_run_has_that_as_its_latest(rerun, folder, lake, tmp_path):
+    last = (folder / "RC_2015-07.zst").rename(tmp_path / "last.zst")
+    earlier = rerun(report=True)
+    last = last.rename(folder / "last.zst")
+    rerun(report=True)
+    last.unlink()
+    assert [len(rerun(report=True).notices) for _ in range(2)] == [1, 0]
+    assert f"run {earlier.id}" in Path(earlier.latest_report).read_text()
+    assert lake.clean(runs_older_than="0s").removed == []
+    with pytest.raises(tastemill.InputError):
+        rerun(path="nowhere")
+    assert (lake.runs()[0].status, "nowhere" in lake.runs()[0].cause) == ("failed", True)

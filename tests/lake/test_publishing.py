@@ -11,8 +11,7 @@ import pytest
 import s3fs
 
 import tastemill
-from tastemill import InputError, TastemillError
-from tastemill.steps import task
+from tastemill import InputError, TastemillError, errors
 from tests.dumps import comment, comments, lines, write
 
 OPTIONS = {"groups": {"a": ["a"], "b": ["b"]}, "models": ["logistic"], "folds": 2, "rbm": {}, "agglomeration": {}}
@@ -71,7 +70,7 @@ def test_an_object_store_that_fails_at_each_write_in_turn_ends_with_the_same_res
         return await call(self, method, *arguments, **named)
 
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", failing)
-    monkeypatch.setattr(task, "RETRY_SECONDS", ())
+    monkeypatch.setattr(errors, "RETRY_SECONDS", ())
     for stop_at in itertools.count(0, 1 if os.environ.get("TASTEMILL_KILLS") else 3):
         stopped, writes_left = tastemill.Lake(f"{bucket}/lake{stop_at}"), stop_at
         try:

@@ -39,7 +39,7 @@ def test_verify_names_the_damage_to_a_source(harm, problem, ingest, lake, tmp_pa
     harm(Path(lake.files("comments")[0]))
     (damage,) = lake.verify().damage
     assert problem in damage.problem
-    assert f"clean --source {source.source}" in damage.remedy
+    assert f"clean --source comments/{source.source}" in damage.remedy or "Move it out" in damage.remedy
 
 
 def test_following_the_advice_of_verify_rebuilds_the_lake(dumps, run, lake, cli):
@@ -88,6 +88,31 @@ def test_a_source_goes_with_its_rejects(on_disk, tmp_path, bucket, client):
     lake.clean(sources=first.source)
     assert {table.table: table.rows for table in lake.status()} == {"comments": 5, "rejects": 1}
     assert lake.verify().damage == []
+
+
+def test_a_source_that_two_tables_hold_goes_only_from_the_one_that_is_named(ingest, lake, tmp_path):
+    dump = write(tmp_path / "a.zst", lines(comments(5)) + b"bad\n")
+    (source,), _ = ingest(dump), ingest(dump, table="archive")
+    with pytest.raises(tastemill.UsageError, match="Several tables hold"):
+        lake.clean(sources=source.source)
+    lake.clean(sources=f"archive/{source.source}")
+    assert {table.table: table.rows for table in lake.status()} == {"comments": 5, "rejects": 1}
+    with pytest.raises(tastemill.UsageError, match="months or minutes"):
+        lake.clean(runs_older_than="6M")
+
+
+def test_on_s3_clean_takes_no_source_unasked_and_nothing_from_a_lake_of_a_like_name(
+    tmp_path, bucket, s3_server, client
+):
+    odd, plain = tastemill.Lake(f"{bucket}/lake[1]"), tastemill.Lake(f"{bucket}/lake1")
+    dump = write(tmp_path / "a.zst", comments(5))
+    (source,), _ = (lake.ingest("comments", dump, client=client, quiet=True) for lake in (odd, plain))
+    s3_server.pipe_file(f"{plain.url}/mine/run=baselinelogistic/part-0.parquet", b"mine")
+    s3_server.rm_file(f"{plain.url}/comments/source={source.source}/_receipt.json")
+    before = s3_server.find(plain.url)
+    plain.clean(damaged=True, steps=True), odd.clean(sources=source.source)
+    assert s3_server.find(plain.url) == before
+    assert s3_server.find(odd.url) == [f"{odd.url}/_lake.json".removeprefix("s3://")]
 
 
 def test_clean_leaves_what_tastemill_did_not_write(ingest, lake, tmp_path, cli):

@@ -187,7 +187,9 @@ def clean(
         str | None, Option(metavar="TIME", help="Also runs older than this, such as 30d, but not a job's newest.")
     ] = None,
     steps: Annotated[bool, Option("--steps", help="Also the cached steps that no remaining run needs.")] = False,
-    source: Annotated[list[str] | None, Option(metavar="KEY", help="Also this source, with its rejects.")] = None,
+    source: Annotated[
+        list[str] | None, Option(metavar="[TABLE/]KEY", help="Also this source, with its rejects.")
+    ] = None,
     damaged: Annotated[bool, Option("--damaged", help="Also damaged steps, runs and reports.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
     lake: flags.LakeUrl = None,

@@ -64,6 +64,7 @@ def show_runs(runs: list[Listed], as_json: bool) -> None:
         score = f"{run.score.model} {run.score.metric} {run.score.value:.4f}" if run.score else ""
         outcome = run.cause.partition("\n")[0] or score + f", as run {run.run}" * bool(run.run)
         rows.append([run.id, run.job, run.study, run.status, f"{run.time:%Y-%m-%d %H:%M}", outcome])
+        rows += [[""] * 5 + [notice] for notice in run.notices]
     _print_table(rows)
 
 

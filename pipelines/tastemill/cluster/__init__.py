@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tastemill.cluster.local import local_cluster
 from tastemill.cluster.options import ClusterOptions
-from tastemill.cluster.remote import check_code, connected, started
-from tastemill.errors import TastemillError, as_messages, listing
+from tastemill.cluster.remote import check_code, connected, on_each_worker, started
+from tastemill.errors import InputError, TastemillError, listing, persistently
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -51,6 +51,11 @@ class Cluster(ExitStack):
         return not (self._given or self._options.cluster_class or self.address)
 
     @property
+    def is_queued_for(self) -> bool:
+        """Whether even a look at the inputs would have to wait for workers to be started elsewhere."""
+        return self.ends_with_the_work and not self.is_local
+
+    @property
     def ends_with_the_work(self) -> bool:
         return not (self._given or self.address)
 
@@ -75,10 +80,10 @@ class Cluster(ExitStack):
         if self.is_local:
             with ThreadPoolExecutor(LOCAL_THREADS) as pool:
                 try:
-                    pending = [pool.submit(function, item) for item in items]
+                    pending = [pool.submit(_caught, item, function) for item in items]
                     if wait(pending[-1:], SLOW_SECONDS).not_done:  # new files, then, which will need the cluster
                         importlib.import_module("distributed")
-                    return [future.result() for future in pending]
+                    return [_raised(future.result()) for future in pending]
                 finally:
                     pool.shutdown(cancel_futures=True)
         name = getattr(function, "func", function).__name__
@@ -87,10 +92,10 @@ class Cluster(ExitStack):
 
     def check_reach(self, what: str, can_reach: Callable[[], bool]) -> None:
         if not self.is_local:
-            answers = self.client.run(_off_the_loop, can_reach)
+            answers = on_each_worker(self.client, _off_the_loop, can_reach)
             if failed := {address: answer for address, answer in answers.items() if answer is not True}:
                 cause = next((f": {answer}" for answer in failed.values() if answer), ".")
-                raise TastemillError(
+                raise InputError(
                     f"{'No worker can' if len(failed) == len(answers) else f'The workers {listing(failed)} cannot'} "
                     f"reach {what}{cause}\nWorkers read and write by themselves. Check the path, and use a disk that "
                     "they all share or an object store."
@@ -128,12 +133,7 @@ class Cluster(ExitStack):
 
 
 def _caught(item: Any, function: Callable[[Any], T]) -> T | TastemillError:
-    """Returned, not raised: Dask would log its traceback."""
-    try:
-        with as_messages():
-            return function(item)
-    except TastemillError as error:
-        return type(error)(str(error))
+    return persistently(partial(function, item))
 
 
 def _raised(outcome: T | TastemillError) -> T:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import hashlib
 import logging
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tastemill.cluster.options import ClusterOptions
 from tastemill.errors import TastemillError, UsageError, listing
@@ -17,6 +17,7 @@ from tastemill.errors import TastemillError, UsageError, listing
 if TYPE_CHECKING:
     from distributed import Client
 
+CHECK_SECONDS = 20
 SAME_CODE = "Install the same version of Tastemill there, and restart them."
 
 
@@ -58,6 +59,15 @@ def started(options: ClusterOptions) -> Iterator[Client]:
         yield client
 
 
+def on_each_worker(client: Client, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    """For checks, which a worker that has died or frozen must not hold up. Each step checks again."""
+    try:
+        answers: dict[str, Any] = client.run(function, *arguments, on_error="ignore", callback_timeout=CHECK_SECONDS)
+    except TimeoutError:
+        return {}
+    return answers
+
+
 def check_code(client: Client) -> None:
     def digest_there() -> str | None:  # nested, so that it travels whole to a process that lacks Tastemill
         try:
@@ -66,7 +76,7 @@ def check_code(client: Client) -> None:
             return None
         return code_digest()
 
-    found = {f"the worker {address}": digest for address, digest in client.run(digest_there).items()}
+    found = {f"the worker {address}": digest for address, digest in on_each_worker(client, digest_there).items()}
     found = {"the scheduler": client.run_on_scheduler(digest_there), **found}
     problems = [
         f"{problem} on {listing(places)}."

@@ -115,6 +115,8 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
                 locate(path, base) for path in glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)
             ]
         else:
+            if re.search(r"[^/]\*\*|\*\*[^/]", place.path):
+                raise UsageError(f"In {place.url}, ** must stand alone between slashes, as in **/*.zst.")
             matches = [Folder(fs, path) for path in fs.glob(place.path)]
         root = root_of(pattern, base, {}).path  # the user's own folders may have any name
         for match in matches:
@@ -124,15 +126,20 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
         raise InputError(f"{place.url} is a pipe, a device or a broken link. An input must be a file that stays.")
 
 
-def identify(place: Folder, lake: Folder, remember: bool) -> InputFile:
-    """Hash a file. With `remember`, the lake keeps the hash of a large one for the next time."""
+def identify(place: Folder, lake: Folder, remember: bool, only_known: bool = False) -> InputFile:
+    """Hash a file. With `remember`, the lake keeps the hash of a large one for the next time.
+
+    With `only_known`, a large one whose hash is not kept is an error.
+    """
     stamp = _stamp(place)
     note = f"_hashes/{fingerprint([place.url, stamp])}"
     cacheable = int(stamp["size"]) > ALWAYS_HASHED_BYTES and len(stamp) > 1
     with _readable(place), place.fs.open(place.path, "rb") as stream:
         head = stream.read(HEAD_BYTES)
-        if cacheable and lake.has(note):
-            return InputFile(lake.read(note).decode(), place, stamp, head)
+        if cacheable and lake.has(note) and re.fullmatch(rb"[0-9a-f]{32}", digest := lake.read(note)):
+            return InputFile(digest.decode(), place, stamp, head)
+        if only_known and int(stamp["size"]) > ALWAYS_HASHED_BYTES:
+            raise InputError(f"{place.url} is new.")
         settled = time.time() - float(stamp.get("mtime", 0)) > STAMP_SECONDS
         hasher, buffer = xxhash.xxh3_128(head), memoryview(bytearray(min(1 << 20, int(stamp["size"]) + 1)))
         while size := stream.readinto(buffer):

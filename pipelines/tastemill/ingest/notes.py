@@ -47,7 +47,7 @@ def describe_overlap(winner: Source, loser: Source) -> str | None:
         return None
     contained = [source for source in (loser, winner) if source.contents.rows == shared]
     advice = (
-        f"To drop the repeats, run `tastemill clean --source {contained[0].key}`"
+        f"To drop the repeats, run `tastemill clean --source {contained[0].table}/{contained[0].key}`"
         if contained
         else "`export` writes each once"
     )

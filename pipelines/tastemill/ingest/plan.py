@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +14,7 @@ import msgspec
 
 from tastemill.cluster import Cluster
 from tastemill.cluster.options import seconds_of
-from tastemill.errors import InputError, UsageError, listing, suggest
+from tastemill.errors import InputError, TastemillError, UsageError, as_messages, listing, suggest
 from tastemill.ingest import comments, plain, posts, sessions, songs
 from tastemill.ingest.files import InputFile, find_files, identify, root_of
 from tastemill.ingest.request import Input, Reading
@@ -154,6 +155,11 @@ def _files(
     """The files that are whole, and the names of those that are not."""
     if not request.patterns:
         return [], []
+    if cluster.is_queued_for:  # with nothing new, this spares starting it
+        with suppress(TastemillError), as_messages():
+            found, unfinished = list_files(request, base, lake, patient)
+            known = [identify(file, lake, remember=False, only_known=True) for file in found if file not in unfinished]
+            return known, [file.url for file in unfinished]
     roots = (root_of(pattern, base, request.storage_options) for pattern in request.patterns)
     for root in [] if cluster.is_local else list({root.path: root for root in roots}.values())[:CHECKED_ROOTS]:
         cluster.check_reach(root.url, root.exists)

@@ -63,6 +63,9 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
                     f"{self.date_format!r} is not a date_format with day, month and year, such as %d/%m/%Y."
                 )
 
+    def __repr__(self) -> str:
+        return f"Input({msgspec.to_builtins(self.without_secrets())})"
+
     def without_secrets(self) -> Input:
         path = (
             without_secrets(self.path)

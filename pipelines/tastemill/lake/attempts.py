@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import socket
 import threading
@@ -21,6 +22,7 @@ from tastemill.lake.folder import Folder
 ATTEMPTS = "_attempts"
 BEAT_SECONDS = 5
 LOST_SECONDS = 45
+QUEUED_SECONDS = 86_400  # for which a detached job may wait for a free thread
 CLEANING = "clean"  # the signature of `clean`, for which every other attempt waits
 
 _beating: set[str] = set()  # in this process
@@ -44,14 +46,17 @@ class Attempt(msgspec.Struct):
     process: Process | None = None
     cause: str = ""
     run: str = ""  # that it came to
+    notices: list[str] = []
 
     @property
     def status(self) -> str:
         """Its state, or `lost` if it has stopped without a word. On its own machine that is known at once."""
         if self.state != "running":
             return self.state
-        silent = (datetime.now(UTC) - self.beat).total_seconds() > LOST_SECONDS
-        return "lost" if silent or self._has_died() else "running"
+        silence = (datetime.now(UTC) - self.beat).total_seconds()
+        if not self.process and silence < QUEUED_SECONDS:
+            return "queued"
+        return "lost" if silence > LOST_SECONDS or self._has_died() else "running"
 
     def save(self, lake: Folder) -> None:
         self.beat = datetime.now(UTC)
@@ -69,10 +74,9 @@ class Attempt(msgspec.Struct):
 
 def attempts(lake: Folder) -> list[Attempt]:
     found = []
-    for file in (lake / ATTEMPTS).children():
+    for file in (file for file in (lake / ATTEMPTS).children() if re.fullmatch(r"[0-9a-f]{12}\.json", file.name)):
         with suppress(TastemillError):  # it has just ended
-            if (attempt := (lake / ATTEMPTS).read_json(file.name, Attempt)).id == file.name.removesuffix(".json"):
-                found.append(attempt)
+            found.append((lake / ATTEMPTS).read_json(file.name, Attempt))
     return found
 
 
@@ -108,6 +112,15 @@ def under_way(attempt: Attempt, lake: Folder) -> Iterator[None]:
         with suppress(TastemillError), as_messages():  # it then counts as lost
             (attempt.save if attempt.detached or (attempt.job and attempt.cause) else attempt.forget)(lake)
         _beating.discard(attempt.id)
+
+
+def failed_early(attempt: Attempt, lake: Folder, error: Exception) -> None:
+    """For a run that came to no step. A job that fails so in every round keeps one file."""
+    attempt.id = xxhash.xxh3_64_hexdigest(attempt.signature.encode())[:12]
+    attempt.state, attempt.cause = "failed", without_secrets(str(error))
+    with suppress(TastemillError), as_messages():
+        publish.existing(lake)
+        attempt.save(lake)
 
 
 def _process(id: int) -> Process | None:

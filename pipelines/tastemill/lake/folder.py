@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -63,7 +65,17 @@ class Folder:
         return f"{inner}/".startswith(f"{outer}/")
 
     def exists(self) -> bool:
-        return bool(self.fs.exists(self.path))
+        try:
+            return bool(self.fs.exists(self.path))
+        except TypeError as error:  # a store first meets its options when it is first used
+            raise UsageError(f"The storage_options for {self.url} are wrong: {error}") from None
+
+    def remove(self) -> None:
+        """With all that it holds. fsspec's own `rm` would take brackets in a path for a pattern."""
+        if self.on_disk:
+            return shutil.rmtree(self.path)
+        for path in self.fs.find(self.path):
+            self.fs.rm_file(path)
 
     def has(self, name: str) -> bool:
         return (self / name).exists()
@@ -100,7 +112,10 @@ class Folder:
             return int(pq.read_metadata(file).num_rows)
 
     def summary(self, shape: type[T]) -> T:
-        return msgspec.convert(self.read_json(RECEIPT, Receipt).summary, shape)
+        try:
+            return msgspec.convert(self.read_json(RECEIPT, Receipt).summary, shape)
+        except msgspec.ValidationError as error:
+            raise self._damaged(RECEIPT, error) from None
 
     def _damaged(self, name: str, error: Exception) -> TastemillError:
         return TastemillError(
@@ -116,6 +131,8 @@ def locate(
     url = os.fspath(url)
     if "://" not in url:
         return Folder(LocalFileSystem(), make_path_posix(os.path.abspath(os.path.join(base, os.path.expanduser(url)))))
+    if re.match(r"s3a?://.*:.*@", url):
+        raise UsageError("An S3 URL cannot hold credentials. Give them in `storage_options`, or in AWS's settings.")
     try:
         # A cached listing would miss what another process has published since.
         fs, path = fsspec.url_to_fs(url, **{**storage_options, "use_listings_cache": False})

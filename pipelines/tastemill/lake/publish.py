@@ -27,7 +27,13 @@ class Marker(msgspec.Struct):
 
 
 def check_format(lake: Folder) -> None:
-    if lake.has(MARKER) and (found := lake.read_json(MARKER, Marker).format) > FORMAT:
+    try:
+        found = msgspec.json.decode(lake.read(MARKER), type=Marker).format if lake.has(MARKER) else FORMAT
+    except msgspec.DecodeError:
+        raise TastemillError(
+            f'{lake.url}/{MARKER} is damaged. Unless a newer Tastemill wrote it, put {{"format": {FORMAT}}} in it.'
+        ) from None
+    if found > FORMAT:
         raise TastemillError(
             f"The lake {lake.url} has format {found}, and this Tastemill reads up to {FORMAT}. Upgrade Tastemill."
         )
@@ -110,7 +116,7 @@ class Draft:
 
     def discard(self) -> None:
         with suppress(TastemillError), as_messages():  # what stays behind is only litter
-            self.folder.fs.rm(self.folder.path, recursive=True)
+            self.folder.remove()
 
 
 def _staging(lake: Folder, owner: str) -> Folder:

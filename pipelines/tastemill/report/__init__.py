@@ -19,7 +19,6 @@ from tastemill.learn.scores import Scored
 from tastemill.learn.study import Figures
 from tastemill.report.anonymity import Anonymiser
 from tastemill.report.findings import finding, scores_figures
-from tastemill.report.history import update_latest
 from tastemill.report.page import render_page
 from tastemill.runs.record import RECORD, Record
 from tastemill.steps.step import Step, step
@@ -84,7 +83,6 @@ def write_report(
         provenance.run, record, question, sentence, baseline, shown, sources, _timings(lake, paths), hidden
     )
     draft.write(PAGE, page.encode())
-    update_latest(lake, provenance.run, record, page)
 
 
 def _timings(lake: Folder, paths: list[str]) -> list[tuple[str, int, float]]:

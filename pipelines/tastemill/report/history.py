@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import re
-
 from tastemill.figures import Figure, Lines, columns
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder
+from tastemill.report import REPORTS, page_of
 from tastemill.report.findings import spoken
 from tastemill.report.page import render
-from tastemill.runs.record import Record, records
-from tastemill.steps.step import fingerprint
+from tastemill.runs.current import file_stem
+from tastemill.runs.record import records
 
 PLACE = "<!-- history -->"
 MOST_RUNS = 60
 
 
 def latest_path(job: str) -> str:
-    """In the lake. A name that cannot be a file's gets a hash."""
-    safe = re.sub(r"[^\w-]", "_", job, flags=re.ASCII)[:80]
-    return f"_reports/jobs/{safe if safe == job else f'{safe}-{fingerprint(job)[:6]}'}.html"
+    return f"{REPORTS}/jobs/{file_stem(job)}.html"
 
 
-def update_latest(lake: Folder, run: str, record: Record, page: str) -> None:
+def update_latest(lake: Folder, run: str) -> None:
     from tastemill.figures.drawing import draw
 
-    subject, lead = record.subject, record.headline
-    runs = [
-        (id, r) for id, r in records(lake).items() if (r.subject.job, r.subject.study) == (subject.job, subject.study)
-    ]
-    if runs[0][0] != run:
-        return
+    finished, report = records(lake), page_of(lake, run)
+    subject, lead, page = finished[run].subject, finished[run].headline, report.fs.cat_file(report.path).decode()
+    runs = [(id, r) for id, r in finished.items() if (r.subject.job, r.subject.study) == (subject.job, subject.study)]
     rows = [
         (number, id, f"{earlier.finished:%Y-%m-%d %H:%M}", score.model, score.value, score.low, score.high)
         for number, (id, earlier) in list(enumerate(reversed(runs), 1))[-MOST_RUNS:]

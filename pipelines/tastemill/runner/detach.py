@@ -6,7 +6,7 @@ import copy
 import time
 from contextlib import suppress
 
-from tastemill.errors import TastemillError, UsageError
+from tastemill.errors import UsageError
 from tastemill.lake import publish
 from tastemill.lake.attempts import Attempt, attempts
 from tastemill.runner.execute import execute
@@ -43,7 +43,7 @@ def _drive(job: Job, attempt: Attempt) -> None:
     from distributed import worker_client
 
     with (
-        suppress(TastemillError),  # the attempt's file has the cause
+        suppress(Exception),  # the attempt's file has the cause, and Dask's log would show the job's credentials
         worker_client() as client,
         building(job.lake, job.cluster, client, True, attempt) as builder,
     ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +16,11 @@ from tastemill.ingest.plan import IngestPlan, plan_ingest
 from tastemill.lake.publish import check_format
 from tastemill.lake.sources import load_source
 from tastemill.learn.study import Inputs
+from tastemill.report.history import latest_path, update_latest
 from tastemill.runner.job import Job
 from tastemill.runner.plan import StudyPlan, plan_study
-from tastemill.runs.record import records
+from tastemill.runs.current import Current, current, set_current
+from tastemill.runs.record import RECORD
 from tastemill.steps.build import Outcome, missing
 from tastemill.steps.builder import Builder
 from tastemill.steps.step import Step
@@ -44,6 +47,7 @@ def execute(job: Job, builder: Builder) -> Executed:
         f"{file} is still being written, and is left for the next run." for p in plans.values() for file in p.growing
     ]
     notices += _gone(job, plans)
+    builder.attempt.notices = notices
     for notice in notices:
         builder.progress.say(notice)
     done = ingest(list(plans.values()), builder).checked()
@@ -56,6 +60,7 @@ def execute(job: Job, builder: Builder) -> Executed:
     for goals in _stages(plan):
         done += builder.build(goals).checked()
     builder.attempt.run = plan.record.key
+    _make_current(job, plan.record.key)
     return Executed(plan, _explain(done), notices)
 
 
@@ -90,9 +95,20 @@ def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
     return plan_study(job, _sources(plans))
 
 
+def _make_current(job: Job, run: str) -> None:
+    lake, before = job.lake, current(job.lake, job.name)
+    now = Current(run, run if job.report else before.reported)
+    with suppress(OSError):  # a lake that cannot be written may still hold the whole run
+        if job.report and (before.reported != run or not lake.has(latest_path(job.name))):
+            update_latest(lake, run)
+        if now != before:
+            set_current(lake, job.name, now)
+
+
 def _gone(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
     """The files of the job's last run that its patterns no longer find, under any name."""
-    last = next((record.subject for record in records(job.lake).values() if record.subject.job == job.name), None)
+    run = job.lake / "metrics" / f"run={current(job.lake, job.name).run}"
+    last = RECORD.load(run).subject if run.is_published() else None
     for name, plan in plans.items():
         if last and last.requests.get(name) == job.requests[name] and not plan.request.table:
             found = {*plan.growing, *(step.label for step in plan.steps)}

@@ -48,7 +48,7 @@ class JobFile(msgspec.Struct, Generic[O], frozen=True, forbid_unknown_fields=Tru
     cluster: ClusterOptions = ClusterOptions()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # it holds credentials
 class Job:
     name: str
     study_name: str

@@ -52,7 +52,8 @@ def find_run(job: Job, run: str | None, cluster: Cluster) -> tuple[str, StudyPla
         if (id := finished_id(run, job.lake)) not in finished:
             raise UsageError(f"The run {id} is not one of the study {job.study_name}.")
         return id, replan(job, finished[id])
-    if finished and (plan := plan_as_ingested(job, cluster)) and plan.record.key in finished:
+    # Where the workers are elsewhere, so are the files, and the records must do.
+    if finished and cluster.is_local and (plan := plan_as_ingested(job, cluster)) and plan.record.key in finished:
         return plan.record.key, plan
     for id, record in finished.items():
         if (record.subject.job, record.subject.requests) == (job.name, job.requests):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from tastemill.errors import TastemillError, UsageError, suggest
@@ -18,11 +18,12 @@ class Listed:
     id: str
     job: str
     study: str
-    status: str  # running, finished, failed or lost
+    status: str  # queued, running, finished, failed or lost
     time: datetime  # when it finished, or else when it was last heard of
     score: Score | None = None
     cause: str = ""
     run: str = ""  # the run that a detached job came to
+    notices: list[str] = field(default_factory=list)
 
 
 def list_runs(lake: Folder) -> list[Listed]:
@@ -34,7 +35,7 @@ def list_runs(lake: Folder) -> list[Listed]:
     for attempt in (attempt for attempt in attempts(lake) if attempt.job):
         score = finished[attempt.run].headline if attempt.run in finished else None
         facts = attempt.job, attempt.study, attempt.status, attempt.beat
-        listed.append(Listed(attempt.id, *facts, score, attempt.cause, attempt.run))
+        listed.append(Listed(attempt.id, *facts, score, attempt.cause, attempt.run, attempt.notices))
     return sorted(listed, key=lambda run: run.time, reverse=True)
 
 

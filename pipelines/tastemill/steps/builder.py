@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from tastemill.cluster import Cluster, ClusterOptions
-from tastemill.errors import as_messages
+from tastemill.errors import UsageError, as_messages
 from tastemill.lake import publish
-from tastemill.lake.attempts import CLEANING, Attempt, live_attempts, under_way
+from tastemill.lake.attempts import CLEANING, Attempt, failed_early, live_attempts, under_way
 from tastemill.lake.folder import Folder
 from tastemill.steps.build import Build, Outcome, missing
 from tastemill.steps.progress import Progress, progress_on_stderr
@@ -57,6 +57,11 @@ class Builder(ExitStack):
             while self._ahead():
                 time.sleep(WAIT_SECONDS)
         return bool(ahead)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
+        if self.attempt.job and not self._begun and isinstance(error, Exception) and not isinstance(error, UsageError):
+            failed_early(self.attempt, self.lake, error)
+        return super().__exit__(kind, error, traceback)
 
     def _ahead(self) -> list[Attempt]:
         own = self.attempt

@@ -9,22 +9,19 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tastemill.cluster.remote import SAME_CODE, code_digest
-from tastemill.errors import TastemillError, as_messages, is_io_fault
+from tastemill.errors import TastemillError, persistently
 from tastemill.lake.folder import Folder, StoredFile
 from tastemill.lake.publish import Draft
 from tastemill.steps.step import Call
 from tastemill.steps.storage import Storage
 
 T = TypeVar("T")
-RETRY_SECONDS = (0.2, 1.0)
 REPORT_SECONDS = 0.2
 PieceOutcome = tuple[Any, dict[str, StoredFile]] | TastemillError
 
 
 @dataclass(frozen=True)
 class Task:
-    """An error that the user can act on is returned, not raised: Dask would log its traceback."""
-
     name: str
     title: str
     call: Call[Any]
@@ -48,23 +45,12 @@ class Task:
         return self._persist(lambda: (piece(draft), draft.files))
 
     def _persist(self, work: Callable[[], T]) -> T | TastemillError:
-        """A disk or a store may fail for a moment. Bad input stays bad."""
         reporter = _Reporter(self)
         if code_digest() != self.code:  # it joined after the workers were checked
             return TastemillError(f"Tastemill's code differs on the worker {reporter.worker.address}.\n{SAME_CODE}")
         token = _reporter.set(reporter)
         try:
-            for pause in RETRY_SECONDS:
-                try:
-                    return work()
-                except Exception as error:
-                    if not is_io_fault(error):
-                        raise
-                time.sleep(pause)
-            with as_messages(f"{self.title} failed: "):
-                return work()
-        except TastemillError as error:
-            return type(error)(str(error))  # without its cause, which may not survive pickling
+            return persistently(work, f"{self.title} failed: ")
         finally:
             _reporter.reset(token)
 

@@ -12,13 +12,15 @@ from datetime import UTC, datetime, timedelta
 
 from tastemill.cluster import Cluster
 from tastemill.cluster.options import HERE
-from tastemill.errors import TastemillError, UsageError, suggest
+from tastemill.errors import TastemillError, UsageError, listing, suggest
 from tastemill.lake.attempts import ATTEMPTS, CLEANING, Attempt, attempts, live_attempts, under_way
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import STAGING, Draft, existing
+from tastemill.runs.current import current
 from tastemill.runs.record import STEPS_FILE, records
-from tastemill.upkeep.verify import STEPS, files_in, own_folders, verify
+from tastemill.upkeep.verify import MOVE_OUT, STEPS, files_in, own_folders, verify
 
+OWN_FILE = re.compile(r"_(receipt|steps)\.json|(metrics|sweeps|(month=[\d-]+/)?part-\d{4}-[\d-]+)\.parquet")
 STAGED = re.compile(r"(?:([0-9a-f]{12})-)?[0-9a-f]{32}")
 
 
@@ -59,14 +61,15 @@ def clean(lake: Folder, unwanted: Unwanted, dry_run: bool) -> Cleaned:
             cleaned.notes.append(
                 f"{len(published):,} folders were spared, since a command is at work. Try again later."
             )
+        contents = {path: files_in(lake / path) for path in doomed}
+        spared = {path: why for path in doomed if (why := _foreign(lake, path, contents[path]))}
+        cleaned.notes.extend(f"{path} was spared: {why}." for path, why in spared.items())
         for path, why in doomed.items():
-            files = files_in(lake / path)
-            if foreign := _foreign(lake, path, files):
-                cleaned.notes.append(f"{path} was spared: {foreign}. Move that out first.")
-                continue
-            cleaned.removed.append(Removal(path, why, sum(files.values())))
-            if not dry_run:
-                _remove(lake, path, files, own.id)
+            # A run and its sweeps, or a source and its rejects, stay or go together.
+            if not any(other.endswith(path.rpartition("/")[2]) for other in spared):
+                cleaned.removed.append(Removal(path, why, sum(contents[path].values())))
+                if not dry_run:
+                    _remove(lake, path, own.id)
     return cleaned
 
 
@@ -77,20 +80,15 @@ def _dead_staging(staged: list[Folder], live: set[str], own: str) -> Iterator[tu
 
 
 def _published(lake: Folder, unwanted: Unwanted) -> Iterator[tuple[str, str]]:
-    paths = own_folders(lake) if unwanted != Unwanted() or not lake.on_disk else []
+    paths = own_folders(lake) if unwanted != Unwanted() else []
     by_name: dict[str, list[str]] = {}
     # A source goes before its rejects, and a run before its report: while the first is there, it counts as whole.
     for path in sorted(paths, key=lambda path: path.startswith(("rejects/", "sweeps/", "_"))):
         by_name.setdefault(path.rpartition("/")[2], []).append(path)
-    if not lake.on_disk:
-        yield from ((path, "never finished") for path in paths if not (lake / path).is_published())
-    for key in (source.removeprefix("source=") for source in unwanted.sources):
-        if f"source={key}" not in by_name:
-            keys = [name.removeprefix("source=") for name in by_name if name.startswith("source=")]
-            raise UsageError(f"The lake has no source {key!r}: `tastemill status` lists them. {suggest(key, keys)}")
-        yield from ((path, "named") for path in by_name[f"source={key}"])
+    for source in unwanted.sources:
+        yield from ((path, "named") for path in _source_folders(source, paths))
     if unwanted.damaged:
-        for damage in verify(lake, Cluster(HERE, print)).damage:
+        for damage in (one for one in verify(lake, Cluster(HERE, print)).damage if one.remedy != MOVE_OUT):
             table, _, name = damage.folder.rpartition("/")
             if table.startswith("_"):
                 yield damage.folder, "damaged"
@@ -100,19 +98,35 @@ def _published(lake: Folder, unwanted: Unwanted) -> Iterator[tuple[str, str]]:
         yield from _runs_and_steps(lake, unwanted, by_name)
 
 
+def _source_folders(source: str, paths: list[str]) -> list[str]:
+    """`source` is KEY, or TABLE/KEY. Tables that hold the same source share its rejects."""
+    table, _, key = source.replace("source=", "").rpartition("/")
+    sources = [path for path in paths if "/source=" in path and not path.startswith(STEPS)]
+    rejects = [path for path in sources if path == f"rejects/source={key}"]
+    holders = [path for path in sources if path.endswith(f"/source={key}") and path not in rejects]
+    named = [path for path in holders if not table or path.startswith(f"{table}/")]
+    if len(named) > 1:
+        raise UsageError(f"Several tables hold that source. Name one: {listing(named).replace('source=', '')}.")
+    if not named and (holders or not rejects):
+        known = [path.replace("source=", "") for path in sources]
+        raise UsageError(f"The lake has no source {source!r}: `tastemill status` lists them. {suggest(source, known)}")
+    return named + rejects * (named == holders)
+
+
 def _runs_and_steps(lake: Folder, unwanted: Unwanted, by_name: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
     age = unwanted.runs_older_than
     since = datetime.now(UTC) - timedelta(days=min(age / 86_400, 100_000)) if age is not None else None
     jobs, needed = set(), set()
     for id, record in records(lake).items():
         run = lake / "metrics" / f"run={id}"
-        if since and record.finished < since and (record.subject.job, record.subject.study) in jobs:
+        superseded = (record.subject.job, record.subject.study) in jobs and current(lake, record.subject.job).run != id
+        if since and record.finished < since and superseded:
             yield from ((path, "an old run") for path in by_name.get(run.name, []))
         elif unwanted.steps and run.has(STEPS_FILE):
             needed.update(run.read_json(STEPS_FILE, list[str]))
         jobs.add((record.subject.job, record.subject.study))
     for attempt in attempts(lake):
-        if since and attempt.beat < since and attempt.status != "running":
+        if since and attempt.beat < since and attempt.status not in ("running", "queued"):
             yield f"{ATTEMPTS}/{attempt.id}.json", "an old run"
     for path in (path for paths in by_name.values() for path in paths if unwanted.steps):
         if path.startswith(STEPS) and path not in needed:
@@ -127,18 +141,18 @@ def _foreign(lake: Folder, path: str, files: dict[str, int]) -> str | None:
     try:
         own = {RECEIPT, *(lake / path).read_json(RECEIPT, Receipt).files}
     except TastemillError:
-        own = {name for name in files if name == RECEIPT or path.startswith("_") or name.endswith(".parquet")}
+        own = {name for name in files if path.startswith("_") or OWN_FILE.fullmatch(name)}
     return next((f"Tastemill did not write its {name}" for name in files if name not in own), None)
 
 
-def _remove(lake: Folder, path: str, files: dict[str, int], owner: str) -> None:
+def _remove(lake: Folder, path: str, owner: str) -> None:
     """In one stroke, it stops being published."""
     folder = lake / path
     with suppress(FileNotFoundError):
         if not lake.on_disk:
-            if RECEIPT in files:
+            if folder.is_published():
                 lake.fs.rm_file((folder / RECEIPT).path)
-            lake.fs.rm(folder.path, recursive=True)
+            folder.remove()
         elif os.path.isfile(folder.path):
             os.remove(folder.path)
         else:

@@ -19,10 +19,15 @@ from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import existing
 from tastemill.lake.schemas import RUN_TABLES
 from tastemill.lake.sources import Contents
+from tastemill.runs.record import Record
 
 STEPS, REPORTS = "_steps", "_reports"
-KEY = re.compile(r"(source=|run=)?[a-z2-7]{16}")
+OWN_PATH = re.compile(
+    r"((metrics|sweeps|_reports)/run=|([A-Za-z][\w-]*|_steps/ingest)/source=|_steps/\w+/)[a-z2-7]{16}"
+)
 FOLDERS_PER_TASK = 16
+FOREIGN = "is not Tastemill's, and other programs would read it as part of the table"
+MOVE_OUT = "Move it out of the lake."
 
 
 @dataclass(frozen=True)
@@ -53,12 +58,8 @@ def verify(lake: Folder, cluster: Cluster) -> Verified:
 def own_folders(lake: Folder) -> list[str]:
     """The paths of all that is named as Tastemill names what it publishes."""
     parents = [folder for top in lake.children() for folder in (top.children() if top.name == STEPS else [top])]
-    return [
-        folder.path.removeprefix(f"{lake.path}/")
-        for parent in parents
-        for folder in parent.children()
-        if KEY.fullmatch(folder.name) and ("=" in folder.name or parent.path.startswith(f"{lake.path}/{STEPS}/"))
-    ]
+    paths = (folder.path.removeprefix(f"{lake.path}/") for parent in parents for folder in parent.children())
+    return list(filter(OWN_PATH.fullmatch, paths))
 
 
 def files_in(folder: Folder) -> dict[str, int]:
@@ -73,7 +74,8 @@ def verify_folders(lake: Folder, paths: list[str]) -> Verified:
     for path in paths:
         present = files_in(lake / path)
         files, size = files + len(present), size + sum(present.values())
-        damage += [Damage(path, problem, _remedy(lake, path)) for problem in _problems(lake / path, present)]
+        for problem in _problems(lake / path, present):
+            damage.append(Damage(path, problem, MOVE_OUT if problem.endswith(FOREIGN) else _remedy(lake, path)))
     return Verified(len(paths), files, size, damage)
 
 
@@ -81,6 +83,8 @@ def _problems(folder: Folder, present: dict[str, int]) -> Iterator[str]:
     try:
         receipt = folder.read_json(RECEIPT, Receipt)
         parts = msgspec.convert(receipt.summary, Contents).parts if receipt.step == "ingest" and receipt.summary else []
+        if receipt.step == "write_metrics" and receipt.summary:
+            msgspec.convert(receipt.summary, Record)
     except (TastemillError, msgspec.ValidationError):
         yield f"{RECEIPT} is damaged" if RECEIPT in present else "it has no receipt: it was never finished, or lost it"
         return
@@ -96,7 +100,7 @@ def _problems(folder: Folder, present: dict[str, int]) -> Iterator[str]:
             yield f"{name} has {found:,} rows, not {rows[name]:,}"
     for name in present.keys() - receipt.files.keys():
         if name.endswith(".parquet"):
-            yield f"{name} is not Tastemill's, and other programs would read it as part of the table: move it out"
+            yield f"{name} {FOREIGN}"
 
 
 def _remedy(lake: Folder, path: str) -> str:
@@ -105,7 +109,7 @@ def _remedy(lake: Folder, path: str) -> str:
         return "Run `tastemill clean --damaged`, and then the job: it is computed again."
     try:
         file = (lake / path).summary(Contents).file if table not in RUN_TABLES else "its file"
-    except (TastemillError, msgspec.ValidationError):
+    except TastemillError:
         file = "its file"
-    key = name.removeprefix("source=")
+    key = path.replace("source=", "") if table not in RUN_TABLES else name.removeprefix("source=")
     return f"Restore a backup. Or, if you still have {file}, run `tastemill clean --source {key}` and ingest it again."
