@@ -30,6 +30,7 @@ STYLE: Any = {
     "svg.fonttype": "none",  # the browser then finds glyphs for any script
     "svg.hashsalt": "tastemill",
     "text.parse_math": False,
+    "figure.constrained_layout.h_pad": 0.08,
     "font.size": 9.5,
     "axes.titlesize": 10,
     "axes.spines.top": False,

@@ -31,8 +31,8 @@ def settle_columns(columns: Iterable[str]) -> list[str]:
     return [name for name in COMMENTS.names if name in wanted] + sorted(wanted - set(COMMENTS.names))
 
 
-def has_sample_author(rows: pa.Table) -> bool:
-    return bool(pc.any(pc.starts_with(rows["author"], SAMPLE_AUTHOR)).as_py())
+def has_sample_author(rows: pa.Table, column: str = "author") -> bool:
+    return bool(pc.any(pc.starts_with(rows[column], SAMPLE_AUTHOR)).as_py())
 
 
 def _fields(reading: Reading) -> Fields:

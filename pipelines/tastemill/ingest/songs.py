@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest import notation
+from tastemill.ingest.comments import has_sample_author
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
 from tastemill.ingest.in_order import store_in_order
 from tastemill.ingest.source import Intake, Kind
-from tastemill.lake.schemas import AUDIO, LYRICS, SAMPLE_AUTHOR, SHARES, SONGS, UNREAD
+from tastemill.lake.schemas import AUDIO, LYRICS, SHARES, SONGS, UNREAD
 
 ALIASES = {
     name: aliases.split()
@@ -118,10 +119,7 @@ def _read_notation(texts: pa.ChunkedArray, read: Notation, field: pa.Field) -> t
     return pc.if_else(bad, None, column).cast(field.type, safe=False), np.asarray(bad)
 
 
-def _is_sample(rows: pa.Table) -> bool:
-    return bool(pc.any(pc.starts_with(rows["artist"], SAMPLE_AUTHOR)).as_py())
-
-
+_is_sample = partial(has_sample_author, column="artist")
 _AS_READ = pa.schema((field.name, pa.string() if field.name in NOTATIONS else field.type) for field in STORED)
 _SONG_FIELDS = Fields("songs", _AS_READ, (), check_names=_check_names, aliases=ALIASES)
 _LYRIC_FIELDS = Fields(

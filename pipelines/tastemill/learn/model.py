@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from tastemill.learn.examples import Block, Floats, Ints, join
-from tastemill.learn.folds import inner_splits
 from tastemill.steps.task import advance
 
 Estimator = Any
@@ -43,12 +42,6 @@ class Training:
 def in_memory(estimator: Estimator, training: Training) -> Estimator:
     examples = join(training.blocks)
     return estimator.fit(examples.X, examples.y)
-
-
-def with_splits(estimator: Estimator, training: Training) -> Estimator:
-    """For an estimator that tunes itself on inner folds."""
-    examples = join(training.blocks)
-    return estimator.fit(examples.X, examples.y, splits=inner_splits(examples, training.seed))
 
 
 def by_blocks(estimator: Estimator, training: Training) -> Estimator:

@@ -1,9 +1,10 @@
-"""Songs to predict on: an example for each row of a file, whether or not it can be used."""
+"""Songs to predict on: an example for each row of a file, whether or not it can be used, and a row back."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow as pa
 from tastemill.errors import InputError, listing
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import FAULT, Block, Description, Examples
+from tastemill.learn.predictions import NOTE, Predictions
 from tastemill.learn.songs import OPTIONAL, Sheet, faults, features, sheets_of
 from tastemill.steps.storage import Lazy
 
@@ -25,6 +27,17 @@ def sheets_to_predict(sources: list[Source], wanted: Sequence[str]) -> list[tupl
         if not set(names) - set(OPTIONAL):
             raise InputError(f"{sheet.file} has none of the model's features: {listing(wanted, most=20)}.")
     return found
+
+
+def predicted_songs(predictions: Predictions, **answers: Any) -> pa.Table:
+    """A row for each song, with the study's own columns after `prediction`."""
+    (y, prediction, _), about = predictions.outcome, predictions.about
+    truth, said = (
+        pa.array(y.astype(np.int8), mask=y < 0),
+        pa.array(prediction.astype(np.int8), mask=~predictions.answered),
+    )
+    names = {"artist": about["artist"], "title": about["title"]}
+    return pa.table({**names, "truth": truth, "prediction": said, **answers, NOTE: predictions.notes})
 
 
 def song_rows(

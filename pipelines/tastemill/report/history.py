@@ -34,6 +34,8 @@ def update_latest(lake: Folder, run: str) -> None:
     if len(runs) > 1:
         chart = Lines("run of this job", spoken(lead.metric), "model")
         table = columns([chart.x, "id", "finished", "model", chart.y, "low", "high"], rows)
-        figure = Figure("history", "Across runs", "`tastemill runs ID ID` says what differs between two.", table, chart)
+        figure = Figure(
+            "history", "Across runs", "Given two ids, the command 'tastemill runs' says what differs.", table, chart
+        )
         page = page.replace(PLACE, render("history.html", figure=figure, svg=draw(chart, table)), 1)
     publish.replace(lake, latest_path(subject.job), page.encode())

@@ -19,9 +19,10 @@ from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import existing
 from tastemill.lake.schemas import RUN_TABLES
 from tastemill.lake.sources import Contents
+from tastemill.report import REPORTS
 from tastemill.runs.record import Record
 
-STEPS, REPORTS = "_steps", "_reports"
+STEPS = "_steps"
 OWN_PATH = re.compile(
     r"((metrics|sweeps|_reports)/run=|([A-Za-z][\w-]*|_steps/ingest)/source=|_steps/\w+/)[a-z2-7]{16}"
 )

@@ -15,8 +15,8 @@ from tastemill.learn.examples import GROUP, Block, Count, Description, Examples,
 from tastemill.learn.folds import Grouped
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import Outcome, auc, recall
-from tastemill.learn.new_songs import sheets_to_predict, song_rows
-from tastemill.learn.predictions import NOTE, Predictions
+from tastemill.learn.new_songs import predicted_songs, sheets_to_predict, song_rows
+from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
 from tastemill.learn.songs import Sheet, distinct_songs, features, lacking_notes, shared_columns, sheets_of
 from tastemill.learn.study import Inputs, Study
@@ -65,17 +65,8 @@ def hits_marked(outcome: Outcome) -> Floats:
 
 
 def rows(predictions: Predictions, _: list[str]) -> pa.Table:
-    (y, prediction, _p), about = predictions.outcome, predictions.about
-    return pa.table(
-        {
-            "artist": about["artist"],
-            "title": about["title"],
-            "truth": pa.array(y.astype(np.int8), mask=y < 0),
-            "prediction": pa.array(prediction.astype(np.int8), mask=~predictions.answered),
-            **{name: about[name] for name in ("score", "percentile", "p_hit", "nearest_hit")},
-            NOTE: predictions.notes,
-        }
-    )
+    answers = {name: predictions.about[name] for name in ("score", "percentile", "p_hit", "nearest_hit")}
+    return predicted_songs(predictions, **answers)
 
 
 def _sheets(sources: list[Source], name: str, options: HitOptions) -> tuple[Sheet, ...]:

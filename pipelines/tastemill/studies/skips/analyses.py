@@ -63,7 +63,7 @@ def by_position(names: list[str], *by_model: Sequence[Predictions]) -> list[Figu
         Figure(
             "calibration",
             "Calibration",
-            "Held-out plays in ten bins of the model's own probability, before the temperature that `predict` applies. "
+            "Held-out plays in ten bins of the model's own probability, before the temperature that predict applies. "
             "On the diagonal, a probability means what it says.",
             columns(["model", "predicted probability of a skip", "share skipped", "plays"], calibration),
             Lines("predicted probability of a skip", "share skipped", "model", diagonal=True),

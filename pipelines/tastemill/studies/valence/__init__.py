@@ -12,8 +12,8 @@ from tastemill.learn.examples import Examples, Ints
 from tastemill.learn.folds import Grouped
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy, auc, balanced_accuracy
-from tastemill.learn.new_songs import sheets_to_predict
-from tastemill.learn.predictions import NOTE, Predictions
+from tastemill.learn.new_songs import predicted_songs, sheets_to_predict
+from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
 from tastemill.learn.songs import OPTIONAL, Sheet, shared_columns, sheets_of
 from tastemill.learn.study import Inputs, Study
@@ -44,18 +44,7 @@ def with_lyrics(fold: Predictions, _: int) -> dict[str, Ints]:
 
 
 def rows(predictions: Predictions, _: list[str]) -> pa.Table:
-    (y, prediction, p), about = predictions.outcome, predictions.about
-    unanswered = ~predictions.answered
-    return pa.table(
-        {
-            "artist": about["artist"],
-            "title": about["title"],
-            "truth": pa.array(y.astype(np.int8), mask=y < 0),
-            "prediction": pa.array(prediction.astype(np.int8), mask=unanswered),
-            "p_positive": pa.array(p[:, 1], mask=unanswered),
-            NOTE: predictions.notes,
-        }
-    )
+    return predicted_songs(predictions, p_positive=pa.array(predictions.outcome.p[:, 1], mask=~predictions.answered))
 
 
 def _songs(inputs: Inputs, options: ValenceOptions) -> tuple[list[Sheet], list[str]]:
