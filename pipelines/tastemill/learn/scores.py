@@ -66,7 +66,8 @@ def score(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: l
         means = {number: float(values.mean()) for number, (values, _) in by_fold.items()}
         value = float(np.mean(list(means.values())))
         low, high = interval(value, strays)
-        scores.append(Score(model, metric, value, max(low, 0), high, list(map(means.get, range(len(folds)))), subset))
+        span = max(low, 0), min(high, max(float(values.max()) for values, _ in by_fold.values()))
+        scores.append(Score(model, metric, value, *span, list(map(means.get, range(len(folds)))), subset))
         if metric == scores[0].metric:
             draws[subset] = strays.round(6).tolist()
     if folds[0].noted("weights"):
