@@ -119,9 +119,9 @@ def lemmatiser(language: str) -> Callable[[str], str] | None:
 
 
 def porter_stemmer() -> Callable[[str], str]:
-    import Stemmer
+    import snowballstemmer  # which uses PyStemmer, the same in C, where that is installed
 
-    stem: Callable[[str], str] = Stemmer.Stemmer("porter").stemWord
+    stem: Callable[[str], str] = snowballstemmer.stemmer("porter").stemWord
     return stem
 
 
