@@ -19,6 +19,13 @@ import msgspec
 
 HERE = Path(__file__).parent
 TASTEMILL = [sys.executable, "-m", "tastemill"]
+# A process starts with its parent's peak of memory, so a small one must stand between.
+WATCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print("", time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 @dataclass(frozen=True)
@@ -31,14 +38,13 @@ class Timing:
 
 
 def timed(command: list[object], stdout: Path | None = None) -> Timing:
-    started = time.perf_counter()
     with open(stdout or os.devnull, "wb") as output:
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=subprocess.PIPE)
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed:\n{errors.decode()[-2000:]}")
-    return Timing(time.perf_counter() - started, usage.ru_maxrss * 1024)
+        watched = [sys.executable, "-S", "-c", WATCHER, *map(str, command)]
+        result = subprocess.run(watched, stdout=output, stderr=subprocess.PIPE, text=True)
+    if result.returncode:
+        sys.exit(f"{command} failed:\n{result.stderr[-2000:]}")
+    seconds, kilobytes = result.stderr.split()[-2:]
+    return Timing(float(seconds), int(kilobytes) * 1024)
 
 
 @dataclass(frozen=True)
