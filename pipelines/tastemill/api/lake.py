@@ -25,7 +25,7 @@ from tastemill.runner.reports import find_report
 from tastemill.runner.status import TableStatus, status
 from tastemill.runs.comparison import Difference, compare
 from tastemill.runs.listing import Listed, finished_id, list_runs
-from tastemill.runs.record import RECORD
+from tastemill.runs.record import RECORD, run_folder
 from tastemill.steps.builder import Builder, building
 from tastemill.upkeep.clean import Cleaned, Unwanted, clean
 from tastemill.upkeep.verify import Verified, verify
@@ -115,7 +115,7 @@ class Lake:
     def compare(self, *ids: str) -> list[Difference]:
         """What differs between these runs in options, inputs and scores."""
         lake = existing(self._folder)
-        return compare(lake, [RECORD.load(lake / "metrics" / f"run={finished_id(id, lake)}") for id in ids])
+        return compare(lake, [RECORD.load(run_folder(lake, finished_id(id, lake))) for id in ids])
 
     def report(self, id: str | None = None, *, client: Client | None = None, quiet: bool = False) -> str:
         """The path of a run's HTML page, by default the newest run's. It is written if the run has none."""

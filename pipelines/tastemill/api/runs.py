@@ -25,7 +25,7 @@ from tastemill.runner.detach import hand_over
 from tastemill.runner.execute import Executed, Work
 from tastemill.runner.job import Job, convert, load_job, plain
 from tastemill.runner.plan import StudyPlan
-from tastemill.runs.record import METRICS_FILE, RECORD, Record
+from tastemill.runs.record import METRICS_FILE, RECORD, Record, run_folder
 from tastemill.steps.build import missing
 from tastemill.steps.builder import building
 from tastemill.steps.step import Step, result_of
@@ -72,7 +72,7 @@ class Run:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        return _frame([(self._job.lake / "metrics" / f"run={self.id}").read_table(METRICS_FILE)])
+        return _frame([run_folder(self._job.lake, self.id).read_table(METRICS_FILE)])
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -88,7 +88,7 @@ class Run:
 
     @property
     def latest_report(self) -> str | None:
-        """The path that always holds the page of the job's newest run, with its scores across runs."""
+        """The path that always holds the page of the run that the job last came to, with its scores across runs."""
         path = latest_path(self.record.subject.job)
         return (self._job.lake / path).url if self._job.lake.has(path) else None
 
@@ -206,9 +206,7 @@ def dry_run(job: JobLike, *, set: Settings = None, models: Models = None) -> lis
 
 def _finished(id: str, executed: Executed) -> Run:
     lake = executed.plan.job.lake
-    return Run(
-        id, Lake(lake), RECORD.load(lake / "metrics" / f"run={id}"), executed.work, executed.notices, executed.plan
-    )
+    return Run(id, Lake(lake), RECORD.load(run_folder(lake, id)), executed.work, executed.notices, executed.plan)
 
 
 def _found_here(request: Input, lake: Folder) -> list[Folder]:

@@ -1,4 +1,4 @@
-"""Attempts: the commands that are writing to a lake, or that ended badly. Their files are its only mutable state."""
+"""Attempts: the commands that are writing to a lake, or that ended badly."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ from tastemill.learn.study import Figures
 from tastemill.report.anonymity import Anonymiser
 from tastemill.report.findings import finding, scores_figures
 from tastemill.report.page import render_page
-from tastemill.runs.record import RECORD, Record
+from tastemill.runs.record import RECORD, Record, run_folder
 from tastemill.steps.step import Step, step
 from tastemill.steps.storage import FOLDER
 
@@ -63,8 +63,9 @@ def write_report(
     from tastemill.figures.drawing import draw
 
     lake, hidden = provenance.lake, Anonymiser()
-    record: Record = RECORD.load(lake / "metrics" / f"run={provenance.run}")
-    figures = [*scores_figures(record, list(scored), baseline), *(figure for some in of_study for figure in some)]
+    record: Record = RECORD.load(run_folder(lake, provenance.run))
+    scored = list(scored)  # each is loaded whenever it is asked for
+    figures = [*scores_figures(record, scored, baseline), *(figure for some in of_study for figure in some)]
     shown = []
     for figure in (hidden.figure(figure) for figure in figures if any(figure.table.values())):
         draft.write(f"figures/{figure.name}.csv", b"".join(FORMATS[".csv"]([pa.table(figure.table)])))
@@ -78,7 +79,7 @@ def write_report(
         if (folder := lake / used.table / f"source={key}").is_published()
     ]
     paths = [*provenance.steps, *(f"{source.table}/source={source.key}" for _, source in sources)]
-    sentence = finding(record, list(scored), baseline)
+    sentence = finding(record, scored, baseline)
     page = render_page(
         provenance.run, record, question, sentence, baseline, shown, sources, _timings(lake, paths), hidden
     )

@@ -1,4 +1,4 @@
-"""A job's newest page, at a path that stays, with its scores across runs."""
+"""The page of the run that a job last came to, at a path that stays, with its scores across runs."""
 
 from __future__ import annotations
 

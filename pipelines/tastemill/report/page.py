@@ -54,7 +54,7 @@ def render(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader(__package__, ".")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     pages.globals["zip"] = zip
-    pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "cell": _cell, "spoken": spoken}
+    pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "cell": _cell}
     return pages.get_template(template).render(values)
 
 

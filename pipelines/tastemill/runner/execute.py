@@ -20,7 +20,7 @@ from tastemill.report.history import latest_path, update_latest
 from tastemill.runner.job import Job
 from tastemill.runner.plan import StudyPlan, plan_study
 from tastemill.runs.current import Current, current, set_current
-from tastemill.runs.record import RECORD
+from tastemill.runs.record import RECORD, run_folder
 from tastemill.steps.build import Outcome, missing
 from tastemill.steps.builder import Builder
 from tastemill.steps.step import Step
@@ -107,7 +107,7 @@ def _make_current(job: Job, run: str) -> None:
 
 def _gone(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
     """The files of the job's last run that its patterns no longer find, under any name."""
-    run = job.lake / "metrics" / f"run={current(job.lake, job.name).run}"
+    run = run_folder(job.lake, current(job.lake, job.name).run)
     last = RECORD.load(run).subject if run.is_published() else None
     for name, plan in plans.items():
         if last and last.requests.get(name) == job.requests[name] and not plan.request.table:

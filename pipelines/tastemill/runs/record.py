@@ -120,6 +120,10 @@ def record_step(
     return step(write_metrics, *arguments, stored_as=RECORD, home="metrics/run={key}", annexes=("sweeps",))
 
 
+def run_folder(lake: Folder, id: str) -> Folder:
+    return lake / "metrics" / f"run={id}"
+
+
 def records(lake: Folder) -> dict[str, Record]:
     """The finished runs by id, the newest first."""
     found = [(folder.name.removeprefix("run="), RECORD.load(folder)) for folder in published(lake, "metrics")]

@@ -17,7 +17,7 @@ from tastemill.lake.attempts import ATTEMPTS, CLEANING, Attempt, attempts, live_
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import STAGING, Draft, existing
 from tastemill.runs.current import current
-from tastemill.runs.record import STEPS_FILE, records
+from tastemill.runs.record import STEPS_FILE, records, run_folder
 from tastemill.upkeep.verify import MOVE_OUT, STEPS, files_in, own_folders, verify
 
 OWN_FILE = re.compile(r"_(receipt|steps)\.json|(metrics|sweeps|(month=[\d-]+/)?part-\d{4}-[\d-]+)\.parquet")
@@ -118,7 +118,7 @@ def _runs_and_steps(lake: Folder, unwanted: Unwanted, by_name: dict[str, list[st
     since = datetime.now(UTC) - timedelta(days=min(age / 86_400, 100_000)) if age is not None else None
     jobs, needed = set(), set()
     for id, record in records(lake).items():
-        run = lake / "metrics" / f"run={id}"
+        run = run_folder(lake, id)
         superseded = (record.subject.job, record.subject.study) in jobs and current(lake, record.subject.job).run != id
         if since and record.finished < since and superseded:
             yield from ((path, "an old run") for path in by_name.get(run.name, []))
