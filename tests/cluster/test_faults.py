@@ -153,3 +153,29 @@ def test_local_workers_do_not_outlive_a_killed_command(processes, job, tmp_path)
     driver.kill()
     assert len(family) >= 2
     until(lambda: not [one for one in family if one.is_running() and one.status() != psutil.STATUS_ZOMBIE], 30)
+
+
+DIES_WITH_ITS_RESULT = """
+import os
+
+def dask_setup(worker):
+    send = worker.handlers["get_data"]
+
+    async def send_or_die(comm, keys, **named):
+        if any(key[0] == "ingest" for key in keys):
+            os._exit(1)
+        return await send(comm, keys=keys, **named)
+
+    worker.handlers["get_data"] = send_or_die
+"""
+
+
+def test_a_worker_that_dies_between_a_step_and_its_answer_is_outlasted(processes, job, undisturbed, tmp_path):
+    (preload := tmp_path / "dies.py").write_text(DIES_WITH_ITS_RESULT)
+    file = write_job(tmp_path / "job.toml", {**job, "cluster": {"scheduler": processes.address}})
+    processes.scheduler()
+    driver = processes.driver("run", file)
+    assert processes.worker(f"--preload={preload}").wait(120) == 1
+    processes.worker()
+    ended(driver)
+    assert_as_undisturbed(tastemill.Lake(tmp_path / "lake"), undisturbed)

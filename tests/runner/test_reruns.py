@@ -1,3 +1,4 @@
+import errno
 import shutil
 import subprocess
 import sys
@@ -88,3 +89,12 @@ def test_a_dry_run_writes_nothing_and_names_the_steps_of_the_real_one(dumps, ing
     ingest(dumps[0])
     assert steps(tastemill.dry_run(job)) == steps(run(dumps[0], **QUICK).work)
     assert tastemill.dry_run(job) == []
+
+
+def test_a_full_disk_at_the_very_end_is_not_taken_for_success(dumps, run, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tastemill.runner.execute.set_current", full)
+    with pytest.raises(tastemill.TastemillError, match="No space left"):
+        run(dumps[0], models=["logistic"])

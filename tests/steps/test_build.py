@@ -1,9 +1,11 @@
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from tastemill import InputError
 from tastemill.cluster import ClusterOptions
+from tastemill.lake.attempts import Attempt
 from tastemill.lake.folder import locate
 from tastemill.steps.builder import building
 from tastemill.steps.step import result_of, step
@@ -66,3 +68,20 @@ def test_the_key_follows_arguments_and_version_but_not_the_label():
 
     assert key([1]) == key([1], label="one", memory=5)
     assert len({key([1]), key([2]), key([1], version=2)}) == 3
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_like_attempts_the_one_that_comes_second_waits_whichever_started_first(order, tmp_path, client):
+    lake, goal = locate(tmp_path / "lake"), step(add, [1, 2], stored_as=summary(int))
+    first, second = [Attempt(signature="alike") for _ in range(2)][::order]
+
+    def follow():
+        with building(lake, ClusterOptions(), client, True, second) as builder:
+            return builder.build([goal]).done
+
+    with ThreadPoolExecutor() as pool:
+        with building(lake, ClusterOptions(), client, True, first) as builder:
+            builder.begin()
+            assert wait([following := pool.submit(follow)], timeout=1).not_done
+            assert builder.build([goal]).done == [goal]
+        assert following.result(timeout=60) == []

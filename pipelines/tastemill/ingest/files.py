@@ -147,7 +147,7 @@ def identify(place: Folder, lake: Folder, remember: bool, only_known: bool = Fal
     file = InputFile(hasher.hexdigest(), place, stamp, head)
     if cacheable and settled and remember:
         file.check_unchanged()
-        with suppress(OSError):  # a lake that cannot be written may still hold the whole run
+        with suppress(OSError):  # it only saves time
             publish.create(lake)
             publish.replace(lake, note, file.digest.encode())
     return file

@@ -40,6 +40,7 @@ class Attempt(msgspec.Struct):
     study: str = ""
     signature: str = ""  # the same for attempts that would do the same work
     detached: bool = False
+    yielding: bool = False  # to an earlier attempt with the same signature
     state: Literal["running", "finished", "failed"] = "running"
     started: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
     beat: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import posixpath
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +51,16 @@ def existing(lake: Folder) -> Folder:
 def create(lake: Folder) -> None:
     if not lake.has(MARKER):
         replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
+
+
+@contextmanager
+def unless_read_only() -> Iterator[None]:
+    """A lake that may not be written can still serve what it holds. Any other fault, such as a full disk, is raised."""
+    try:
+        yield
+    except OSError as error:
+        if not isinstance(error, PermissionError) and error.errno != errno.EROFS:
+            raise
 
 
 def replace(lake: Folder, name: str, content: bytes, owner: str = "") -> None:

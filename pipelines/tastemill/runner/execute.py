@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from tastemill.cluster import Cluster
 from tastemill.errors import InputError, TastemillError
 from tastemill.ingest.notes import overlap_notes, unmatched_notes
 from tastemill.ingest.plan import IngestPlan, plan_ingest
-from tastemill.lake.publish import check_format
+from tastemill.lake.publish import check_format, unless_read_only
 from tastemill.lake.sources import load_source
 from tastemill.learn.study import Inputs
 from tastemill.report.history import latest_path, update_latest
@@ -98,7 +97,7 @@ def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
 def _make_current(job: Job, run: str) -> None:
     lake, before = job.lake, current(job.lake, job.name)
     now = Current(run, run if job.report else before.reported)
-    with suppress(OSError):  # a lake that cannot be written may still hold the whole run
+    with unless_read_only():
         if job.report and (before.reported != run or not lake.has(latest_path(job.name))):
             update_latest(lake, run)
         if now != before:

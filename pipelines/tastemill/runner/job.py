@@ -84,7 +84,9 @@ def load_job(
         content = plain(job if path is None else _read(path))
         for key, value in plain(settings).items():
             _set(content, key, value)
-        return _check(content, path, own or {})
+        loaded = _check(content, path, own or {})
+        _ = loaded.models  # an unknown name is refused here, with the job's path
+        return loaded
     except UsageError as error:
         raise UsageError(f"{path or 'The job'}: {error}") from None
 
@@ -184,7 +186,7 @@ def _check(content: dict[str, Any], path: Path | None, own: Mapping[str, Any]) -
     options = file.options or study.options()
     named = {model: import_named(model, base) for model in options.models or [] if ":" in model and model not in own}
     lake = file.lake if isinstance(file.lake, LakeTable) else LakeTable(file.lake)
-    job = Job(
+    return Job(
         name=file.name or (path.stem if path else name),
         study_name=name,
         study=study,
@@ -196,5 +198,3 @@ def _check(content: dict[str, Any], path: Path | None, own: Mapping[str, Any]) -
         base=base,
         report=file.report,
     )
-    assert job.models  # choosing them checks their names
-    return job

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import queue
 import time
 import uuid
@@ -23,6 +24,7 @@ from tastemill.steps.task import Task
 if TYPE_CHECKING:
     from distributed import Future
 
+Answer = concurrent.futures.Future[TastemillError | None]
 USABLE_MEMORY = 0.8  # of a worker's limit: a remote one pauses above it
 MOST_LOSSES = 3  # of workers under one step, before the step is blamed
 
@@ -62,8 +64,8 @@ class Build:
                 self.needed_by[path].append(step)
         # The largest first, so that no worker is left alone with it at the end.
         self.ready = deque(sorted((s for s in steps if not self.waits_for[s.path]), key=lambda step: -step.size))
-        self.flights: dict[Any, _Flight] = {}
-        self.landed: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self.flights: dict[Answer, _Flight] = {}
+        self.landed: queue.SimpleQueue[Answer] = queue.SimpleQueue()
         self.outcome = Outcome([], [])
         self.losses: Counter[str] = Counter()
         self.workers: dict[str, Any] = {}
@@ -91,9 +93,9 @@ class Build:
     def _survey(self) -> None:
         """Learn which workers there are, and take back the steps that were tied to one that has left."""
         self.workers, self.surveyed = self.cluster.workers(), time.monotonic()
-        for key, flight in list(self.flights.items()):
-            if flight.worker and flight.worker not in self.workers and not flight.future.done():
-                self.flights.pop(key).future.release()
+        for answer, flight in list(self.flights.items()):
+            if flight.worker and flight.worker not in self.workers and not answer.done():
+                self.flights.pop(answer).future.release()
                 self.losses[flight.step.path] += 1
                 if self.losses[flight.step.path] < MOST_LOSSES:
                     self.ready.appendleft(flight.step)
@@ -110,9 +112,17 @@ class Build:
             if step.memory and not worker:
                 return
             future = self._submit(self.ready.popleft(), worker)
-            self.flights[future.key] = _Flight(step, future, worker)
+            answer = self._fetch(future)
+            self.flights[answer] = _Flight(step, future, worker)
             self.progress.start(step)
-            future.add_done_callback(self.landed.put)
+            answer.add_done_callback(self.landed.put)
+
+    def _fetch(self, future: Future[Any]) -> Answer:
+        """Aside: even `result` of a finished future waits for ever, if the worker that it is tied to has died."""
+        import asyncio
+
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(self.client.gather(future, asynchronous=True), loop.asyncio_loop)
 
     def _worker_with_room(self, memory: int) -> str | None:
         """Dask's `resources` would wait for ever on workers that declare none, so the driver keeps the count."""
@@ -139,11 +149,11 @@ class Build:
             future: Future[Any] = self.client.submit(task.run, shared, pieces, key=key, workers=worker)
         return future
 
-    def _land(self, future: Future[Any]) -> None:
-        if not (flight := self.flights.pop(future.key, None)):
+    def _land(self, answer: Answer) -> None:
+        if not (flight := self.flights.pop(answer, None)):
             return
         step = flight.step
-        if error := _error_of(step, future):
+        if error := _error_of(step, answer):
             self.outcome.failed.append((step, error))
         else:
             self.outcome.done.append(step)
@@ -158,15 +168,12 @@ def _out_of_memory(step: Step[Any]) -> TastemillError:
     return TastemillError(f"{step} ran out of memory, or its workers died. Give each worker more, and rerun.")
 
 
-def _error_of(step: Step[Any], future: Future[Any]) -> TastemillError | None:
-    from concurrent.futures import CancelledError
-
+def _error_of(step: Step[Any], answer: Answer) -> TastemillError | None:
     from distributed import KilledWorker
 
     try:
-        error: TastemillError | None = future.result()
+        return answer.result()
     except (KilledWorker, MemoryError):
         return _out_of_memory(step)
-    except CancelledError:
+    except concurrent.futures.CancelledError:
         raise TastemillError("The scheduler dropped the work. Rerun: finished steps are kept.") from None
-    return error

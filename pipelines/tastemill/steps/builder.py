@@ -33,7 +33,8 @@ class Builder(ExitStack):
     def build(self, goals: Iterable[Step[Any]]) -> Outcome:
         """Run what is missing. A step that fails holds up those that need it, and no others."""
         steps = missing(goals := list(goals), self.lake)
-        if steps and self.begin():
+        if steps and not self._begun:
+            self.begin()
             steps = missing(goals, self.lake)
         if not steps:
             return Outcome([], [])
@@ -44,35 +45,37 @@ class Builder(ExitStack):
         with self.progress.showing(steps):
             return Build(steps, self.lake, self.cluster, self.progress, self.attempt.id).run()
 
-    def begin(self) -> bool:
-        """Announce the attempt, and let `clean` or an earlier run of the same job end. True if it had to wait."""
-        if self._begun:
-            return False
-        self._begun = True
+    def begin(self) -> None:
+        """Announce the attempt, and wait for its turn.
+
+        Of two that would do the same work, at least one sees the other. The later one then yields, and the earlier
+        one waits until it has, or until it has ended because it saw nobody.
+        """
+        self._begun, own = True, self.attempt
         publish.create(self.lake)
-        self.enter_context(under_way(self.attempt, self.lake))
-        if ahead := self._ahead():
-            what = "`clean`" if ahead[0].signature == CLEANING else f"the run {ahead[0].id} of the same job"
-            self.progress.say(f"Waiting for {what}, which is still at work.")
-            while self._ahead():
-                time.sleep(WAIT_SECONDS)
-        return bool(ahead)
+        self.enter_context(under_way(own, self.lake))
+        awaited = None
+        while (rivals := self._rivals()) or own.yielding:
+            earlier = [rival for rival in rivals if (rival.started, rival.id) < (own.started, own.id)]
+            if own.yielding != bool(earlier):
+                own.yielding = bool(earlier)
+                own.save(self.lake)
+                continue
+            if not (ahead := earlier or [rival for rival in rivals if not rival.yielding]):
+                return
+            if awaited != (awaited := ahead[0].id):
+                what = "`clean`" if ahead[0].signature == CLEANING else f"the run {awaited} of the same job"
+                self.progress.say(f"Waiting for {what}, which is still at work.")
+            time.sleep(WAIT_SECONDS)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
         if self.attempt.job and not self._begun and isinstance(error, Exception) and not isinstance(error, UsageError):
             failed_early(self.attempt, self.lake, error)
         return super().__exit__(kind, error, traceback)
 
-    def _ahead(self) -> list[Attempt]:
-        own = self.attempt
-        return [
-            other
-            for other in live_attempts(self.lake, besides=own)
-            if other.signature == CLEANING
-            or (
-                own.signature and other.signature == own.signature and (other.started, other.id) < (own.started, own.id)
-            )
-        ]
+    def _rivals(self) -> list[Attempt]:
+        signatures = {CLEANING, self.attempt.signature} - {""}
+        return [other for other in live_attempts(self.lake, besides=self.attempt) if other.signature in signatures]
 
 
 @contextmanager
