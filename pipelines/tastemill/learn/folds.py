@@ -35,14 +35,24 @@ def hashed_folds(ids: pa.Array, folds: int, seed: int, purpose: str = "") -> Int
     return (shuffle_keys(ids, seed, purpose) % np.uint64(folds)).astype(np.int64)
 
 
+def ranks_in_class(y: Ints, keys: NDArray[np.uint64] | None = None) -> Ints:
+    """The place of each example among those of its class, by key or else as they stand."""
+    order = np.argsort(y, kind="stable") if keys is None else np.lexsort((keys, y))
+    sizes, ranks = np.bincount(y), np.empty(len(y), np.int32)
+    ranks[order] = np.arange(len(y)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return ranks
+
+
 def stratify(keys: NDArray[np.uint64], y: Ints, folds: int, balanced: bool = False) -> Ints:
     """Deal each class to the folds in the order of `keys`. Balancing leaves out what exceeds the smallest class."""
-    order = np.lexsort((keys, y))
-    _, sizes = np.unique(y, return_counts=True)
-    rank = np.arange(len(y)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    assigned = np.empty(len(y), np.int8)
-    assigned[order] = np.where(rank < (sizes.min() if balanced else len(y)), rank % folds, LEFT_OUT)
-    return assigned
+    ranks = ranks_in_class(y, keys)
+    most = np.unique(y, return_counts=True)[1].min(initial=len(y)) if balanced else len(y)
+    return np.where(ranks < most, ranks % folds, LEFT_OUT).astype(np.int8)
+
+
+def balanced_rows(ids: pa.Array | pa.ChunkedArray, y: Ints, seed: int, purpose: str) -> Ints:
+    """A sample with as many examples of each class as the smallest has."""
+    return np.flatnonzero(stratify(shuffle_keys(ids, seed, purpose), y, 1, balanced=True) != LEFT_OUT)
 
 
 def stratify_groups(keys: NDArray[np.uint64], y: Ints, folds: int) -> Ints:
@@ -109,11 +119,12 @@ class Grouped:
         keys, labels = zip(*((shuffle_keys(block.groups, seed), block.y) for block in examples.blocks), strict=True)
         y, everyone = np.concatenate(labels), np.concatenate(keys)
         assigned = stratify_groups(everyone, y, self.folds)
+        has_empty_fold = len(np.unique(assigned)) < self.folds
         for label in np.unique(y):
-            name = examples.about.classes[label]
-            if len(np.unique(assigned[y == label])) < 2 or len(np.unique(assigned)) < self.folds:
+            name, own = examples.about.classes[label], y == label
+            if has_empty_fold or len(np.unique(assigned[own])) < 2:
                 raise InputError(
-                    f"{name!r} has {(y == label).sum():,} usable examples from {len(np.unique(everyone[y == label]))} "
+                    f"{name!r} has {own.sum():,} usable examples from {len(np.unique(everyone[own]))} "
                     f"{self.unit}, too few for {self.folds} folds that keep them apart. Add data, or lower `folds`."
                 )
         return _by_block(assigned, keys)

@@ -18,7 +18,7 @@ from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import UNREAD
 from tastemill.learn.bots import is_person
 from tastemill.learn.examples import GROUP, Bools, Count, Description, Ints
-from tastemill.learn.folds import shuffle_keys
+from tastemill.learn.folds import ranks_in_class, shuffle_keys
 from tastemill.steps.storage import TABLE_FILE
 from tastemill.steps.task import advance
 
@@ -60,7 +60,8 @@ def candidates(draft: Draft, stretch: Stretch, columns: list[str], sampling: Sam
         tables.append(_keyed(posts, sampling.seed))
         if sampling.per_class:
             both = pa.concat_tables(tables)
-            tables = [both.filter(_ranks(_codes(both["label"]), both["key"].to_numpy()) < SPARE * sampling.per_class)]
+            ranks = ranks_in_class(_codes(both["label"]), both["key"].to_numpy())
+            tables = [both.filter(ranks < SPARE * sampling.per_class)]
     draft.write_table(TABLE_FILE, pa.concat_tables(tables), use_dictionary=["label"], write_statistics=False)
     return {"dropped": dropped, "spellings": sorted(spellings)}
 
@@ -79,13 +80,13 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
 
     rows = np.argsort(key, kind="stable")
     if sampling.per_class:
-        rows = rows[_ranks(label[rows]) < SPARE * sampling.per_class]
+        rows = rows[ranks_in_class(label[rows]) < SPARE * sampling.per_class]
     home = _first_of_each(text[rows], np.where(thread[rows] > 0, thread[rows], text[rows]))
     # A text such as "Thanks" would tie most threads into one group, so it stays only in the first that has it.
     at_home = (thread[rows] == 0) | (thread[rows] == home)
     rows, group = rows[at_home], home[at_home]
     if sampling.per_class:
-        kept = _ranks(label[rows]) < sampling.per_class
+        kept = ranks_in_class(label[rows]) < sampling.per_class
         rows, group = rows[kept], group[kept]
 
     opens_group = _is_first(group + label[rows].astype(np.uint64))
@@ -103,8 +104,8 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
     rows, group, opens_group = rows[kept], group[kept], opens_group[kept]
     y = class_of[label[rows]]
 
-    trial = _ranks(y) < TRIAL_POSTS / len(classes)
-    trial[np.flatnonzero(opens_group)[_ranks(y[opens_group]) < LEAST_GROUPS]] = True
+    trial = ranks_in_class(y) < TRIAL_POSTS / len(classes)
+    trial[np.flatnonzero(opens_group)[ranks_in_class(y[opens_group]) < LEAST_GROUPS]] = True
     order = np.argsort(rows)
     for number, ranks in enumerate(np.split(order, rows[order].searchsorted(ends[:-1]))):
         facts = {"row": rows[ranks] - (ends[number - 1] if number else 0), "rank": ranks, "y": y[ranks]}
@@ -112,9 +113,8 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
 
     totals = {name: sum(summary["dropped"].get(name, 0) for summary in summaries) for name in summaries[0]["dropped"]}
     totals |= {"repeated_in_another_thread": int((~at_home).sum()), "in_small_classes": int((~kept).sum())}
-    counts = [Count("posts", int(sizes[n]), spelled[names[n]]) for n in classes] + list(
-        map(Count, totals, totals.values())
-    )
+    counts = [Count("posts", int(sizes[n]), spelled[names[n]]) for n in classes]
+    counts += map(Count, totals, totals.values())
     notes = [f"Left out as too small: {listing(small)}. {rule}"] if small else []
     return Description([spelled[names[n]] for n in classes], [], counts, notes)
 
@@ -150,14 +150,6 @@ def _check_labels(names: list[str], sampling: Sampling, spellings: list[str]) ->
 
 def _codes(labels: pa.ChunkedArray) -> Ints:
     return np.asarray(labels.combine_chunks().dictionary_encode().indices)
-
-
-def _ranks(label: Ints, key: Any = None) -> Ints:
-    """The place of each row among those of its label, by key or else as they stand."""
-    order = np.argsort(label, kind="stable") if key is None else np.lexsort((key, label))
-    sizes, ranks = np.bincount(label), np.empty(len(label), np.int32)
-    ranks[order] = np.arange(len(label)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return ranks
 
 
 def _first_of_each(keys: Any, values: Any) -> Any:

@@ -14,7 +14,7 @@ from tastemill.lake.overlap import Stretch, stretches
 from tastemill.lake.sources import Source
 from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples, Ints
-from tastemill.learn.folds import Stratified, shuffle_keys, stratify
+from tastemill.learn.folds import Stratified, balanced_rows
 from tastemill.learn.metrics import accuracy, auc, log_loss
 from tastemill.learn.predictions import Predictions, class_rows
 from tastemill.learn.scores import Scoring
@@ -59,8 +59,7 @@ def active_fans(fold: Predictions, seed: int) -> dict[str, Ints]:
     y = fold.outcome.y[rows]
     if len(np.unique(y)) < fold.outcome.p.shape[1]:
         return {}
-    keys = shuffle_keys(fold.about["id"].take(rows), seed, purpose="active")
-    return {"active": rows[stratify(keys, y, 1, balanced=True) == 0]}
+    return {"active": rows[balanced_rows(fold.about["id"].take(rows), y, seed, purpose="active")]}
 
 
 def _experiment(held: list[Stretch], options: FanOptions) -> Experiment:

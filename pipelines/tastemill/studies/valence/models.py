@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from tastemill.lake.schemas import AUDIO
 from tastemill.learn.examples import Block, join
-from tastemill.learn.folds import inner_splits, shuffle_keys, stratify
+from tastemill.learn.folds import balanced_rows, inner_splits
 from tastemill.learn.model import IMPORTING, Estimator, Model, Training
 from tastemill.learn.study import MAJORITY, Folds, Options
 
@@ -49,17 +49,13 @@ class Trainer:
         if self.lyrics_only:
             songs = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
         if self.balanced:
-            keys = shuffle_keys(songs.ids, training.seed, purpose="balancing")
-            songs = songs.take(np.flatnonzero(stratify(keys, songs.y, 1, balanced=True) == 0))
+            songs = songs.take(balanced_rows(songs.ids, songs.y, training.seed, purpose="balancing"))
         return self.fit(estimator, songs, training.seed)
 
 
 def models(options: ValenceOptions) -> list[Model]:
-    plain, vocabulary = (
-        Trainer(options.balanced, _fit),
-        {"least": options.min_word_count, "share": options.max_word_share},
-    )
-    on_lyrics = Trainer(options.balanced, _fit, lyrics_only=True)
+    plain, on_lyrics = Trainer(options.balanced, _fit), Trainer(options.balanced, _fit, lyrics_only=True)
+    vocabulary = {"least": options.min_word_count, "share": options.max_word_share}
     return [
         MAJORITY,
         Model("logistic", logistic, {}, plain),
