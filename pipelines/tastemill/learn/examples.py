@@ -69,6 +69,17 @@ class Examples:
         return self.quick_ids or (block.ids for block in self.blocks)
 
 
+class BlocksSummary(msgspec.Struct):
+    """What the receipt of stored examples holds."""
+
+    blocks: int
+    about: Description
+
+
+def block_file(number: int) -> str:
+    return f"block-{number:05}.parquet"
+
+
 def rows_of(X: Any, rows: Ints | Bools) -> Any:
     """Of an array, a sparse matrix or a pandas table."""
     return getattr(X, "iloc", X)[rows]

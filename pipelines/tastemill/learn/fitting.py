@@ -80,8 +80,7 @@ def training_of(
     background: Any = None,
 ) -> Training:
     if model.draws_on_all:
-        blocks = folded.outside(fold)
-        size = sum(map(len, blocks))
+        blocks, size = folded.outside(fold), folded.outside_size(fold)
     else:
         blocks, size = folded.training(fold, *subset), folded.training_size(fold, *subset)
     if encoder:

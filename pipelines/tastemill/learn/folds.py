@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tastemill.errors import InputError
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
-from tastemill.learn.examples import Block, Examples, Ints
+from tastemill.learn.examples import Block, Examples, Ints, block_file
 from tastemill.steps.storage import Lazy, Storage
 
 LEFT_OUT = -1  # neither trained on nor scored
@@ -173,7 +173,7 @@ def draw_folds(draft: Draft, examples: Examples, folding: Folding, seed: int) ->
     """Store each block's folds. Returns, by block, the examples in each fold and then those never held out."""
     sizes = []
     for number, folds in enumerate(folding.assign(examples, seed)):
-        draft.write_table(f"block-{number:05}.parquet", pa.table({"fold": folds.astype(np.int8)}))
+        draft.write_table(block_file(number), pa.table({"fold": folds.astype(np.int8)}))
         sizes.append([int((folds == fold).sum()) for fold in [*range(folding.folds), NEVER_HELD_OUT]])
     totals = np.sum(sizes, axis=0)
     if not (totals[:-1] > 0).all() or not (totals[:-1] < totals.sum()).all():
@@ -187,7 +187,10 @@ def draw_folds(draft: Draft, examples: Examples, folding: Folding, seed: int) ->
 @dataclass(frozen=True)
 class Folds:
     folder: Folder
-    sizes: Ints
+    sizes: Ints  # (blocks, folds + 1), as `draw_folds` returns them
+
+    def of_block(self, number: int) -> Ints:
+        return np.asarray(self.folder.read_table(block_file(number))["fold"].to_numpy())
 
 
 def _load_folds(folder: Folder) -> Folds:
@@ -228,6 +231,9 @@ class Folded:
         """All that is not held out in `fold`, with what the folds left out."""
         return Lazy([partial(self._outside, number, fold) for number in range(len(self.examples.blocks))])
 
+    def outside_size(self, fold: int | None) -> int:
+        return sum(int((self.folds.of_block(number) != fold).sum()) for number in range(len(self.examples.blocks)))
+
     def training_size(self, fold: int | None, subset: int = 0, subsets: int = 1) -> int:
         start, stop = self._bounds(fold, subset, subsets)
         return stop - start
@@ -240,8 +246,7 @@ class Folded:
         return np.asarray(self.folds.sizes.sum(axis=1) - (0 if fold is None else self.folds.sizes[:, fold]))
 
     def _block(self, number: int) -> Block:
-        folds = self.folds.folder.read_table(f"block-{number:05}.parquet")["fold"].to_numpy()
-        return replace(self.examples.blocks[number], folds=folds)
+        return replace(self.examples.blocks[number], folds=self.folds.of_block(number))
 
     def _held_out(self, number: int, fold: int) -> Block:
         block = self._block(number)

@@ -10,15 +10,10 @@ import pyarrow as pa
 
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
-from tastemill.learn.examples import GROUP, Block, Description, Examples
+from tastemill.learn.examples import GROUP, Block, BlocksSummary, Examples, block_file
 from tastemill.steps.storage import Lazy, Storage
 
 FEATURE = "X."
-
-
-class _Summary(msgspec.Struct):
-    blocks: int
-    about: Description
 
 
 def narrowed(examples: Examples, dropped: list[str]) -> Examples:
@@ -33,21 +28,21 @@ def narrowed(examples: Examples, dropped: list[str]) -> Examples:
     return replace(examples, blocks=blocks, about=msgspec.structs.replace(examples.about, feature_names=names))
 
 
-def _save(examples: Examples, draft: Draft) -> _Summary:
+def _save(examples: Examples, draft: Draft) -> BlocksSummary:
     for number, block in enumerate(examples.blocks):
         features = {FEATURE + name: pa.array(block.X[name], from_pandas=True) for name in block.X}
-        draft.write_table(_name(number), pa.table({"id": block.ids, "y": block.y, **block.tags, **features}))
-    return _Summary(len(examples.blocks), examples.about)
+        draft.write_table(block_file(number), pa.table({"id": block.ids, "y": block.y, **block.tags, **features}))
+    return BlocksSummary(len(examples.blocks), examples.about)
 
 
 def _load(folder: Folder) -> Examples:
-    summary = folder.summary(_Summary)
+    summary = folder.summary(BlocksSummary)
     blocks, groups = (Lazy([partial(load, folder, n) for n in range(summary.blocks)]) for load in (_block, _groups))
     return Examples(blocks, summary.about, groups)
 
 
 def _block(folder: Folder, number: int) -> Block:
-    table = folder.read_table(_name(number))
+    table = folder.read_table(block_file(number))
     features = {name.removeprefix(FEATURE): table[name] for name in table.column_names if name.startswith(FEATURE)}
     tags = {name: table[name].combine_chunks() for name in table.column_names[2:] if not name.startswith(FEATURE)}
     X = pa.table(features).to_pandas(use_threads=False)
@@ -55,11 +50,7 @@ def _block(folder: Folder, number: int) -> Block:
 
 
 def _groups(folder: Folder, number: int) -> pa.Array:
-    return folder.read_table(_name(number), [GROUP])[GROUP].combine_chunks()
-
-
-def _name(number: int) -> str:
-    return f"block-{number:05}.parquet"
+    return folder.read_table(block_file(number), [GROUP])[GROUP].combine_chunks()
 
 
 FRAME_EXAMPLES = Storage(_load, _save)
