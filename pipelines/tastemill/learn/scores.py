@@ -39,6 +39,14 @@ class Scored(msgspec.Struct, frozen=True):
     draws: dict[str, list[float]]
     chosen: list[Any]  # of a swept model, the value that each fold chose
 
+    def first(self, subset: str = ALL) -> Score:
+        return next(score for score in self.scores if score.subset == subset)
+
+    def less(self, other: Scored, subset: str = ALL) -> tuple[float, float, float]:
+        """The paired difference in the first metric, and the ends of its interval."""
+        difference = self.first(subset).value - other.first(subset).value
+        return difference, *interval(difference, np.subtract(self.draws[subset], other.draws[subset]))
+
 
 @dataclass(frozen=True)
 class Scoring:

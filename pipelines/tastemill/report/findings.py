@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from tastemill.figures import Figure, Lines, Ranking, columns
-from tastemill.learn.scores import ALL, Score, Scored, interval
+from tastemill.learn.scores import ALL, Score, Scored
 from tastemill.runs.record import Record
 
 
@@ -19,9 +17,9 @@ def finding(record: Record, scored: list[Scored], baseline: Scored | None) -> st
         f"The model {lead.model} reaches {lead.value:.3f} in {metric} (95% interval {lead.low:.3f} to {lead.high:.3f})"
     )
     own = next((model for model in scored if model.scores and model.scores[0].model == lead.model), None)
-    if not own or not baseline or not (gap := _difference(own, baseline, lead.subset)):
+    if not own or not baseline or lead.subset not in own.draws.keys() & baseline.draws.keys():
         return f"{sentence}."
-    trivial, (difference, low, high) = _first(baseline, lead.subset), gap
+    trivial, (difference, low, high) = baseline.first(lead.subset), own.less(baseline, lead.subset)
     if trivial.model == lead.model:
         return f"{sentence}, and is itself the baseline."
     verdict = (
@@ -34,7 +32,7 @@ def scores_figures(record: Record, scored: list[Scored], baseline: Scored | None
     lead, scores = record.headline, with_baseline(record, baseline)
     metric = spoken(lead.metric)
     shown = [score for score in scores if score.metric == lead.metric and score.subset not in record.subject.parts]
-    trivial = next((s.value for s in shown if baseline and s == _first(baseline, ALL)), None)
+    trivial = next((s.value for s in shown if baseline and s == baseline.first()), None)
     yield Figure(
         "scores",
         f"The {metric} of each model",
@@ -44,10 +42,10 @@ def scores_figures(record: Record, scored: list[Scored], baseline: Scored | None
     )
     models = {model.scores[0].model: model for model in [*scored, *filter(None, [baseline])] if model.scores}
     gaps = [
-        (name, spoken(subset), *gap)
+        (name, spoken(subset), *models[lead.model].less(other, subset))
         for subset in (models[lead.model].draws if lead.model in models else [])
         for name, other in models.items()
-        if name != lead.model and (gap := _difference(models[lead.model], other, subset))
+        if name != lead.model and subset in other.draws
     ]
     label = f"{metric} of {lead.model}, less the other's"
     yield Figure(
@@ -92,17 +90,6 @@ def with_baseline(record: Record, baseline: Scored | None) -> list[Score]:
 
 def spoken(name: str) -> str:
     return "AUC" if name == "auc" else name.replace("_", " ")
-
-
-def _difference(one: Scored, other: Scored, subset: str) -> tuple[float, float, float] | None:
-    if subset not in one.draws or subset not in other.draws:
-        return None
-    difference = _first(one, subset).value - _first(other, subset).value
-    return difference, *interval(difference, np.subtract(one.draws[subset], other.draws[subset]))
-
-
-def _first(scored: Scored, subset: str) -> Score:
-    return next(score for score in scored.scores if score.subset == subset)
 
 
 def _span(score: Score) -> tuple[float, float, float]:

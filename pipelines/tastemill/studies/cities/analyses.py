@@ -16,7 +16,7 @@ from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy
 from tastemill.learn.model import Model
 from tastemill.learn.predictions import Predictions
-from tastemill.learn.scores import ALL, Scored, Scoring, interval
+from tastemill.learn.scores import Scored, Scoring
 from tastemill.learn.study import Figures, Results, drawn
 from tastemill.learn.telling import telling_words
 from tastemill.learn.words import ENGLISH, FRENCH, OTHER
@@ -86,11 +86,7 @@ def worth_of_steps(text: Text, own: Scored, flipped: Sequence[Scored]) -> list[F
     rows = []
     for (name, used), other in zip(msgspec.structs.asdict(text).items(), flipped, strict=True):
         on, off = (own, other) if used else (other, own)
-        worth = on.scores[0].value - off.scores[0].value
-        span = interval(worth, np.subtract(on.draws[ALL], off.draws[ALL]))
-        rows.append(
-            (name, "yes" if used else "no", *np.round([on.scores[0].value, off.scores[0].value, worth, *span], 4))
-        )
+        rows.append((name, "yes" if used else "no", *np.round([on.first().value, off.first().value, *on.less(off)], 4)))
     return [
         Figure(
             "text_steps",
