@@ -1,4 +1,4 @@
-"""Songs as the valence and hit studies both need them: read in order, named plainly, and each once."""
+"""Songs as the valence and hit studies both need them: read in order, and each once."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from tastemill.lake.overlap import PartFile
 from tastemill.lake.schemas import AUDIO, SONGS, UNREAD
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Count
+from tastemill.learn.song_names import main_artist, match_keys, simplified
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +24,8 @@ if TYPE_CHECKING:
 CATEGORIES = ["key", "mode", "time_signature", "genre"]
 # A song may lack these, and keep its place.
 OPTIONAL = [*CATEGORIES, "lyrics"]
-FURTHER_ARTISTS = r"(\s*[;,/]|\s+\+|\s+\(?(feat|featuring|ft|with|and|&|x|vs|duet with)\b|\s+&).*"
-VERSION = r"\s+-\s.*|\([^)]*\)|\[[^]]*\]|\s(feat|ft)\.?\s.*|\s*/.*"
 SILENCE = -60
+IDENTIFYING_FEATURES = 6  # songs that agree in so many are one recording, whatever their names
 MATCHING_TITLES = 0.98  # of two files that match by position
 
 
@@ -122,9 +122,7 @@ def distinct_songs(sheets: Sequence[Sheet], needed: Sequence[str], subset: str =
     for name, column in (keys | {"match": pc.if_else(named, match_keys(rows), ids)}).items():
         rows = rows.append_column(name, column)
     songs = _firsts(rows.sort_by([(name, "ascending") for name in ["id", *SONGS.names[2:-2], "artist", "title"]]), "id")
-    if (
-        sum(rows[name].null_count == 0 for name in AUDIO) >= 6
-    ):  # then equal features are one recording, whatever its name
+    if sum(rows[name].null_count == 0 for name in AUDIO) >= IDENTIFYING_FEATURES:
         songs = _firsts(songs, "sound")
     counts = {"songs": len(songs), "repeated_songs": len(rows) - len(songs), "songs_without_features": unusable}
     return songs.combine_chunks(), [Count(name, count, subset) for name, count in counts.items()]
@@ -138,26 +136,6 @@ def features(rows: pa.Table, names: Sequence[str]) -> pd.DataFrame:
     }
     frame: pd.DataFrame = pa.table(columns).to_pandas(use_threads=False)
     return frame
-
-
-def match_keys(rows: pa.Table) -> pa.Array:
-    """The same for a song's versions, and however its artists are listed."""
-    title = simplified(pc.replace_substring_regex(pc.utf8_lower(rows["title"]), VERSION, ""))
-    title = pc.if_else(pc.equal(title, ""), simplified(rows["title"]), title)
-    return pc.binary_join_element_wise(main_artist(rows["artist"]), title, "|")
-
-
-def main_artist(artists: pa.ChunkedArray) -> pa.Array:
-    first = pc.replace_substring_regex(pc.utf8_lower(artists), FURTHER_ARTISTS, "")
-    return simplified(pc.replace_substring_regex(first, r"^\W*the\s", ""))
-
-
-def simplified(names: pa.ChunkedArray) -> pa.Array:
-    """Letters and digits alone, in lower case and without accents. A name that has none stays as it is."""
-    lower = pc.utf8_lower(pc.utf8_normalize(names.fill_null(""), "NFKD"))
-    spelled = pc.replace_substring_regex(pc.replace_substring(lower, "&", "and"), r"ing\b", "in")
-    bare = pc.replace_substring_regex(spelled, r"[^\pL\pN]+", "")
-    return pc.if_else(pc.equal(bare, ""), lower, bare).combine_chunks()
 
 
 def _firsts(rows: pa.Table, column: str) -> pa.Table:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from tastemill.errors import InputError
 from tastemill.learn.examples import GROUP, Block, Count, Description, Examples
 from tastemill.learn.new_songs import song_rows
-from tastemill.learn.songs import Sheet, distinct_songs, features, lacking_notes, match_keys, simplified
+from tastemill.learn.song_names import exact_keys, match_keys
+from tastemill.learn.songs import Sheet, distinct_songs, features, lacking_notes
 from tastemill.learn.words import ENGLISH, mended, plain, porter_stemmer, reduced, split_words
 from tastemill.steps.task import advance
 
@@ -30,7 +31,7 @@ def lyric_words(sheets: Sequence[Sheet]) -> pa.Table:
         text = pc.replace_substring_regex(rows["lyrics"].combine_chunks(), SECTION_MARK, " ")
         words = split_words(mended(plain(text)))
         stems = reduced(words, ENGLISH, drop_stop_words=True, root=porter_stemmer())
-        keys = {"match": match_keys(rows), "exact": _exact_keys(rows), "length": pc.list_value_length(words)}
+        keys = {"match": match_keys(rows), "exact": exact_keys(rows), "length": pc.list_value_length(words)}
         usable = pc.and_(pc.greater_equal(keys["length"], LEAST_WORDS), rows["title"].is_valid())
         tables.append(pa.table({**keys, WORDS: stems}).filter(usable))
     return pa.concat_tables(tables).sort_by([("length", "descending"), (WORDS, "ascending")])
@@ -75,10 +76,6 @@ def _words_of(songs: pa.Table, lyrics: pa.Table | None) -> pa.Array:
     if lyrics is None:
         return pa.nulls(len(songs), pa.string())
     found = pc.coalesce(
-        pc.index_in(_exact_keys(songs), lyrics["exact"]), pc.index_in(match_keys(songs), lyrics["match"])
+        pc.index_in(exact_keys(songs), lyrics["exact"]), pc.index_in(match_keys(songs), lyrics["match"])
     )
     return lyrics[WORDS].take(found).combine_chunks()
-
-
-def _exact_keys(rows: pa.Table) -> pa.Array:
-    return pc.binary_join_element_wise(simplified(rows["artist"]), simplified(rows["title"]), "|")
