@@ -117,10 +117,8 @@ def _heatmap(axes: Axes, chart: Heatmap, table: Columns, _: list[Any]) -> None:
     mesh = axes.pcolormesh(cells, cmap="RdBu_r" if signed else "Blues", vmin=-most * signed, vmax=most)
     if len(rows) <= 14:
         for (row, column), value in np.ndenumerate(cells):
-            text, colour = (
-                f"{value:.2f}" if signed else f"{value:,.0f}",
-                "white" if abs(value) > 0.6 * most else "black",
-            )
+            text = f"{value:.2f}" if signed else f"{value:,.0f}"
+            colour = "white" if abs(value) > 0.6 * most else "black"
             axes.text(column + 0.5, row + 0.5, text, color=colour, ha="center", va="center", fontsize=8.5)
     else:
         axes.figure.colorbar(mesh, label=chart.value)

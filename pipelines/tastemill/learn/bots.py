@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-GONE = ["[deleted]", "[removed]"]
 BOTS = """AutoModerator PoliticBot ModerationLog BotDefense RepostSleuthBot SnapshillBot TotesMessenger totes_meta_bot
     autowikibot WikiTextBot WikiSummarizerBot HelperBot_ TweetPoster TweetsInCommentsBot autotldr AmputatorBot
     sneakpeekbot xkcd_transcriber imgurtranscriber MTGCardFetcher hearthscan-bot PriceZombie LinkFixerBot

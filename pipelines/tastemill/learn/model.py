@@ -62,6 +62,16 @@ class Streamed:
         return pipeline
 
 
+def averaged_sgd(training: Training, epochs: int, alpha: float, rate: float) -> Estimator:
+    """A logistic regression to stream, whose weights are averaged over the second half of its steps."""
+    from sklearn.linear_model import SGDClassifier
+
+    average = epochs * training.size // 2 + 2
+    return SGDClassifier(
+        "log_loss", alpha=alpha, learning_rate="constant", eta0=rate, average=average, random_state=training.seed
+    )
+
+
 def stream(learner: Estimator, batches: Iterable[tuple[Any, Ints]], training: Training) -> Estimator:
     """Feed a learner through dask-ml, with one batch in memory."""
     with IMPORTING:

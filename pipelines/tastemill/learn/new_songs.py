@@ -32,10 +32,8 @@ def sheets_to_predict(sources: list[Source], wanted: Sequence[str]) -> list[tupl
 def predicted_songs(predictions: Predictions, **answers: Any) -> pa.Table:
     """A row for each song, with the study's own columns after `prediction`."""
     (y, prediction, _), about = predictions.outcome, predictions.about
-    truth, said = (
-        pa.array(y.astype(np.int8), mask=y < 0),
-        pa.array(prediction.astype(np.int8), mask=~predictions.answered),
-    )
+    truth = pa.array(y.astype(np.int8), mask=y < 0)
+    said = pa.array(prediction.astype(np.int8), mask=~predictions.answered)
     names = {"artist": about["artist"], "title": about["title"]}
     return pa.table({**names, "truth": truth, "prediction": said, **answers, NOTE: predictions.notes})
 

@@ -50,8 +50,7 @@ def fit_point(model: Model, folded: Folded, fold: int, seed: int) -> pa.Table:
     with one_blas_thread():
         shared, own = _shared(model, pipeline, training, folded, fold), pipeline[model.sweep.shared :]
         if model.sweep.label_free:
-            features = own[:-1].fit_transform(shared.X)
-            tuned, X = own[-1], features
+            tuned, X = own[-1], own[:-1].fit_transform(shared.X)
             inner = [_Inner(X[train], shared.y[train], X[check], shared.y[check]) for train, check in shared.splits]
         else:
             tuned, X, inner = own, shared.X, shared.inner

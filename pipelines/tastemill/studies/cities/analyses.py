@@ -21,7 +21,7 @@ from tastemill.learn.study import Figures, Results, drawn
 from tastemill.learn.telling import telling_words
 from tastemill.learn.words import ENGLISH, FRENCH, OTHER
 from tastemill.steps.step import Step, step
-from tastemill.studies.cities.corpus import plan_corpus, trial_examples
+from tastemill.studies.cities.corpus import GROUPS, plan_corpus, trial_examples
 from tastemill.studies.cities.models import OnFirst, linear_svm
 from tastemill.studies.cities.options import CityOptions, Text
 
@@ -36,9 +36,7 @@ def figures(results: Results[CityOptions]) -> list[Figures]:
 
     def trial(text: Text) -> Step[Scored]:
         posts = step(trial_examples, corpus.trial, corpus.chosen, text, stored_as=FRAME_EXAMPLES)
-        experiment = Experiment(
-            posts, Grouped(min(options.folds, TRIAL_FOLDS), "threads or distinct posts"), options.seed
-        )
+        experiment = Experiment(posts, Grouped(min(options.folds, TRIAL_FOLDS), GROUPS), options.seed)
         return experiment.learn(TRIAL_MODEL, Scoring([accuracy])).scored
 
     flipped = [trial(Text(**{**steps, name: not used})) for name, used in steps.items()]

@@ -52,10 +52,8 @@ class Tuned:
         return self
 
     def predict_proba(self, posts: pd.DataFrame) -> Floats:
-        p, margins = (
-            np.zeros((len(posts), self.classes)),
-            _margins(self.fitted_, self.vectoriser_.transform(posts["words"])),
-        )
+        margins = _margins(self.fitted_, self.vectoriser_.transform(posts["words"]))
+        p = np.zeros((len(posts), self.classes))
         p[:, self.seen_] = softmax(self.scale_ * margins + self.shifts_, axis=1)
         return p
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from tastemill.lake.folder import Folder
 from tastemill.lake.overlap import stretches
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import COMMENTS, POSTS
-from tastemill.learn.examples import Description, Examples
+from tastemill.learn.examples import Block, Description, Examples
 from tastemill.learn.folds import Folding, Grouped, OneShare
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.study import Inputs
@@ -28,6 +27,7 @@ from tastemill.studies.cities.options import CityOptions, Text
 from tastemill.studies.cities.preparing import FEATURES, as_block, prepared
 
 BLOCK_POSTS = 25_000
+GROUPS = "threads or distinct posts"
 STRETCH_ROWS = {"posts": 100_000, "comments": 1_000_000}
 COMMENTS_PER_CLASS = 5000
 USUAL_CLASSES = 4  # to guess the size of a sample by
@@ -64,7 +64,7 @@ def plan_corpus(inputs: Inputs, options: CityOptions) -> Corpus:
         size = min(size, per_class * (len(subreddits) if subreddits else USUAL_CLASSES))
     shares = max(options.folds, size // MOST_HELD_OUT) if size > MOST_FOLDED else None
     examples = step(gather_posts, dealt, chosen, shares, stored_as=FRAME_EXAMPLES)
-    folding: Folding = OneShare(shares) if shares else Grouped(options.folds, "threads or distinct posts")
+    folding: Folding = OneShare(shares) if shares else Grouped(options.folds, GROUPS)
     return Corpus(examples, folding, chosen, step(trial_posts, found, chosen, stored_as=TABLE))
 
 
@@ -109,6 +109,6 @@ def _chosen_posts(found: Folder, chosen: Folder, number: int) -> pa.Table:
     return pa.table({name: table[name] for table in (posts, facts) for name in table.column_names})
 
 
-def _gathered(folders: list[Folder], block: int) -> Any:
+def _gathered(folders: list[Folder], block: int) -> Block:
     advance()
     return as_block(pa.concat_tables(folder.read_table(f"{block}.parquet") for folder in folders).sort_by("rank"))

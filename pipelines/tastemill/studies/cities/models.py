@@ -10,7 +10,7 @@ import numpy as np
 
 from tastemill.learn.examples import Block, join
 from tastemill.learn.folds import AMPLE_EXAMPLES, inner_splits
-from tastemill.learn.model import Estimator, Model, Streamed, Training
+from tastemill.learn.model import Estimator, Model, Streamed, Training, averaged_sgd
 from tastemill.studies.cities.options import CityOptions
 
 ENOUGH_POSTS = 250_000  # `incremental` goes through fewer several times
@@ -98,19 +98,11 @@ def per_language(training: Training, **search: Any) -> Estimator:
 def incremental(training: Training) -> Estimator:
     from sklearn.compose import make_column_transformer
     from sklearn.feature_extraction.text import TfidfTransformer
-    from sklearn.linear_model import SGDClassifier
     from sklearn.pipeline import make_pipeline
 
     from tastemill.learn.bags import HashedWords
 
-    learner = SGDClassifier(
-        "log_loss",
-        alpha=0.3 / training.size,
-        learning_rate="constant",
-        eta0=0.5,
-        average=_epochs(training) * training.size // 2 + 2,  # over the second half of the steps
-        random_state=training.seed,
-    )
+    learner = averaged_sgd(training, _epochs(training), alpha=0.3 / training.size, rate=0.5)
     return make_pipeline(
         make_column_transformer((HashedWords(18), "words"), sparse_threshold=1), TfidfTransformer(), learner
     )

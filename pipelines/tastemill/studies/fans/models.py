@@ -6,7 +6,7 @@ from typing import Any
 
 from tastemill.learn.examples import join
 from tastemill.learn.folds import inner_splits
-from tastemill.learn.model import Estimator, Model, Streamed, Sweep, Training
+from tastemill.learn.model import Estimator, Model, Streamed, Sweep, Training, averaged_sgd
 from tastemill.studies.fans.options import FanOptions
 
 MOST_ITERATIONS = 1000
@@ -86,18 +86,7 @@ def discriminative_rbm(training: Training, hidden: int, epochs: int) -> Estimato
 
 def incremental(training: Training, C: float, epochs: int) -> Estimator:
     """The objective of `logistic`, by averaged SGD."""
-    from sklearn.linear_model import SGDClassifier
-
-    return _on_booleans(
-        SGDClassifier(
-            "log_loss",
-            alpha=1 / (C * training.size),
-            learning_rate="constant",
-            eta0=0.05,
-            average=epochs * training.size // 2 + 2,  # over the second half of the steps
-            random_state=training.seed,
-        )
-    )
+    return _on_booleans(averaged_sgd(training, epochs, alpha=1 / (C * training.size), rate=0.05))
 
 
 def best(training: Training) -> Estimator:

@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from tastemill.errors import UsageError, listing
 from tastemill.ingest.slices import plain_name
-from tastemill.learn.bots import GONE
+from tastemill.lake.pseudonyms import NO_NAMES
 from tastemill.learn.study import Folds, Options, Settings
 
 Names = list[str]
@@ -111,7 +111,7 @@ class FanOptions(Options, frozen=True):
             for name in names:
                 if owners.setdefault(name, owner) != owner:
                     raise UsageError(f"The subreddit {name!r} is in both {owners[name]} and {owner}. Keep it in one.")
-        authors = _plain([*GONE, *self.exclude_authors], "u")
+        authors = _plain([*NO_NAMES, *self.exclude_authors], "u")
         return Rules(groups, also_tracked, self.min_comments, authors)
 
     def excluded(self) -> Names:

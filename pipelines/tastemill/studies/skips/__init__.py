@@ -12,14 +12,14 @@ from tastemill.learn.metrics import log_loss
 from tastemill.learn.scores import Scoring
 from tastemill.learn.study import Inputs, Study
 from tastemill.steps.step import Step, step
-from tastemill.steps.storage import TABLE, summary
+from tastemill.steps.storage import FOLDER, TABLE, summary
 from tastemill.studies.skips.analyses import figures
 from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
 from tastemill.studies.skips.models import SkipOptions, baseline, models, own_model
 from tastemill.studies.skips.output import rows, submission
 from tastemill.studies.skips.scoring import first_prediction_accuracy, mean_average_accuracy
 from tastemill.studies.skips.track_history import TRACK_HISTORY, TrackHistory, learn_track_history
-from tastemill.studies.skips.tracks import TRACK_INDEX, Tracks, index_tracks
+from tastemill.studies.skips.tracks import Tracks, index_tracks
 
 FOLDS = 5
 SMALL_SESSIONS = 50_000
@@ -82,7 +82,7 @@ def _repeats(sizes: dict[PartFile, int]) -> Step[object]:
 
 def _tracks(inputs: Inputs) -> Step[Tracks]:
     parts = tuple(_parts(inputs.get("tracks", []), None))
-    return step(Tracks, step(index_tracks, parts, stored_as=TRACK_INDEX), parts, stored_as=None)
+    return step(Tracks, step(index_tracks, parts, stored_as=FOLDER), parts, stored_as=None)
 
 
 def _track_history(folded: Step[Folded], fold: int | None, seed: int) -> Step[TrackHistory]:

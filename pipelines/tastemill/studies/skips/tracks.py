@@ -18,7 +18,6 @@ from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import TRACKS
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.folds import shuffle_keys
-from tastemill.steps.storage import Storage
 from tastemill.steps.task import advance
 
 AUDIO = TRACKS.names[1:]
@@ -85,10 +84,3 @@ def _load_index(index: Folder) -> tuple[NDArray[np.uint64], Ints]:
     """The sorted hashes of the ids, and the row of each."""
     found = index.read_table("index.parquet")
     return found["key"].to_numpy(), found["row"].to_numpy()
-
-
-def _folder(folder: Folder) -> Folder:
-    return folder
-
-
-TRACK_INDEX = Storage(_folder)
