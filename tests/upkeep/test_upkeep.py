@@ -54,6 +54,19 @@ def test_following_the_advice_of_verify_rebuilds_the_lake(dumps, run, lake, cli)
     assert "no damage" in cli("verify").stdout
 
 
+def test_verify_notes_a_source_that_a_run_read_and_that_is_gone(dumps, run, ingest, lake):
+    finished = run(dumps[0], **QUICK)
+    (key,) = finished.record.subject.inputs["comments"].sources
+    lake.clean(sources=key)
+    verified = lake.verify()
+    (note,) = verified.notes
+    assert verified.damage == []
+    assert f"comments/source={key} is gone" in note
+    assert finished.id in note
+    ingest(dumps[0])
+    assert lake.verify().notes == []
+
+
 def test_clean_takes_dead_staging_and_spares_the_living_and_the_foreign(ingest, lake, tmp_path):
     ingest(write(tmp_path / "a.zst", comments(5)))
     folder, living = locate(lake.url), Attempt()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -13,14 +14,14 @@ import pyarrow.parquet as pq
 import xxhash
 
 from tastemill.cluster import Cluster
-from tastemill.errors import TastemillError
+from tastemill.errors import TastemillError, listing
 from tastemill.lake.attempts import live_attempts
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import existing
 from tastemill.lake.schemas import RUN_TABLES
 from tastemill.lake.sources import Contents
 from tastemill.report import REPORTS
-from tastemill.runs.record import Record
+from tastemill.runs.record import RECORD, Record
 
 STEPS = "_steps"
 OWN_PATH = re.compile(
@@ -44,6 +45,7 @@ class Verified:
     files: int
     bytes: int
     damage: list[Damage]
+    notes: list[str] = field(default_factory=list)
 
 
 def verify(lake: Folder, cluster: Cluster) -> Verified:
@@ -53,7 +55,8 @@ def verify(lake: Folder, cluster: Cluster) -> Verified:
     damage = [one for share in found for one in share.damage]
     if damage and not lake.on_disk and live_attempts(lake):  # in an object store, a receipt comes after its files
         damage = [one for one in damage if (lake / one.folder).is_published()]
-    return Verified(len(paths), sum(share.files for share in found), sum(share.bytes for share in found), damage)
+    files, size = sum(share.files for share in found), sum(share.bytes for share in found)
+    return Verified(len(paths), files, size, damage, list(_gone_sources(lake, paths)))
 
 
 def own_folders(lake: Folder) -> list[str]:
@@ -99,9 +102,25 @@ def _problems(folder: Folder, present: dict[str, int]) -> Iterator[str]:
             yield f"{name} has changed: its checksum differs"
         elif name in rows and (found := pq.read_metadata(pa.BufferReader(content)).num_rows) != rows[name]:
             yield f"{name} has {found:,} rows, not {rows[name]:,}"
-    for name in present.keys() - receipt.files.keys():
+    for name in sorted(present.keys() - receipt.files.keys()):
         if name.endswith(".parquet"):
             yield f"{name} {FOREIGN}"
+
+
+def _gone_sources(lake: Folder, paths: list[str]) -> Iterator[str]:
+    """They are no damage, since `clean --source` leaves no trace either."""
+    readers: dict[str, set[str]] = {}
+    for run in (path for path in paths if path.startswith("metrics/")):
+        with suppress(TastemillError):  # a damaged record is among the damage
+            for used in RECORD.load(lake / run).subject.inputs.values():
+                for key in used.sources:
+                    readers.setdefault(f"{used.table}/source={key}", set()).add(run.removeprefix("metrics/run="))
+    for source in sorted(readers.keys() - paths):
+        if not lake.has(source):  # else it came after the folders were listed
+            yield (
+                f"{source} is gone, so the runs that read it cannot predict: {listing(sorted(readers[source]), 3)}. "
+                "Unless it was removed on purpose, restore a backup or ingest its file again."
+            )
 
 
 def _remedy(lake: Folder, path: str) -> str:
