@@ -132,6 +132,18 @@ def test_comments_are_sampled_without_bots_and_the_deleted_and_threads_stay_whol
         study(dump, "comments", subreddits=["Paris", "otherr"])
 
 
+def test_an_authors_name_that_people_type_is_no_telling_word(study, tmp_path):
+    typed = ["Quiet_Zebras's", r"_quiet\_zebras_", "(KOALA99)"]
+    records = [comment(n, subreddit="a", link_id=f"t3_{n}", body=f"tram {typed[n % 3]} {n}") for n in range(30)]
+    records += [comment(n, subreddit="b", link_id=f"t3_{n}", body=f"ferry {n}") for n in range(30, 60)]
+    for n, (author, subreddit) in enumerate({"Quiet_Zebras": "a", "koala99": "b", "ferry": "elsewhere"}.items()):
+        records.append(comment(60 + n, author=author, subreddit=subreddit, body="[removed]"))
+    options = {"subreddits": ["a", "b"], "models": ["bernoulli_nb"], "folds": 2, "text": {"detect_language": False}}
+    run = study(write(tmp_path / "a.zst", records), "comments", report=True, **options)
+    telling = pd.read_csv(Path(run.report).with_name("figures") / "telling_words.csv")
+    assert telling["word"].tolist() == ["tram", "ferry"]
+
+
 def test_a_large_corpus_holds_out_one_share(posts, study, monkeypatch):
     monkeypatch.setattr(corpus, "MOST_FOLDED", 100)
     run = study(posts, models=["incremental", "logistic"], most_posts=200)

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from tastemill.figures import Figure, Heatmap, columns
 from tastemill.learn.evaluation import Experiment, classes_of
-from tastemill.learn.examples import Examples, join
+from tastemill.learn.examples import Examples
 from tastemill.learn.folds import Grouped
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy
@@ -19,11 +20,13 @@ from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scored, Scoring
 from tastemill.learn.study import Figures, Results, drawn
 from tastemill.learn.telling import telling_words
-from tastemill.learn.words import ENGLISH, FRENCH, OTHER
+from tastemill.learn.words import ENGLISH, FRENCH, OTHER, split_words
 from tastemill.steps.step import Step, step
+from tastemill.studies.cities.authors import without_names
 from tastemill.studies.cities.corpus import GROUPS, plan_corpus, trial_examples
 from tastemill.studies.cities.models import OnFirst, linear_svm
 from tastemill.studies.cities.options import CityOptions, Text
+from tastemill.studies.cities.preparing import prepared_words
 
 TELLING_BLOCKS = 4
 TRIAL_MODEL = Model("linear_svm", linear_svm, {"grid": [0.3], "thresholds": False}, OnFirst(10**6))
@@ -43,7 +46,8 @@ def figures(results: Results[CityOptions]) -> list[Figures]:
     folds = (learning.folds[: results.experiment.folding.folds] for learning in results.learnings.values())
     return [
         drawn(confusions, list(results.learnings), step(classes_of, examples, stored_as=None), *folds),
-        drawn(what_posts_say, examples),
+        drawn(posts_by_language, examples),
+        drawn(words_of_each_class, examples, corpus.authors, options.text),
         drawn(worth_of_steps, options.text, trial(options.text), flipped),
     ]
 
@@ -66,18 +70,23 @@ def confusions(names: list[str], classes: list[str], *by_model: Sequence[Predict
     ]
 
 
-def what_posts_say(examples: Examples) -> list[Figure]:
+def posts_by_language(examples: Examples) -> list[Figure]:
     classes, languages = examples.about.classes, [ENGLISH, FRENCH, OTHER]
     counts: Counter[tuple[int, str]] = Counter()
     for block in examples.blocks:
         counts.update(block.X.groupby([block.y, "language"]).size().to_dict())
     rows = ((name, *(counts[label, language] for language in languages)) for label, name in enumerate(classes))
     caption = "As detected. A very short post often counts as other, and is then neither lemmatised nor thinned."
-    posts = join(examples.blocks[:TELLING_BLOCKS])
-    return [
-        Figure("languages", "Posts by class and language", caption, columns(["class", *languages], rows)),
-        telling_words(posts.X["words"], posts.y, classes, "post"),
-    ]
+    return [Figure("languages", "Posts by class and language", caption, columns(["class", *languages], rows))]
+
+
+def words_of_each_class(examples: Examples, authors: Sequence[pa.Table], steps: Text) -> list[Figure]:
+    words, labels = [], []
+    for posts in examples.blocks[:TELLING_BLOCKS]:
+        text, language = (pa.array(posts.X[name].tolist(), pa.string()) for name in ("text", "language"))
+        words.append(prepared_words(split_words(without_names(text, authors)), language, steps))
+        labels.append(posts.y)
+    return [telling_words(pa.concat_arrays(words), np.concatenate(labels), examples.about.classes, "post")]
 
 
 def worth_of_steps(text: Text, own: Scored, flipped: Sequence[Scored]) -> list[Figure]:

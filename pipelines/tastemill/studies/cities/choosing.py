@@ -47,12 +47,8 @@ def candidates(draft: Draft, stretch: Stretch, columns: list[str], sampling: Sam
         advance()
         rows = rows.filter(rows[UNREAD].is_null()) if UNREAD in columns else rows
         dropped["posts_without_label"] += rows["subreddit"].null_count
-        encoded = rows["subreddit"].combine_chunks().dictionary_encode()
-        spelled = pc.replace_substring_regex(encoded.dictionary, "^/?r/", "")
-        label = pc.utf8_lower(spelled).take(encoded.indices)
+        rows, spelled = labelled(rows, sampling.subreddits)
         spellings.update(spelled.to_pylist())
-        rows = rows.append_column("label", label)
-        rows = rows.filter(pc.is_in(label, pa.array(sampling.subreddits)) if sampling.subreddits else label.is_valid())
         present = rows.filter(pc.invert(pc.match_substring_regex(rows["body"], GONE)))
         human = is_person(present["author"].fill_null(""), sampling.exclude_authors)
         posts = present.filter(pc.and_not(human, pc.match_substring_regex(present["body"], BOT_SIGNATURE)))
@@ -117,6 +113,15 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
     counts += map(Count, totals, totals.values())
     notes = [f"Left out as too small: {listing(small)}. {rule}"] if small else []
     return Description([spelled[names[n]] for n in classes], [], counts, notes)
+
+
+def labelled(rows: pa.Table, subreddits: list[str] | None) -> tuple[pa.Table, pa.Array]:
+    """The rows of those subreddits, each with its `label`, and the spellings of all subreddits in `rows`."""
+    encoded = rows["subreddit"].combine_chunks().dictionary_encode()
+    spelled = pc.replace_substring_regex(encoded.dictionary, "^/?r/", "")
+    label = pc.utf8_lower(spelled).take(encoded.indices)
+    wanted = pc.is_in(label, pa.array(subreddits)) if subreddits else label.is_valid()
+    return rows.append_column("label", label).filter(wanted), spelled
 
 
 def chosen_file(number: int) -> str:

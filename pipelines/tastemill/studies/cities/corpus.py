@@ -22,6 +22,7 @@ from tastemill.learn.study import Inputs
 from tastemill.steps.step import Step, step
 from tastemill.steps.storage import FOLDER, TABLE, TABLE_FILE, Lazy
 from tastemill.steps.task import advance
+from tastemill.studies.cities.authors import authors_in
 from tastemill.studies.cities.choosing import Sampling, candidates, choose_posts, chosen_file
 from tastemill.studies.cities.options import CityOptions, Text
 from tastemill.studies.cities.preparing import FEATURES, as_block, prepared
@@ -41,6 +42,7 @@ class Corpus:
     folding: Folding
     chosen: Step[Folder]
     trial: Step[pa.Table]  # a few posts of each class, as they came
+    authors: list[Step[pa.Table]]  # of each stretch
 
 
 def plan_corpus(inputs: Inputs, options: CityOptions) -> Corpus:
@@ -50,13 +52,11 @@ def plan_corpus(inputs: Inputs, options: CityOptions) -> Corpus:
         raise UsageError("The city study reads what comments say. Add 'body' and 'link_id' to the input's `columns`.")
     subreddits = options.subreddits and sorted({plain_name(subreddit, "r") for subreddit in options.subreddits})
     per_class = options.per_class or (COMMENTS_PER_CLASS if name == "comments" else None)
-    authors = sorted({plain_name(author, "u") for author in options.exclude_authors})
-    sampling = Sampling(subreddits, per_class, options.seed if per_class else 0, authors)
+    excluded = sorted({plain_name(author, "u") for author in options.exclude_authors})
+    sampling = Sampling(subreddits, per_class, options.seed if per_class else 0, excluded)
     columns = [column for column in POSTS.names if column in held]
-    found = [
-        step(candidates, stretch, columns, sampling, stored_as=FOLDER, label=stretch.month)
-        for stretch in stretches(sources, STRETCH_ROWS[name])
-    ]
+    cut = stretches(sources, STRETCH_ROWS[name])
+    found = [step(candidates, stretch, columns, sampling, stored_as=FOLDER, label=stretch.month) for stretch in cut]
     chosen = step(choose_posts, found, sampling, options.folds, stored_as=FOLDER)
     dealt = [step(prepare_posts, some, chosen, n, options.text, stored_as=FOLDER) for n, some in enumerate(found)]
     size = sum(source.contents.rows for source in sources)
@@ -65,7 +65,8 @@ def plan_corpus(inputs: Inputs, options: CityOptions) -> Corpus:
     shares = max(options.folds, size // MOST_HELD_OUT) if size > MOST_FOLDED else None
     examples = step(gather_posts, dealt, chosen, shares, stored_as=FRAME_EXAMPLES)
     folding: Folding = OneShare(shares) if shares else Grouped(options.folds, GROUPS)
-    return Corpus(examples, folding, chosen, step(trial_posts, found, chosen, stored_as=TABLE))
+    authors = [step(authors_in, stretch, subreddits, stored_as=TABLE, label=stretch.month) for stretch in cut]
+    return Corpus(examples, folding, chosen, step(trial_posts, found, chosen, stored_as=TABLE), authors)
 
 
 def prepare_posts(draft: Draft, found: Folder, chosen: Folder, number: int, text: Text) -> list[int]:

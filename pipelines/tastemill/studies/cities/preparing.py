@@ -26,12 +26,17 @@ def prepared(posts: pa.Table, steps: Text) -> pa.Table:
     text = plain(mended(text) if steps.mend else text)
     split = split_words(text)
     language = languages(text, split) if steps.detect_language else pa.repeat(ENGLISH, len(text))
-    words = text
+    others = {name: posts[name] for name in posts.column_names if name != "body"}
+    return pa.table({**others, "text": text, "words": prepared_words(split, language, steps), "language": language})
+
+
+def prepared_words(split: pa.ListArray, language: pa.Array, steps: Text) -> pa.Array:
+    """Each post's words, thinned and lemmatised in its language."""
+    words = pa.nulls(len(split), pa.string())
     for name in language.unique().to_pylist():
         own, root = pc.equal(language, name), lemmatiser(name) if steps.lemmatise else None
         words = pc.replace_with_mask(words, own, reduced(split.filter(own), name, steps.remove_stop_words, root))
-    others = {name: posts[name] for name in posts.column_names if name != "body"}
-    return pa.table({**others, "text": text, "words": words, "language": language})
+    return words
 
 
 def as_block(posts: pa.Table) -> Block:
