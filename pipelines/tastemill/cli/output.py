@@ -73,6 +73,8 @@ def show_verified(verified: Verified, as_json: bool) -> None:
         return _print_json({"status": "failed" if verified.damage else "done", **msgspec.to_builtins(verified)})
     for (folder, remedy), damage in itertools.groupby(verified.damage, lambda one: (one.folder, one.remedy)):
         print(*(f"{folder}: {one.problem}" for one in damage), f"  {remedy}", sep="\n")
+    for note in verified.notes:
+        print(note)
     found = f"{len(verified.damage):,} faults" if verified.damage else "no damage"
     print(
         f"Checked {verified.files:,} files ({verified.bytes / 1e6:,.1f} MB) in {verified.folders:,} folders: {found}."

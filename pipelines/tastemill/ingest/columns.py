@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
 from tastemill.errors import UnreadableError, listing, suggest
 from tastemill.ingest.fields import Wanted
@@ -26,6 +27,7 @@ ALIASES = {
     "hist_user_behavior_reason_start": ["hist_user_behaviour_reason_start", "reason_start"],
     "hist_user_behavior_reason_end": ["hist_user_behaviour_reason_end", "reason_end"],
 }
+LONGEST_NAME = 200
 TITLE_ROWS = 50  # how far down a header is looked for
 
 
@@ -72,15 +74,17 @@ def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
     return found
 
 
-def header_score(cells: Iterable[str], wanted: Wanted) -> int:
-    """How many cells of a row name a wanted field."""
-    known = [name for field in wanted.fields.schema.names for name in _spellings(field, wanted)]
-    return len({*map(_bare, cells)} & {*map(_bare, [*known, *wanted.hints.rename])})
+def header_scores(rows: Sequence[Sequence[str]], wanted: Wanted) -> list[int]:
+    """How many cells of each row name a wanted field."""
+    names = [name for field in wanted.fields.schema.names for name in _spellings(field, wanted)]
+    known = {*map(_bare, [*names, *wanted.hints.rename])}
+    return [len(known.intersection(_bare(cell[:LONGEST_NAME]) for cell in cells)) for cells in rows]
 
 
 def _spellings(field: str, wanted: Wanted) -> list[str]:
     return [field, *ALIASES.get(field, []), *wanted.fields.aliases.get(field, [])]
 
 
+@lru_cache(maxsize=4096)
 def _bare(name: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:200]).lower())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:LONGEST_NAME]).lower())

@@ -39,7 +39,6 @@ class Fields:
 class Wanted:
     fields: Fields
     hints: Hints
-    buffers: int  # how many blocks of a table may be in use at once
     # A reader may drop rows that it can tell are outside this, and says how many it dropped.
     selection: Selection = Selection()
 
@@ -53,7 +52,7 @@ class Reject(NamedTuple):
 class Batch(NamedTuple):
     rows: pa.Table
     rejects: list[Reject]
-    # Some of the rows, in rising order, as they came. Valid only as long as the block is in use.
+    # Some of the rows, in rising order, as they came. It holds on to the whole block.
     origin: Callable[[Rows], Records] | None = None
     unselected: int = 0  # lines that the reader dropped
 

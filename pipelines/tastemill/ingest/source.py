@@ -107,7 +107,7 @@ def ingest(
 
 def could_hold(kind: Kind, file: InputFile, hints: Hints) -> bool:
     """Whether the file has the columns of this kind."""
-    wanted = Wanted(kind.fields(Reading({}, hints, 0)), hints, buffers=2)
+    wanted = Wanted(kind.fields(Reading({}, hints, 0)), hints)
     with closing(_tables(file, wanted, (0, 1) if file.head.startswith(sqlite.MAGIC) else None)) as tables:
         try:
             return next(tables, None) is not None
@@ -128,7 +128,7 @@ def _write(
     seen: BitMap64 | None = None,
 ) -> tuple[Tally, BitMap64]:
     threads = 1 if share else min(worker_threads(), MOST_THREADS)
-    wanted = Wanted(kind.fields(reading), reading.hints, threads + 2, reading.selection)
+    wanted = Wanted(kind.fields(reading), reading.hints, reading.selection)
     piece = share[0] if share else 0
     with closing(_tables(file, wanted, share)) as tables, SparePool(threads) as pool, naming(str(file)):
         writer = SourceWriter(draft, pool, piece, kind.is_sample)

@@ -25,7 +25,7 @@ from tastemill.learn.code import import_named
 from tastemill.learn.model import Model
 from tastemill.learn.study import Options, Study
 from tastemill.steps.step import fingerprint
-from tastemill.studies import STUDIES
+from tastemill.studies import STUDIES, study_named
 
 T = TypeVar("T")
 O = TypeVar("O", bound=Options)  # noqa: E741
@@ -162,7 +162,7 @@ def _set(content: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _study(name: str, base: Path) -> Study[Any]:
-    study = import_named(name, base) if ":" in name else STUDIES.get(name)
+    study = import_named(name, base) if ":" in name else study_named(name)
     if not isinstance(study, Study):
         problem = f"There is no study {name!r}" if name else "It names no `study`"
         raise UsageError(f"{problem}. {suggest(name, STUDIES)}")

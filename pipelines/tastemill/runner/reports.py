@@ -13,7 +13,7 @@ from tastemill.runner.plan import replan
 from tastemill.runs.listing import finished_id
 from tastemill.runs.record import records
 from tastemill.steps.builder import Builder
-from tastemill.studies import STUDIES
+from tastemill.studies import study_named
 
 
 def find_report(run: str | None, builder: Builder) -> Folder:
@@ -24,7 +24,7 @@ def find_report(run: str | None, builder: Builder) -> Folder:
         raise TastemillError(f"The lake {lake.url} has no finished run. Run a job first, or name its lake with --lake.")
     id = id or next(iter(finished))
     subject = finished[id].subject
-    study = STUDIES.get(subject.study)
+    study = study_named(subject.study)
     goal = report_step(Provenance(id, lake, []), study.question if study else subject.job)
     if study and not (lake / goal.path).is_published():
         job = Job(subject.job, subject.study, study, {}, study.options(), {}, lake, ClusterOptions(), Path.cwd())

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tastemill.lake.schemas import OTHER_COMMENT_FIELDS, PARTITIONS, TABLES
 from tastemill.runner.job import JobFile
-from tastemill.studies import STUDIES
+from tastemill.studies import STUDIES, study_named
 
 
 def contracts() -> dict[str, str]:
@@ -26,8 +26,9 @@ def contracts() -> dict[str, str]:
 
 def _job_schema() -> dict[str, Any]:
     shape: Any = JobFile
-    jobs, definitions = msgspec.json.schema_components([shape[study.options] for study in STUDIES.values()])
-    for job, (name, study) in zip(jobs, STUDIES.items(), strict=True):
+    studies: list[Any] = list(map(study_named, STUDIES))
+    jobs, definitions = msgspec.json.schema_components([shape[study.options] for study in studies])
+    for job, name, study in zip(jobs, STUDIES, studies, strict=True):
         properties = definitions[job["$ref"].rpartition("/")[2]]["properties"]
         properties["study"] = {"const": name}
         properties["inputs"]["propertyNames"] = {"enum": list(study.inputs)}

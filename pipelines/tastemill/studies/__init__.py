@@ -1,14 +1,13 @@
 """The studies, by the name that a job gives."""
 
+import importlib
 from typing import Any
 
 from tastemill.learn.study import Study
-from tastemill.studies import cities, fans, hits, skips, valence
 
-STUDIES: dict[str, Study[Any]] = {
-    "fans": fans.STUDY,
-    "skips": skips.STUDY,
-    "valence": valence.STUDY,
-    "hits": hits.STUDY,
-    "cities": cities.STUDY,
-}
+STUDIES = ("fans", "skips", "valence", "hits", "cities")
+
+
+def study_named(name: str) -> Study[Any] | None:
+    """Each is imported only for a job that names it."""
+    return importlib.import_module(f"{__name__}.{name}").STUDY if name in STUDIES else None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
 from tastemill.errors import UnreadableError
-from tastemill.ingest.columns import TITLE_ROWS, check_columns, header_score
+from tastemill.ingest.columns import TITLE_ROWS, check_columns, header_scores
 from tastemill.ingest.fields import Wanted
 
 Cells = Sequence[str]
@@ -22,8 +23,14 @@ class Layout:
 
     def is_filler(self, cells: Cells) -> bool:
         """An empty row, or the header again where files were joined."""
-        filled = [cell.strip().lstrip("\ufeff") for cell in cells if cell.strip()]
-        return not filled or filled == [name.strip() for name in self.names if name.strip()]
+        filled = (cell.strip().lstrip("\ufeff") for cell in cells if cell.strip())
+        if (first := next(filled, None)) is None:
+            return True
+        return self._header[:1] == [first] and self._header[1:] == list(filled)
+
+    @cached_property
+    def _header(self) -> list[str]:
+        return [name.strip() for name in self.names if name.strip()]
 
     def texts(self, rows: Sequence[Cells]) -> tuple[pa.Table, dict[int, str]]:
         """The fields as bytes, and the rows with too few or too many cells."""
@@ -49,7 +56,7 @@ def header_row(rows: Sequence[Cells], wanted: Wanted) -> tuple[int, int]:
     if names := wanted.hints.header:
         fitting = [row for row, cells in enumerate(rows[:TITLE_ROWS]) if len(cells) == len(names) and any(cells)]
         return len(fitting), min(fitting, default=0)
-    scores = [(header_score(cells, wanted), bool(any(cells))) for cells in rows[:TITLE_ROWS]]
+    scores = list(zip(header_scores(rows[:TITLE_ROWS], wanted), map(any, rows), strict=False))
     best = max(scores, default=(0, False))
     return best[0], scores.index(best) if scores else 0
 

@@ -1,4 +1,4 @@
-"""CSV and its relatives. A block takes the fastest of three ways that can read it: typed, as text, or row by row."""
+"""CSV and its relatives. A block takes the fastest way that can read it: bare, typed, as text, row by row."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import io
 import itertools
 import re
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import checked_utf8, from_text, spelling_of
+from tastemill.ingest.convert import EARLIEST, LATEST, checked_utf8, from_text, spelling_of
 from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
 from tastemill.ingest.formats.cells import Layout, find_layout, header_row
 from tastemill.ingest.formats.inflate import DamagedStream
@@ -31,6 +31,7 @@ SEPARATORS = ",;\t|"
 BLOCK_BYTES = 16 << 20
 SLICE_ROWS = 30_000
 SAMPLED_ROWS = 2000
+SHORT_FILE_BLOCKS = 2  # do not repay loading Numba
 HEADER_BYTES = 256 << 10
 
 
@@ -47,7 +48,7 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     rows = _first_rows(head, separator)
     spaced = all(cell.startswith(" ") for cell in rows[header_row(rows, wanted)[1]][1:])
     dialect = _Dialect(separator, spaced)
-    blocks = record_blocks(stream, wanted.buffers, BLOCK_BYTES, newline, dialect.ends_record)
+    blocks = record_blocks(stream, BLOCK_BYTES, newline, dialect.ends_record)
     first = next((records for block in blocks if len((records := block.records()).text)), None)
     assert first
 
@@ -58,7 +59,8 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
     sample, _ = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
     parser = _Parser(wanted.fields, layout, dialect, spelling_of(sample, wanted, "," if separator == ";" else "."))
-    parse = itertools.chain([partial(parser.parse, first)], (partial(parser.parse_block, block) for block in blocks))
+    later = (partial(parser.parse_block, block, n >= SHORT_FILE_BLOCKS) for n, block in enumerate(blocks, 1))
+    parse = itertools.chain([partial(parser.parse, first)], later)
     return InputTable(name, frozenset(layout.found), parse)
 
 
@@ -69,12 +71,19 @@ class _Parser:
     dialect: _Dialect
     spelling: Spelling
 
-    def parse_block(self, block: Block) -> Batch:
-        return self.parse(block.records())
+    def parse_block(self, block: Block, in_long_file: bool) -> Batch:
+        rows = offsets = None
+        try:
+            rows, offsets = self._bare(block) if in_long_file else (None, None)
+        finally:
+            records = block.records(offsets)  # in any case, since the next block waits for it
+        return self.parse(records) if rows is None else Batch(rows, [], records.take)
 
     def parse(self, records: Records) -> Batch:
-        if len(records.text) and not self.dialect.spaced and (rows := self._typed(records)) is not None:
-            return Batch(rows, [], records.take)
+        if len(records.text) and self._types:
+            rows = self._arrow(records, self._types, check_utf8=False)
+            if rows is not None and (clean := self._clean(rows)) is not None:
+                return Batch(clean, [], records.take)
         return in_slices(self._parse_text, records, SLICE_ROWS)
 
     def _parse_text(self, records: Records) -> Batch:
@@ -88,13 +97,28 @@ class _Parser:
                 return batch
         return self._row_by_row(records)
 
-    def _typed(self, records: Records) -> pa.Table | None:
+    @cached_property
+    def _types(self) -> dict[str, pa.DataType]:
+        """In the file's order. Empty if its text needs respelling."""
+        schema, spelling, found = self.fields.schema, self.spelling, self.layout.found
+        if self.dialect.spaced or not spelling.plain_dates or spelling.decimal != "." or TIME in schema.types:
+            return {}
+        return {name: schema.field(name).type for name in sorted(found, key=found.__getitem__)}
+
+    def _bare(self, block: Block) -> tuple[pa.Table | None, NDArray[np.int32] | None]:
+        """The rows, and the offsets of the lines."""
+        if pa.bool_() in self._types.values() and len(self._types) == len(self.layout.names):
+            from tastemill.ingest.formats.bare_cells import read_bare
+
+            read = read_bare(block.content, list(self._types.values()), self.dialect.separator)
+            if read and (rows := self._clean(pa.table(read[0], list(self._types)))) is not None:
+                return rows, read[1]
+        return None, None
+
+    def _clean(self, rows: pa.Table) -> pa.Table | None:
+        """With all fields. None if a row needs the care of the slower ways."""
         schema = self.fields.schema
-        if not self.spelling.plain_dates or self.spelling.decimal != "." or TIME in schema.types:
-            return None
-        types = {name: schema.field(name).type for name in self.layout.found}
-        rows = self._arrow(records, types, check_utf8=False)
-        if rows is None or any(rows[name].null_count for name in self.fields.required) or self._has_header(rows):
+        if any(rows[name].null_count for name in self.fields.required) or self._has_header(rows):
             return None
         if not self.fields.required and all(column.null_count for column in rows.columns):  # a row may be empty
             return None
@@ -103,6 +127,10 @@ class _Parser:
         if any(content_of(chunk).view(np.int8).min(initial=127) <= ord("'") for chunk in texts):
             return None
         if any(pc.any(pc.is_nan(column)).as_py() for column in rows.columns if column.type == pa.float32()):
+            return None
+        days = (column.cast(pa.int32()) for column in rows.columns if column.type == pa.date32())
+        ends = (day for column in days for day in pc.min_max(column).as_py().values() if day is not None)
+        if not all(EARLIEST <= day * 86_400 <= LATEST for day in ends):
             return None
         columns = [rows[f.name] if f.name in self.layout.found else pa.nulls(len(rows), f.type) for f in schema]
         return pa.Table.from_arrays(columns, schema=schema)

@@ -22,7 +22,7 @@ from tastemill.steps.task import advance
 READ_BYTES = 1 << 20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ZSTD_WINDOW = 1 << 31  # what the real dumps declare
-BZIP2_BYTES = 256 << 10  # at once, since the decoder holds the GIL
+PIECE_BYTES = 256 << 10  # inflated at once: it stays in the cache, and the bzip2 decoder holds the GIL no longer
 BZIP2_END = 0x177245385090
 BEST_RATIO = 30  # twice what the real dumps reach
 
@@ -105,7 +105,7 @@ class _Streams:
             elif self._decompressor.needs_input and not (compressed := self._file.read(READ_BYTES)):
                 raise DamagedStream(f"ends in the middle of {self._name} stream {self._number}")
             try:
-                content = self._decompressor.decompress(compressed, min(len(buffer), READ_BYTES))
+                content = self._decompressor.decompress(compressed, min(len(buffer), PIECE_BYTES))
             except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
                 raise DamagedStream(f"is damaged in {self._name} stream {self._number} ({error})") from None
             if content:
@@ -124,7 +124,7 @@ class SeekableBzip2:
 
     def readinto(self, buffer: memoryview) -> int:
         try:
-            size = int(self._reader.raw.readinto(buffer[:BZIP2_BYTES]))
+            size = int(self._reader.raw.readinto(buffer[:PIECE_BYTES]))
         except (RuntimeError, ValueError, IndexError) as error:
             if self._reader.tell_compressed() > 8 * self._size - 64:
                 raise self._file.fault or DamagedStream("ends in the middle of a bzip2 stream") from None

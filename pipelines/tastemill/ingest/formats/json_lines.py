@@ -46,7 +46,7 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
     if not spelling.plain_dates or spelling.decimal != "." or not wanted.fields.from_dumps:
         parser = replace(parser, spelling=spelling)
     sieve = None if parser.spelling else make_sieve(wanted.selection, padded)
-    blocks = record_blocks(stream, wanted.buffers, BLOCK_BYTES, newline)
+    blocks = record_blocks(stream, BLOCK_BYTES, newline)
     return InputTable(name, frozenset(found), (partial(parser.parse_block, block, sieve) for block in blocks))
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import mmap
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -57,21 +57,15 @@ def too_long(what: str) -> UnreadableError:
 
 def record_blocks(
     stream: Stream,
-    buffers: int,
     block_bytes: int,
     newline: bytes,
     ends_record: Callable[[pa.BinaryArray], NDArray[np.bool_] | None] | None = None,
 ) -> Iterator[Block]:
-    """A block is overwritten once `buffers` more have been asked for. Fresh memory would cost page faults.
-
-    Where there are quotes, `ends_record` says which lines end a record, or None if they all do.
-    """
-    ring = (mmap.mmap(-1, LONGEST_RECORD + block_bytes, flags=mmap.MAP_PRIVATE) for _ in range(buffers))
+    """Where there are quotes, `ends_record` says which lines end a record, or None if they all do."""
     unfinished = np.empty(0, np.uint8)
     first: Future[int] = Future()
     first.set_result(1)
-    for memory in itertools.cycle(ring):
-        buffer = np.frombuffer(memory, np.uint8)
+    for memory, buffer in _buffers(LONGEST_RECORD + block_bytes):
         buffer[: len(unfinished)] = unfinished
         size = fill(stream, buffer.data[len(unfinished) : len(unfinished) + block_bytes])
         content, ended, starts = buffer[: len(unfinished) + size], size < block_bytes, None
@@ -92,6 +86,16 @@ def record_blocks(
             return
 
 
+def _buffers(size: int) -> Iterator[tuple[mmap.mmap, NDArray[np.uint8]]]:
+    """Memory comes round again once nothing views it: fresh memory would cost page faults."""
+    free: list[mmap.mmap] = []
+    while True:
+        memory = free.pop() if free else mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        buffer = np.frombuffer(memory, np.uint8)
+        weakref.finalize(buffer, free.append, memory)
+        yield memory, buffer
+
+
 @dataclass(frozen=True)
 class Block:
     """Its lines are found by the thread that parses it, to spare the one that inflates. Blocks start in order."""
@@ -102,10 +106,10 @@ class Block:
     first: Future[int]  # the number of its first line
     following: Future[int]  # and that of the next block's
 
-    def records(self) -> Records:
-        """Without the empty lines. To be called once."""
+    def records(self, offsets: NDArray[np.int32] | None = None) -> Records:
+        """Without the empty lines. To be called once, with the `offsets` of all lines if they are known."""
         try:
-            offsets = _line_offsets(self.content, self.newline)
+            offsets = _line_offsets(self.content, self.newline) if offsets is None else offsets
             self.following.set_result((first := self.first.result()) + len(offsets) - 1)
         except BaseException as error:
             self.following.set_exception(error)
