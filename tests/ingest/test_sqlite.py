@@ -12,7 +12,7 @@ from tests.dumps import comment, comments, stored, write
 @pytest.fixture(autouse=True)
 def small_shares(monkeypatch):
     monkeypatch.setattr(source, "SQLITE_SHARE_BYTES", 20_000)
-    monkeypatch.setattr(sqlite, "BATCH_ROWS", 100)
+    monkeypatch.setattr(sqlite, "FETCHED_ROWS", 4)
 
 
 def change(path, script):

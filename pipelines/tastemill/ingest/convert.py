@@ -43,16 +43,13 @@ _ESCAPE = re.compile(rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)
 def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[pa.Table, dict[int, str]]:
     """The typed rows, and why each bad one is bad. `texts` is SQL on `records`, with a column for each field."""
     casts, values, faults = [], [], []
-    # Text that needs no check is most of the bytes, and is spared the copies into DuckDB and back.
+    # Text is most of the bytes. It is spared the copy back from DuckDB, and into it where it needs no check.
     passed = {
         field.name: records[field.name]
         for field in fields.schema
-        if texts == "records"
-        and fields.required
-        and field.type == pa.string()
-        and field.name not in (*fields.required, "id")
+        if texts == "records" and field.type == pa.string() and field.name != "id"
     }
-    for name in passed:
+    for name in (name for name in passed if fields.required and name not in fields.required):
         records = records.set_column(records.column_names.index(name), name, pa.nulls(len(records), pa.string()))
     for n, field in enumerate(fields.schema):
         cast, meaning = CASTS[field.type]
@@ -60,7 +57,7 @@ def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[
         value = f"nullif(v{n}, '')" if field.name == "id" else f"v{n}"
         if field.type == TIME:
             value = f"CASE WHEN v{n} BETWEEN {EARLIEST} AND {LATEST} THEN v{n} * 1000 END"
-        values.append(value)
+        values.append("NULL" if field.name in passed else value)
         if required := field.name in fields.required:
             faults.append((f"t{n} IS NULL OR t{n} = ''", f"no {field.name}"))
         if required and field.type == pa.string():

@@ -29,7 +29,7 @@ from tastemill.steps.task import worker_threads
 T = TypeVar("T")
 MOST_THREADS = 4  # one thread inflates no more than these can parse and write
 STREAM_MEMORY = 800 << 20  # besides the zstd window
-SQLITE_SHARE_BYTES = 256 << 20
+SQLITE_SHARE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)

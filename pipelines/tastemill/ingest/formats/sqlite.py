@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -22,7 +23,8 @@ from tastemill.ingest.formats.lines import LONGEST_RECORD, too_long
 from tastemill.steps.task import advance
 
 MAGIC = b"SQLite format 3\0"
-BATCH_ROWS = 50_000
+FETCHED_ROWS = 4096
+FETCHES_PER_BLOCK = 25
 
 
 def check_settled(file: InputFile) -> None:
@@ -85,12 +87,12 @@ def _blocks(
     fields, spelling = wanted.fields, None
     try:
         with adbc.connect(_uri(file), autocommit=True) as database, database.cursor() as cursor:
-            cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(BATCH_ROWS)})
+            cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(FETCHED_ROWS)})
             cursor.execute(f"SELECT {leader} UNION ALL SELECT {selection} FROM {table} {where}")
-            for index, batch in enumerate(cursor.fetch_record_batch()):
+            for index, batch in enumerate(_gathered(cursor.fetch_record_batch())):
                 advance(file.size // shares * len(batch) // (rowids.stop - rowids.start + 1 if rowids else 1 << 40))
                 lines, *values = batch[0 if index else 1 :].columns
-                raw = pa.table([column.view(pa.binary()) for column in values], list(columns))
+                raw = pa.table([column.cast(pa.binary()) for column in values], list(columns))
                 _check_lengths(raw, lines)
                 texts, reasons = checked_utf8(raw)
                 spelling = spelling or spelling_of(texts, wanted)
@@ -98,6 +100,13 @@ def _blocks(
                 yield partial(from_text, texts, fields, needed, rendered(raw, lines.to_numpy()), reasons)
     except (adbc.Error, OSError, pa.ArrowException) as error:
         raise DamagedStream(f"is a damaged SQLite database ({error})") from None
+
+
+def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Each is copied at once, so that the driver's next one gets the same memory. Fresh pages cost a tenth more."""
+    copies = (pa.concat_batches([batch]) for batch in batches)
+    while some := list(itertools.islice(copies, FETCHES_PER_BLOCK)):
+        yield pa.Table.from_batches(some)
 
 
 def _quoted(name: str) -> str:
