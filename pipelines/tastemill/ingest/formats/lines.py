@@ -16,7 +16,7 @@ from tastemill.errors import UnreadableError
 from tastemill.ingest.formats.inflate import DamagedStream, Stream, fill
 
 LONGEST_RECORD = 64 << 20
-SLICE_BYTES = 512 << 10  # searched at once: small enough for the cache
+SLICE_BYTES = 1 << 20  # searched at once: small enough for the cache
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,14 @@ def _view(content: NDArray[np.uint8], offsets: NDArray[np.int32]) -> pa.BinaryAr
 
 def _line_offsets(content: NDArray[np.uint8], newline: bytes) -> NDArray[np.int32]:
     starts, byte = range(0, len(content), SLICE_BYTES), ord(newline)
-    ends = [(content[start : start + SLICE_BYTES] == byte).nonzero()[0].astype(np.int32) + start for start in starts]
+    ends = [_where(content[start : start + SLICE_BYTES] == byte) + start for start in starts]
     unended = [[len(content) - 1]] if len(content) and content[-1] != byte else []
     return np.concatenate([[-1], *ends, *unended], dtype=np.int32) + 1
+
+
+def _where(marks: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """`flatnonzero`, but twice as fast where no two of eight are set."""
+    packed = np.packbits(marks, bitorder="little")
+    found = np.flatnonzero(packed != 0)
+    bits = packed[found]
+    return np.flatnonzero(marks) if (bits & bits - 1).any() else found * 8 + np.bitwise_count(bits - 1)
