@@ -19,6 +19,8 @@ def test_a_comment_is_read_once_from_the_source_with_the_lowest_key(tmp_path_fac
         expected |= {f"comment {number}": file for number in numbers[file]}
     rows = lake.read("comments", columns=["body", "score"]).compute()
     assert sorted(zip(rows["body"], rows["score"], strict=True)) == sorted(expected.items())
+    months = lake.read("comments", columns="month")
+    assert (len(months.compute()), months.npartitions) == (len(expected), 1)
 
 
 def test_sources_without_ids_are_refused_only_if_they_overlap(tmp_path, ingest, lake):

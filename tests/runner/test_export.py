@@ -19,6 +19,7 @@ def test_an_export_has_each_comment_once_and_can_be_ingested_again(
     name, overlapping, tmp_path, lake, ingest, monkeypatch
 ):
     monkeypatch.setattr(export, "ROWS_PER_FILE", 5)
+    monkeypatch.setattr(export, "PARTITION_ROWS", 5)
     exported = lake.export("comments", tmp_path / name)
     assert (exported.rows, len(exported.files)) == (30, 2 if name == "folder" else 1)
     ingest(tmp_path / name, table="again")
@@ -32,7 +33,7 @@ def test_an_export_goes_to_a_url(overlapping, lake, bucket, s3_server):
 
 
 def test_a_formula_stays_text_in_csv(tmp_path, ingest, lake):
-    bodies = ["=1+1", "+1", "-1", "@a", "\t=1", " =1", "a=1"]
+    bodies = ["=1+1", "+1", "-1", "@a", "\t=1", " =1", "\uff1d1", "a=1"]
     ingest(write(tmp_path / "a.zst", [comment(n, body=body, score=-1) for n, body in enumerate(bodies)]))
     lake.export("comments", tmp_path / "out.csv")
     rows = pd.read_csv(tmp_path / "out.csv")

@@ -14,8 +14,9 @@ from pyroaring import BitMap64
 from tastemill.errors import InputError, UnreadableError
 from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted, naming
 from tastemill.ingest.files import InputFile
-from tastemill.ingest.formats import read_tables, sqlite
+from tastemill.ingest.formats import sqlite
 from tastemill.ingest.formats.inflate import window_memory
+from tastemill.ingest.formats.tables import read_tables
 from tastemill.ingest.overlapped import SparePool, map_ahead
 from tastemill.ingest.request import Hints, Reading
 from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects

@@ -94,8 +94,8 @@ class Folder:
 
     def read_table(self, name: str, columns: list[str] | None = None, **options: Any) -> pa.Table:
         try:
-            with self.fs.open(f"{self.path}/{name}", "rb") as file:
-                return pq.ParquetFile(file, **options).read(columns, use_threads=False)
+            with self._open(name) as file:
+                return pq.ParquetFile(file, pre_buffer=not self.on_disk, **options).read(columns, use_threads=False)
         except (pa.ArrowInvalid, FileNotFoundError) as error:
             raise self._damaged(name, error) from None
 
@@ -108,7 +108,7 @@ class Folder:
             raise self._damaged(name, error) from None
 
     def count_rows(self, name: str) -> int:
-        with self.fs.open(f"{self.path}/{name}", "rb") as file:
+        with self._open(name) as file:
             return int(pq.read_metadata(file).num_rows)
 
     def summary(self, shape: type[T]) -> T:
@@ -116,6 +116,10 @@ class Folder:
             return msgspec.convert(self.read_json(RECEIPT, Receipt).summary, shape)
         except msgspec.ValidationError as error:
             raise self._damaged(RECEIPT, error) from None
+
+    def _open(self, name: str) -> Any:
+        """Arrow reads a file of its own without the GIL, and without a copy through Python."""
+        return (pa.OSFile if self.on_disk else self.fs.open)(f"{self.path}/{name}", "rb")
 
     def _damaged(self, name: str, error: Exception) -> TastemillError:
         return TastemillError(

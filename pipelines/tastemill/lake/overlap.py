@@ -44,11 +44,12 @@ class Stretch:
 
     def read(self, columns: list[str] | None = None, **options: Any) -> Iterator[pa.Table]:
         taken = _ids(self.rivals)
-        needed = columns and list(dict.fromkeys([*columns, *self.selection.columns, *["id"] * bool(self.rivals)]))
+        checked = [*self.selection.columns, *["id"] * bool(self.rivals)]
+        needed = None if columns is None else list(dict.fromkeys([*columns, *checked]))
         for part in self.parts:
             rows = part.folder.read_table(part.name, needed, **options)
             rows = self.selection.apply(drop_seen(rows, taken) if self.rivals else rows)
-            yield rows.select(columns) if columns else rows
+            yield rows if columns is None else rows.select(columns)
 
 
 def stretches(sources: Iterable[Source], most_rows: int) -> list[Stretch]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTITION_ROWS = 500_000
+SMALLEST_STRETCH = 2000  # opening a file takes as long as reading so many rows
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,29 @@ class Table:
         return [Stretch("", 0, (file,), ()) for file in self.files()]
 
 
+@dataclass(frozen=True)
+class Partition:
+    """Small sources share one: each costs Dask, pandas and the writers milliseconds, whatever its size."""
+
+    stretches: list[Stretch]
+
+    def read(self, columns: list[str]) -> pa.Table:
+        return pa.concat_tables(rows for stretch in self.stretches for rows in _labelled(stretch, columns))
+
+
+def partitions(stretches: list[Stretch], most_rows: int) -> list[Partition]:
+    packed: list[Partition] = []
+    room = 0
+    for stretch in stretches:
+        size = max(stretch.rows or most_rows, SMALLEST_STRETCH)  # 0 stands for unknown
+        if size > room:
+            packed.append(Partition([]))
+            room = most_rows
+        packed[-1].stretches.append(stretch)
+        room -= size
+    return packed
+
+
 def open_table(lake: Folder, name: str) -> Table:
     folders = require_table(lake, name)
     if name in RUN_TABLES:
@@ -69,11 +93,11 @@ def table_files(lake: Folder, name: str) -> list[str]:
     return [(file.folder / file.name).url for file in open_table(lake, name).files()]
 
 
-def labelled(stretch: Stretch, columns: list[str]) -> Iterator[pa.Table]:
+def _labelled(stretch: Stretch, columns: list[str]) -> Iterator[pa.Table]:
     """Its rows, with the columns that its path spells as `name=value`."""
     first = stretch.parts[0]
     labels = dict(segment.split("=") for segment in [first.folder.name, *first.name.split("/")[:-1]])
-    for rows in stretch.read([name for name in columns if name not in labels] or None):
+    for rows in stretch.read([name for name in columns if name not in labels]):
         for name, value in labels.items():
             rows = rows.append_column(name, pa.repeat(value, len(rows)))
         yield rows.select(columns)
@@ -84,15 +108,15 @@ def read_frame(lake: Folder, name: str, columns: list[str] | None) -> dd.DataFra
 
     table = open_table(lake, name)
     meta = _frame(table.schema.empty_table().select(table.columns(columns, labels=True)))
-    if not (partitions := table.stretches(PARTITION_ROWS)):
+    if not (packed := partitions(table.stretches(PARTITION_ROWS), PARTITION_ROWS)):
         empty: dd.DataFrame = dd.from_pandas(meta)
         return empty
-    frame: dd.DataFrame = dd.from_map(_read_partition, partitions, meta=meta, columns=list(meta.columns))
+    frame: dd.DataFrame = dd.from_map(_read_partition, packed, meta=meta, columns=list(meta.columns))
     return frame
 
 
-def _read_partition(stretch: Stretch, columns: list[str]) -> pd.DataFrame:
-    return _frame(pa.concat_tables(labelled(stretch, columns)))
+def _read_partition(partition: Partition, columns: list[str]) -> pd.DataFrame:
+    return _frame(partition.read(columns))
 
 
 def _frame(rows: pa.Table) -> pd.DataFrame:

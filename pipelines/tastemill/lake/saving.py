@@ -20,6 +20,7 @@ from tastemill.lake.folder import Folder
 
 Format = Callable[[Iterable[pa.Table]], Iterable[bytes]]
 FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
+FORMULA_STARTS = b" \t\n\f\r=+-@\xef"  # the first bytes of those
 
 
 def check_target(target: Folder, lake: Folder, formats: Iterable[str] = ()) -> None:
@@ -68,11 +69,16 @@ def _csv(tables: Iterable[pa.Table]) -> Iterator[bytes]:
 def _for_spreadsheets(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """An apostrophe keeps a spreadsheet from taking text for a formula."""
     if pa.types.is_timestamp(column.type):
-        return column.cast(pa.timestamp("s", column.type.tz))
+        # All times are in UTC. Arrow spells one with a zone ten times as slowly.
+        return pc.binary_join_element_wise(column.cast(pa.timestamp("s")).cast(pa.string()), "Z", "")
     if column.type != pa.string() and column.type != pa.binary():
         return column
     column = _as_text(column)
-    return pc.if_else(pc.match_substring_regex(column, FORMULA), pc.binary_join_element_wise("'", column, ""), column)
+    starts = pc.binary_slice(column.cast(pa.binary()), 0, 1).unique().drop_null().to_pylist()
+    if not any(start and start in FORMULA_STARTS for start in starts):  # as in most columns
+        return column
+    guards = pc.if_else(pc.match_substring_regex(column, FORMULA), "'", "")
+    return pc.binary_join_element_wise(guards, column, "")
 
 
 def _ndjson(tables: Iterable[pa.Table]) -> Iterator[bytes]:

@@ -19,11 +19,11 @@ from tastemill.ingest.request import Input
 from tastemill.ingest.slices import only_last
 from tastemill.lake.folder import Folder
 from tastemill.lake.pseudonyms import Pseudonyms
-from tastemill.lake.reading import Table, labelled, open_table
+from tastemill.lake.reading import Table, open_table, partitions
 from tastemill.lake.saving import check_outside, check_target, save, suffix_of
 
 ROWS_PER_FILE = 2_000_000
-STRETCH_ROWS = 500_000
+PARTITION_ROWS = 250_000
 MOST_THREADS = 4
 
 
@@ -61,11 +61,10 @@ def export(lake: Folder, request: Input, target: Folder, pseudonymise: bool) -> 
 def _rows(table: Table, columns: list[str]) -> Iterator[pa.Table]:
     """In the order of the months. The first table is empty, and tells the columns even if no row is selected."""
     yield table.schema.empty_table().select(columns)
-    stretches = sorted(table.stretches(STRETCH_ROWS), key=lambda stretch: stretch.month)
+    stretches = sorted(table.stretches(PARTITION_ROWS), key=lambda stretch: stretch.month)
     threads = min(pa.cpu_count(), MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        for tables in map_ahead(lambda stretch: list(labelled(stretch, columns)), stretches, pool, threads):
-            yield from tables
+        yield from map_ahead(lambda some: some.read(columns), partitions(stretches, PARTITION_ROWS), pool, threads)
 
 
 def _save_parts(tables: Iterator[pa.Table], folder: Folder) -> dict[str, int]:
