@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tastemill.ingest.fields import Batch, Fields, Reject, Rows, Wanted
+from tastemill.ingest.fields import Batch, Fields, Rows, Wanted
 from tastemill.ingest.formats.lines import Records
 from tastemill.ingest.spelling import Spelling, judge_spelling
 from tastemill.lake.schemas import TIME
@@ -89,15 +89,7 @@ def from_text(
 ) -> Batch:
     """`texts` has the fields that the file has. `reasons` names the rows that are known to be bad already."""
     rows, more_reasons = convert(respelled(texts, fields, spelling), fields)
-    if not (reasons := more_reasons | (reasons or {})):
-        return Batch(rows, [], origin)
-    bad = np.array(sorted(reasons))
-    good, records = np.delete(np.arange(len(rows)), bad), origin(bad)
-    rejects = [
-        Reject(line, reasons[row], record.rstrip(b"\r\n"))
-        for row, line, record in zip(bad.tolist(), records.lines.tolist(), records.text.to_pylist(), strict=True)
-    ]
-    return Batch(rows.take(good), rejects, lambda wanted: origin(good[wanted]))
+    return Batch(rows, [], origin).refusing(more_reasons | (reasons or {}))
 
 
 def respelled(texts: pa.Table, fields: Fields, spelling: Spelling | None) -> pa.Table:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -56,6 +57,17 @@ class Batch(NamedTuple):
     origin: Callable[[Rows], Records] | None = None
     unselected: int = 0  # lines that the reader dropped
 
+    def refusing(self, reasons: dict[int, str]) -> Batch:
+        """With these rows moved to the rejects."""
+        if not reasons:
+            return self
+        origin, bad = self.origin, sorted(reasons)
+        assert origin
+        records, good = origin(np.array(bad)), np.delete(np.arange(len(self.rows)), bad)
+        refused = zip(bad, records.lines.tolist(), records.text.to_pylist(), strict=True)
+        rejects = self.rejects + [Reject(line, reasons[row], text.rstrip(b"\r\n")) for row, line, text in refused]
+        return Batch(self.rows.take(good), sorted(rejects), lambda wanted: origin(good[wanted]), self.unselected)
+
 
 @dataclass(frozen=True)
 class InputTable:
@@ -65,6 +77,13 @@ class InputTable:
     found: frozenset[str]
     blocks: Iterator[Callable[[], Batch]]
     member: str = ""  # its own name in an archive
+
+    def peeked(self) -> tuple[pa.Table | None, InputTable]:
+        """The rows of the first block, if there is one, and the table to read on from its start."""
+        if (parse := next(self.blocks, None)) is None:
+            return None, self
+        first = parse()
+        return first.rows, replace(self, blocks=itertools.chain([lambda: first], self.blocks))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -31,14 +31,13 @@ STRAY_FILES = 64
 def _store(table: InputTable, intake: Intake) -> None:
     if table.found > set(VISIBLE) and (absent := [name for name in SESSIONS.names if name not in table.found]):
         raise UnreadableError(f"has no field {listing(map(repr, absent))}", "Use `rename` if it has another name.")
-    if (parse := next(table.blocks, None)) is None:
+    first, table = table.peeked()
+    if first is None:
         return
-    first = parse()
-    half: Half = None if _in_second_half(first.rows).any() else "first"
+    half: Half = None if _in_second_half(first).any() else "first"
     if "skip_2" not in table.found:
         half = "second"
-    rest = replace(table, blocks=itertools.chain([lambda: first], table.blocks))
-    batches = _reunite(intake.parsed(rest, partial(_sort_out, half=half)), half)
+    batches = _reunite(intake.parsed(table, partial(_sort_out, half=half)), half)
     intake.writer.write(table.name, batches, partial(_write_part, half=half, member=table.member))
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +12,7 @@ import pyarrow.compute as pc
 from tastemill.errors import UnreadableError
 from tastemill.ingest import notation
 from tastemill.ingest.comments import has_sample_author
-from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
+from tastemill.ingest.fields import Batch, Fields, InputTable
 from tastemill.ingest.in_order import store_in_order
 from tastemill.ingest.source import Intake, Kind
 from tastemill.lake.schemas import AUDIO, LYRICS, SHARES, SONGS, UNREAD
@@ -62,14 +60,14 @@ def _check_names(names: set[str], found: set[str]) -> None:
 
 
 def _store(table: InputTable, intake: Intake) -> None:
-    if (parse := next(table.blocks, None)) is None:
+    first, table = table.peeked()
+    if first is None:
         return
-    first, parts_before = parse(), len(intake.writer.tally.parts)
-    table = replace(table, blocks=itertools.chain([lambda: first], table.blocks))
-    unit = notation.duration_unit(first.rows["duration_ms"].drop_null()[:JUDGED_ROWS].to_pylist())
+    parts_before = len(intake.writer.tally.parts)
+    unit = notation.duration_unit(first["duration_ms"].drop_null()[:JUDGED_ROWS].to_pylist())
     notations: dict[str, Notation] = {"duration_ms": partial(notation.milliseconds, unit=unit), "mode": notation.mode}
     notations |= {"key": notation.pitch_class, "time_signature": notation.beats}
-    store_in_order(table, intake, partial(_settled, _in_percent(first.rows), notations))
+    store_in_order(table, intake, partial(_settled, _in_percent(first), notations))
     filled = {column for part in intake.writer.tally.parts[parts_before:] for column in part.filled}
     if table.found & set(AUDIO) and filled - {UNREAD} and not filled & set(AUDIO):
         raise UnreadableError(
@@ -99,16 +97,7 @@ def _settled(in_percent: set[str], notations: dict[str, Notation], batch: Batch)
                 bad, meaning = (values < 0) | (values > 1), f"from 0 to {100 if field.name in in_percent else 1}"
         columns[field.name] = column
         reasons |= dict.fromkeys(np.flatnonzero(bad).tolist(), f"{field.name} is not {meaning}")
-    rows = pa.table(columns, STORED)
-    if not reasons:
-        return batch._replace(rows=rows)
-    origin = batch.origin
-    assert origin
-    refused = sorted(reasons)
-    records, good = origin(np.array(refused)), np.delete(np.arange(len(rows)), refused)
-    found = zip(refused, records.lines.tolist(), records.text.to_pylist(), strict=True)
-    rejects = [Reject(line, reasons[row], text.rstrip(b"\r\n")) for row, line, text in found]
-    return Batch(rows.take(good), sorted(batch.rejects + rejects), lambda wanted: origin(good[wanted]))
+    return batch._replace(rows=pa.table(columns, STORED)).refusing(reasons)
 
 
 def _read_notation(texts: pa.ChunkedArray, read: Notation, field: pa.Field) -> tuple[pa.Array, np.ndarray]:

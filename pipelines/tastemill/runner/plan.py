@@ -8,7 +8,9 @@ from typing import Any
 
 import msgspec
 
-from tastemill.lake.sources import load_source
+from tastemill.errors import TastemillError
+from tastemill.lake.folder import Folder
+from tastemill.lake.sources import Source, load_source
 from tastemill.learn.evaluation import Experiment, Learning
 from tastemill.learn.own import Own
 from tastemill.learn.study import Inputs, Options, Results
@@ -69,10 +71,7 @@ def plan_study(job: Job, inputs: Inputs) -> StudyPlan:
 def replan(job: Job, record: Record, options: Options | None = None) -> StudyPlan:
     """On a finished run's sources, by default with its options. Of users' models it has those that `job` names."""
     subject = record.subject
-    inputs = {
-        name: [load_source(job.lake / used.table / f"source={key}", used.selection) for key in used.sources]
-        for name, used in subject.inputs.items()
-    }
+    inputs = {name: [_recorded(job.lake, used, key) for key in used.sources] for name, used in subject.inputs.items()}
     if options is None:
         options = convert(subject.options, job.study.options)
         known = [model.name for model in job.study.models(options)]
@@ -80,3 +79,12 @@ def replan(job: Job, record: Record, options: Options | None = None) -> StudyPla
         options = msgspec.structs.replace(options, models=[name for name in subject.params if name in (*known, *own)])
         job = replace(job, own=own, inputs=subject.requests, name=subject.job)
     return plan_study(replace(job, options=options), inputs)
+
+
+def _recorded(lake: Folder, used: Used, key: str) -> Source:
+    if not (folder := lake / used.table / f"source={key}").is_published():
+        raise TastemillError(
+            f"The run read the source {used.table}/{key}, which is gone from the lake.\n"
+            "Ingest its file again, or run the job on the present inputs."
+        )
+    return load_source(folder, used.selection)
