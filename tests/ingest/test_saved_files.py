@@ -8,13 +8,15 @@ import random
 import zipfile
 
 import pandas as pd
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError, UsageError
 from tastemill.ingest.formats import delimited, json_array, lines
+from tastemill.ingest.formats.dialect import Dialect
 from tests.dumps import MAY_2015, comment, comments, stored
 
 BODIES = ["Montréal, déjà vu; à côté", 'she said "it\u2019s fine"\nand left', "5'11\" | tall", "+1", "NA"]
@@ -243,3 +245,13 @@ def test_real_exports_give_the_known_rows(real_data, ingest, lake, client):
     assert ingest(real_data / "reddit/export_2016.csv")[0].rows == 8000
     assert ingest(real_data / "reddit/thread_array.json")[0].rows == 13
     assert lake.ingest("activity", real_data / "reddit/activity.csv.gz", client=client)[0].rows == 168_700
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(['"', '""', ",", "\n", "a", " ", ',"', '",', '"\n']), max_size=20), st.booleans())
+def test_records_end_where_the_standard_reader_ends_them(pieces, spaced):
+    lines = ("".join(pieces) + "\n").splitlines(keepends=True)
+    reader = csv.reader([*lines, "after\n"], skipinitialspace=spaced)
+    expected = {reader.line_num for _ in reader} - {len(lines) + 1}
+    ends = Dialect(",", spaced, "\n").ends_record(pa.array(lines, pa.binary()))
+    assert expected == {n + 1 for n in range(len(lines)) if ends is None or ends[n]}

@@ -45,7 +45,8 @@ class Spelling:
         if field.type == pa.string():
             # A spreadsheet turns an id such as 1e5 into a rounded number, and an export guards -name with a '.
             text = pc.if_else(pc.match_substring_regex(text, ROUNDED), None, text) if field.name == "id" else text
-            return pc.replace_substring_regex(text, "^'([-=+@])", r"\1")
+            guarded = pc.any(pc.starts_with(text, "'")).as_py()
+            return pc.replace_substring_regex(text, "^'([-=+@])", r"\1") if guarded else text
         if pa.types.is_temporal(field.type):
             if not self.date_format and _odd_dates(text) == []:
                 return text

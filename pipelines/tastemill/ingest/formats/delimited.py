@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import codecs
 import csv
-import io
 import itertools
-import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -19,7 +17,8 @@ from numpy.typing import NDArray
 from tastemill.ingest.columns import TITLE_ROWS
 from tastemill.ingest.convert import EARLIEST, LATEST, checked_utf8, from_text, spelling_of
 from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
-from tastemill.ingest.formats.cells import Layout, find_layout, header_row
+from tastemill.ingest.formats.cells import Layout, find_layout
+from tastemill.ingest.formats.dialect import Dialect, judge_dialect
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import LONGEST_RECORD, Block, Records, content_of, record_blocks
 from tastemill.ingest.formats.slicing import in_slices
@@ -27,7 +26,6 @@ from tastemill.ingest.formats.text import Peeked
 from tastemill.ingest.spelling import Spelling
 from tastemill.lake.schemas import TIME
 
-SEPARATORS = ",;\t|"
 BLOCK_BYTES = 16 << 20
 SLICE_ROWS = 30_000
 SAMPLED_ROWS = 2000
@@ -42,13 +40,8 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     head = stream.head[:HEADER_BYTES].decode("utf-8-sig", "replace")
     if not head.strip():
         return InputTable(name, frozenset(), iter([]))
-    newline = b"\r" if re.match("[^\r\n]*\r+[^\r\n]", head) else b"\n"
-    separator = max(SEPARATORS, key=lambda mark: _fitness(head, mark, wanted))
-    # With a space after each separator, a value starts after it. Else that space is part of the text.
-    rows = _first_rows(head, separator)
-    spaced = all(cell.startswith(" ") for cell in rows[header_row(rows, wanted)[1]][1:])
-    dialect = _Dialect(separator, spaced)
-    blocks = record_blocks(stream, BLOCK_BYTES, newline, dialect.ends_record)
+    dialect = judge_dialect(head, wanted)
+    blocks = record_blocks(stream, BLOCK_BYTES, dialect.newline.encode(), dialect.ends_record)
     first = next((records for block in blocks if len((records := block.records()).text)), None)
     assert first
 
@@ -58,7 +51,9 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     # Dates often come in order, so the ones that tell day from month may lie far down.
     spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
     sample, _ = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
-    parser = _Parser(wanted.fields, layout, dialect, spelling_of(sample, wanted, "," if separator == ";" else "."))
+    parser = _Parser(
+        wanted.fields, layout, dialect, spelling_of(sample, wanted, "," if dialect.separator == ";" else ".")
+    )
     later = (partial(parser.parse_block, block, n >= SHORT_FILE_BLOCKS) for n, block in enumerate(blocks, 1))
     parse = itertools.chain([partial(parser.parse, first)], later)
     return InputTable(name, frozenset(layout.found), parse)
@@ -68,7 +63,7 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
 class _Parser:
     fields: Fields
     layout: Layout
-    dialect: _Dialect
+    dialect: Dialect
     spelling: Spelling
 
     def parse_block(self, block: Block, in_long_file: bool) -> Batch:
@@ -175,44 +170,3 @@ class _Parser:
         return from_text(
             texts, self.fields, self.spelling, records.take(np.array(data, np.intp)).take, reasons | ragged
         )
-
-
-def _first_rows(head: str, separator: str) -> list[list[str]]:
-    return list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), TITLE_ROWS))
-
-
-def _fitness(head: str, separator: str, wanted: Wanted) -> tuple[int, int]:
-    rows = _first_rows(head, separator)
-    score, row = header_row(rows, wanted)
-    return score, len(rows[row])
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    separator: str
-    spaced: bool
-
-    def cells(self, records: Records) -> list[list[str]]:
-        return [self._split(text.decode(errors="surrogateescape").rstrip("\r\n")) for text in records.text.to_pylist()]
-
-    def _split(self, record: str) -> list[str]:
-        try:
-            return next(csv.reader([record], delimiter=self.separator, skipinitialspace=self.spaced))
-        except csv.Error:  # a bare carriage return outside quotes
-            return [record]
-
-    def ends_record(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
-        """A quote opens only at the start of a value, so counting them would stumble over 5'11"."""
-        mark, space = f"\\x{ord(self.separator):02x}", " " * self.spaced
-        inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
-        value = f'{space and " *"}(?:"{inside}"{rest}|(?:[^"{space}{mark}][^{mark}]*)?)'
-        quoted = np.flatnonzero(pc.match_substring(lines, '"'))
-        some = lines.take(quoted)
-        from_outside = np.asarray(pc.match_substring_regex(some, f"^{value}(?:{mark}{value})*$"))
-        if from_outside.all():
-            return None
-        from_inside = np.asarray(pc.match_substring_regex(some, f'^{inside}"{rest}(?:{mark}{value})*$'))
-        steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
-        outside = list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))
-        # A line without a quote changes nothing.
-        return np.repeat(outside, np.diff(quoted, prepend=0, append=len(lines)))
