@@ -8,9 +8,11 @@ import cities
 import comments
 import fans
 import skips
+import workers
 
 WORKS = [comments.zst, comments.script, comments.sliced, comments.bz2, comments.sqlite]
 WORKS += [fans.study, fans.sweeps, fans.matrix, fans.month, skips.logs, skips.features, skips.chained, cities.posts]
+WORKS += [workers.workers]
 BY_NAME = {work.__name__: work for work in WORKS}
 
 parser = argparse.ArgumentParser(description=__doc__)
