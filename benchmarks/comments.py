@@ -7,7 +7,7 @@ from race import TASTEMILL, Row, agree, checksum, parquet_bytes, peer, race, sam
 
 from tastemill.sample.comments import ZSTD
 
-ROWS = 6_000_000
+ROWS, MONTH_ROWS = 6_000_000, 54_504_410
 COLUMNS = ["id", "author", "subreddit", "created_utc", "score", "parent_id", "link_id", "body"]
 ONE_PERCENT = ["gaming", "topic300", "topic301", "topic302"]
 # What a row of 2023 has beyond one of 2015. Most of these hold the same value in nearly all real rows too.
@@ -84,13 +84,16 @@ def script(folder, rounds):
 
 
 def sliced(folder, rounds):
-    ours, file = folder / "tastemill", dump(folder)
-    ingest = [*TASTEMILL, "ingest", "comments", file, "--subreddits", ",".join(ONE_PERCENT), "--lake", ours]
-    alone = {folder / "peer": ["zstd", "-t", "--long=31", file], folder / "other": peer("inflate", file)}
-    timing, *others = race({ours: ingest, **alone}, rounds)
-    note = f"{checksum(ours, 'id')[0][0]:,} rows kept"
-    for name, other in zip(("`zstd -t`", "inflating in Python"), others, strict=True):
-        yield Row("the same, 1% of the rows", name, timing, other, 0.7, 0.9, note)
+    """The larger dump shows the rate once the start, and the page faults on the window, are behind."""
+    for rows in (ROWS, MONTH_ROWS):
+        ours, file = folder / "tastemill", next(sample("comments", folder, rows, "zst").iterdir())
+        ingest = [*TASTEMILL, "ingest", "comments", file, "--subreddits", ",".join(ONE_PERCENT), "--lake", ours]
+        alone = {folder / "peer": ["zstd", "-t", "--long=31", file], folder / "other": peer("inflate", file)}
+        timing, *others = race({ours: ingest, **alone}, rounds)
+        names = "`zstd -t`", "inflating in Python"
+        name, fastest = min(zip(names, others, strict=True), key=lambda pair: pair[1].seconds)
+        note = f"{checksum(ours, 'id')[0][0]:,} rows kept"
+        yield Row(f"1% of the rows of a zst of {rows / 1e6:.3g}M", name, timing, fastest, 0.7, 0.9, note)
 
 
 def bz2(folder, rounds):

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
-from comments import dump, piped
+from comments import MONTH_ROWS, dump, piped
 from peers import fan_matrix
 from race import Row, agree, headline, peer, printed, race, race_here, run_command, sample, timed
 
@@ -20,7 +20,7 @@ from tastemill.steps.step import result_of
 
 GROUPS = {"a": ["hiphopheads", "rap", "kanye", "makinghiphop"], "b": ["metal", "punk", "progmetal", "indieheads"]}
 SWEPT = ["agglomeration", "rbm"]
-FANS, FEATURES, MONTH_ROWS = 35_756, 2000, 54_504_410
+FANS, FEATURES = 35_756, 2000
 
 
 def curves(lake):

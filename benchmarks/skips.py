@@ -57,10 +57,15 @@ def features(folder, rounds):
 
 def chained(folder, rounds):
     """One round: the peer takes minutes."""
-    data, ours, theirs = inputs(folder, 1), folder / "tastemill", folder / "peer"
+    data, theirs = inputs(folder, 1), folder / "peer"
+    lakes = {model: folder / model for model in ("incremental", "best")}
+    runs = {lake: run_command(folder, "skips", data, lake, models=[model]) for model, lake in lakes.items()}
     script = peer("pandas_skips", *(file for place in data.values() for file in place.iterdir()))
-    timings = race({ours: run_command(folder, "skips", data, ours, models=["best"]), theirs: script}, 1)
-    score, expected = headline(printed(ours))["best"], printed(theirs)
-    agree(score > expected, score, expected)
-    note = f"`best` scores {score:.3f}, the peer {expected:.3f}"
-    yield Row("a log to the chained models' score", "pandas and LightGBM", *timings, 3, 10, note)
+    *timings, other = race({**runs, theirs: script}, 1)
+    for (model, lake), timing in zip(lakes.items(), timings, strict=True):
+        score, expected = headline(printed(lake))[model], printed(theirs)
+        agree(score > expected, score, expected)
+        note = f"it scores {score:.3f}, the peer {expected:.3f}"
+        yield Row(
+            f"a log to the chained models' score, by `{model}`", "pandas and LightGBM", timing, other, 3, 10, note
+        )

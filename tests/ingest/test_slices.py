@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError, UsageError
+from tastemill.ingest.formats import json_lines, sieve
 from tests.dumps import MAY_2015, comment, comments, lines, stored, write
 
 NAMES = ["Metal", "metalcore", "a_b-c", "1999", "true", "[deleted]", "Émile", "a/b", 'q"q', "\u212aanye"]
@@ -29,8 +30,10 @@ def spelled(value, rng):
     until=st.sampled_from(["2015-05", "2015-06-15", "2015"]),
 )
 def test_a_filtered_ingest_equals_a_full_one_filtered_afterwards(
-    rng, subreddits, authors, until, tmp_path_factory, client
+    rng, subreddits, authors, until, tmp_path_factory, client, monkeypatch
 ):
+    monkeypatch.setattr(json_lines, "SIEVED_BYTES", rng.choice([100, 5000, 1 << 20]))
+    monkeypatch.setattr(sieve, "WORTH_PARSING", rng.choice([8000, 1 << 20]))
     records, text = [], ""
     for n in range(300):
         fields = {name: rng.choice([str, str.upper])(rng.choice(NAMES)) for name in ("author", "subreddit", "body")}
@@ -117,3 +120,13 @@ def test_the_fan_study_refuses_comments_filtered_by_subreddit(dumps, ingest, run
 def test_a_wrong_filter_is_refused(filters, cause, ingest):
     with pytest.raises(tastemill.TastemillError, match=cause):
         ingest("a.zst", **filters)
+
+
+def test_every_character_of_a_name_is_found_as_an_escape(tmp_path, ingest):
+    characters = sorted({*sieve.NAME_CHARACTERS, *sieve.NAME_CHARACTERS.upper()})
+    records = [
+        json.dumps(comment(n, subreddit="x@y")).replace("@", f"\\u{ord(c):04X}") for n, c in enumerate(characters)
+    ]
+    dump = write(tmp_path / "a.zst", "\n".join([*records, json.dumps(comment(99)), ""]).encode())
+    (source,) = ingest(dump, subreddits=[f"x{character}y" for character in sieve.NAME_CHARACTERS])
+    assert source.rows == len(characters)

@@ -46,6 +46,8 @@ class Intake:
     def parsed(self, table: InputTable, then: Callable[[Batch], T]) -> Iterator[T]:
         def work(parse: Callable[[], Batch]) -> tuple[T, int, set[tuple[str, str]]]:
             batch = parse()
+            if not len(batch.rows):
+                return then(batch), batch.unselected, set()
             rows = self.selection.apply(batch.rows)
             unselected = batch.unselected + len(batch.rows) - len(rows)
             return then(batch._replace(rows=rows)), unselected, self.selection.matched(rows)

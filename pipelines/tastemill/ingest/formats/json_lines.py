@@ -18,12 +18,13 @@ from tastemill.ingest.convert import NOT_UTF8, convert, mend_surrogates, query, 
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject, Wanted
 from tastemill.ingest.formats.inflate import DamagedStream
 from tastemill.ingest.formats.lines import Block, Records, record_blocks
-from tastemill.ingest.formats.sieve import Sieve, make_sieve
+from tastemill.ingest.formats.sieve import make_sieve, sieved
 from tastemill.ingest.formats.slicing import in_slices
 from tastemill.ingest.formats.text import Peeked
 from tastemill.ingest.spelling import Spelling
 
 BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
+SIEVED_BYTES = 16 << 20  # more of it is still in the cache when it is searched
 SLICE_LINES = 100_000
 SAMPLED_LINES = 1000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -46,8 +47,11 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
     if not spelling.plain_dates or spelling.decimal != "." or not wanted.fields.from_dumps:
         parser = replace(parser, spelling=spelling)
     sieve = None if parser.spelling else make_sieve(wanted.selection, padded)
-    blocks = record_blocks(stream, BLOCK_BYTES, newline)
-    return InputTable(name, frozenset(found), (partial(parser.parse_block, block, sieve) for block in blocks))
+    if sieve:
+        parse = sieved(record_blocks(stream, SIEVED_BYTES, newline), sieve, parser.parse_all, wanted.fields.schema)
+    else:
+        parse = (partial(parser.parse_block, block) for block in record_blocks(stream, BLOCK_BYTES, newline))
+    return InputTable(name, frozenset(found), parse)
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,11 @@ class _Parser:
     padded: bool
     newline: bytes
 
-    def parse_block(self, block: Block, sieve: Sieve | None) -> Batch:
-        records = block.records()
-        kept = records.take(sieve(records.text)) if sieve and len(records.text) else records
-        return in_slices(self.parse, kept, SLICE_LINES)._replace(unselected=len(records.text) - len(kept.text))
+    def parse_block(self, block: Block) -> Batch:
+        return self.parse_all(block.records())
+
+    def parse_all(self, records: Records) -> Batch:
+        return in_slices(self.parse, records, SLICE_LINES)
 
     def parse(self, records: Records) -> Batch:
         rows, reasons = self._convert(records.text)

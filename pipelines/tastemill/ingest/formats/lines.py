@@ -30,6 +30,11 @@ class Records:
     def take(self, rows: NDArray[np.intp]) -> Records:
         return Records(self.text.take(rows), self.lines[rows])
 
+    @staticmethod
+    def joined(several: list[Records]) -> Records:
+        texts, lines = [some.text for some in several], [some.lines for some in several]
+        return Records(pa.concat_arrays(texts), np.concatenate(lines))
+
     @property
     def spans_lines(self) -> bool:
         return bool(self.lines[-1] - self.lines[0] >= len(self.lines)) or b"\n" in self.text[-1].as_py()[:-1]

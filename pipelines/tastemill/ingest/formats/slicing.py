@@ -32,6 +32,6 @@ def in_slices(parse: Callable[[Records], Batch], records: Records, size: int) ->
     def origin(rows: Rows) -> Records:
         shares = np.split(rows, rows.searchsorted(starts[1:-1]))
         found = [b.origin(share - start) for b, share, start in zip(batches, shares, starts, strict=False) if b.origin]
-        return Records(pa.concat_arrays([some.text for some in found]), np.concatenate([some.lines for some in found]))
+        return Records.joined(found)
 
     return Batch(pa.concat_tables(batch.rows for batch in batches), rejects, origin)
