@@ -21,12 +21,14 @@ def inputs(folder, logs):
 
 
 def logs(folder, rounds):
-    files = sorted(inputs(folder, 6)["sessions"].iterdir())
-    ours, theirs = folder / "tastemill", folder / "peer"
-    ingest = [*TASTEMILL, "ingest", "sessions", *files, "--lake", ours]
-    timings = race({ours: ingest, theirs: peer("polars_sessions", theirs, *files)}, rounds)
-    agree(checksum(ours, "t") == checksum(theirs, "t"))
-    yield Row("six csv.gz logs to Parquet", "Polars", *timings, 1, 2)
+    """The larger set shows the rate once the start is behind."""
+    for count in (6, 24):
+        files = sorted(inputs(folder, count)["sessions"].iterdir())
+        ours, theirs = folder / "tastemill", folder / "peer"
+        ingest = [*TASTEMILL, "ingest", "sessions", *files, "--lake", ours]
+        timings = race({ours: ingest, theirs: peer("polars_sessions", theirs, *files)}, rounds)
+        agree(checksum(ours, "t") == checksum(theirs, "t"))
+        yield Row(f"{count} csv.gz logs to Parquet", "Polars", *timings, 1, 2)
 
 
 def features(folder, rounds):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -81,6 +82,8 @@ class Processes(ExitStack):
         )
         self.enter_context(process)
         self.callback(kill, process)
+        (overdue := threading.Timer(300, kill, [process])).start()  # so that no read of its output waits for ever
+        self.callback(overdue.cancel)
         return process
 
     def scheduler(self, dashboard=False):

@@ -93,10 +93,11 @@ def test_a_detached_job_runs_on_one_thread_and_is_listed_as_it_goes(processes, j
 
     def detached(*flags):
         id = cli("run", file, "--detach", *flags).stdout.strip()
-        return id, lambda: next(run for run in lake.runs() if run.id == id)
+        listed = lambda: next(run for run in lake.runs() if run.id == id)  # noqa: E731
+        until(lambda: listed().status != "queued")
+        return id, listed
 
     id, listed = detached()
-    assert listed().status == "running"
     until(lambda: listed().status != "running")
     assert (listed().status, listed().run) == ("finished", undisturbed.runs()[0].id)
     assert_same_metrics(lake, undisturbed)
@@ -107,6 +108,7 @@ def test_a_detached_job_runs_on_one_thread_and_is_listed_as_it_goes(processes, j
     assert "matches no subreddit" in cli("runs").stdout
 
     id, listed = detached("--set", "repeats=50")
+    assert listed().status == "running"
     kill(worker), kill(scheduler)
     assert {run["id"]: run["status"] for run in json.loads(cli("runs", "--json").stdout)["runs"]}[id] == "lost"
     assert "outlives this command" in cli("run", write_job(file, job), "--detach", status=2).stderr

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import duckdb
 import pytest
 from hypothesis import given
@@ -54,6 +57,14 @@ def test_duckdb_and_dask_see_the_same_columns(tmp_path, ingest, lake):
     frame = lake.read("comments")
     assert (sorted(relation.columns), len(relation)) == (sorted(frame.columns), 9)
     assert frame["month"].compute().tolist() == ["2015-05"] * 9
+    assert frame.assign(one=1)["one"].sum().compute() == 9
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_lake_may_lie_in_a_folder_whose_name_is_not_utf8(tmp_path, client):
+    lake = tastemill.Lake(tmp_path / os.fsdecode(b"caf\xe9"))
+    lake.ingest("comments", write(tmp_path / "a.zst", comments(3)), client=client, quiet=True)
+    assert lake.export("comments", tmp_path / "out.csv").rows == 3
 
 
 def test_a_wrong_name_gets_the_nearest_right_one(tmp_path, ingest, lake):

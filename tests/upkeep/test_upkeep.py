@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -139,3 +140,16 @@ def test_clean_leaves_what_tastemill_did_not_write(ingest, lake, tmp_path, cli):
     assert (cleaned.removed, len(cleaned.notes)) == ([], 2)
     assert "There is no lake" in cli("clean", "--lake", "elsewhere", status=2).stderr
     assert len(list((tmp_path / "elsewhere").rglob("*"))) == 3
+
+
+def test_clean_spares_an_attempt_that_is_just_announcing_itself(ingest, lake, tmp_path, monkeypatch):
+    ingest(write(tmp_path / "a.zst", comments(5)))
+    replace, cleanings = os.replace, iter([lake.clean])
+
+    def after_a_clean(*paths):
+        next(cleanings, list)()
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", after_a_clean)
+    assert ingest(write(tmp_path / "b.zst", comments(5, 8)))[0].rows == 3
+    assert next(cleanings, None) is None

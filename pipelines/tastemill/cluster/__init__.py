@@ -24,6 +24,7 @@ LOCAL_THREADS = 4
 POLL_SECONDS = 1.0
 SLOW_SECONDS = 0.1
 LOST = "The connection to the scheduler was lost. Rerun once it is back: finished steps are kept."
+DROPPED = "The scheduler dropped the work. Rerun: finished steps are kept."
 
 
 class Cluster(ExitStack):
@@ -109,8 +110,10 @@ class Cluster(ExitStack):
                 return future.result(timeout=POLL_SECONDS)
             except TimeoutError:
                 self.workers()
-            except (CancelledError, KilledWorker):
-                raise TastemillError("The cluster dropped the work. Rerun: finished steps are kept.") from None
+            except KilledWorker:
+                raise out_of_memory("Reading the files") from None
+            except CancelledError:
+                raise TastemillError(DROPPED) from None
 
     def _survey(self, client: Client) -> dict[str, Any]:
         try:
@@ -130,6 +133,10 @@ class Cluster(ExitStack):
                 "If workers keep dying, their memory limit may be too small. Finished steps are kept."
             )
         return workers
+
+
+def out_of_memory(work: object) -> TastemillError:
+    return TastemillError(f"{work} ran out of memory, or its workers died. Give each worker more, and rerun.")
 
 
 def _caught(item: Any, function: Callable[[Any], T]) -> T | TastemillError:

@@ -8,7 +8,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -25,7 +25,7 @@ LOST_SECONDS = 45
 QUEUED_SECONDS = 86_400  # for which a detached job may wait for a free thread
 CLEANING = "clean"  # the signature of `clean`, for which every other attempt waits
 
-_beating: set[str] = set()  # in this process
+_beating: dict[str, threading.Lock] = {}  # in this process, by id
 
 
 class Process(msgspec.Struct, frozen=True):
@@ -60,8 +60,9 @@ class Attempt(msgspec.Struct):
         return "lost" if silence > LOST_SECONDS or self._has_died() else "running"
 
     def save(self, lake: Folder) -> None:
-        self.beat = datetime.now(UTC)
-        publish.replace(lake, f"{ATTEMPTS}/{self.id}.json", msgspec.json.encode(self), owner=self.id)
+        with _beating.get(self.id, nullcontext()):  # or a heartbeat could write an older state over a newer one
+            self.beat = datetime.now(UTC)
+            publish.replace(lake, f"{ATTEMPTS}/{self.id}.json", msgspec.json.encode(self), owner=self.id)
 
     def forget(self, lake: Folder) -> None:
         lake.fs.rm_file((lake / ATTEMPTS / f"{self.id}.json").path)
@@ -97,7 +98,7 @@ def under_way(attempt: Attempt, lake: Folder) -> Iterator[None]:
 
     heart = threading.Thread(target=beat, daemon=True)
     attempt.process, attempt.state = _process(os.getpid()), "running"
-    _beating.add(attempt.id)
+    _beating[attempt.id] = threading.Lock()
     heart.start()
     outcome: tuple[Literal["finished", "failed"], str] = "finished", ""
     try:
@@ -112,7 +113,7 @@ def under_way(attempt: Attempt, lake: Folder) -> Iterator[None]:
         attempt.state, attempt.cause = outcome
         with suppress(TastemillError), as_messages():  # it then counts as lost
             (attempt.save if attempt.detached or (attempt.job and attempt.cause) else attempt.forget)(lake)
-        _beating.discard(attempt.id)
+        _beating.pop(attempt.id, None)
 
 
 def failed_early(attempt: Attempt, lake: Folder, error: Exception) -> None:

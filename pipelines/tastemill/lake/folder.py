@@ -102,7 +102,7 @@ class Folder:
     def mapped(self, name: str) -> pa.RecordBatch:
         """What `write_mappable` wrote. On a disk, only the pages that are used get read."""
         try:
-            content = pa.memory_map(f"{self.path}/{name}") if self.on_disk else self.read(name)
+            content = pa.memory_map(os.fsencode(f"{self.path}/{name}")) if self.on_disk else self.read(name)
             return pa.ipc.open_file(content).get_batch(0)
         except (pa.ArrowInvalid, FileNotFoundError) as error:
             raise self._damaged(name, error) from None
@@ -119,7 +119,8 @@ class Folder:
 
     def _open(self, name: str) -> Any:
         """Arrow reads a file of its own without the GIL, and without a copy through Python."""
-        return (pa.OSFile if self.on_disk else self.fs.open)(f"{self.path}/{name}", "rb")
+        path = f"{self.path}/{name}"
+        return pa.OSFile(os.fsencode(path)) if self.on_disk else self.fs.open(path, "rb")
 
     def _damaged(self, name: str, error: Exception) -> TastemillError:
         return TastemillError(

@@ -116,7 +116,8 @@ def read_frame(lake: Folder, name: str, columns: list[str] | None) -> dd.DataFra
 
 
 def _read_partition(partition: Partition, columns: list[str]) -> pd.DataFrame:
-    return _frame(partition.read(columns))
+    # Dask may ask for no column at all, and a table without any loses its length.
+    return _frame(partition.read(columns or [partition.stretches[0].parts[0].folder.name.partition("=")[0]]))[columns]
 
 
 def _frame(rows: pa.Table) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tastemill.cluster import POLL_SECONDS, Cluster
+from tastemill.cluster import DROPPED, POLL_SECONDS, Cluster, out_of_memory
 from tastemill.cluster.remote import code_digest
 from tastemill.errors import TastemillError
 from tastemill.lake import publish
@@ -100,7 +100,7 @@ class Build:
                 if self.losses[flight.step.path] < MOST_LOSSES:
                     self.ready.appendleft(flight.step)
                 else:
-                    self.outcome.failed.append((flight.step, _out_of_memory(flight.step)))
+                    self.outcome.failed.append((flight.step, out_of_memory(flight.step)))
         self.progress.tick(len(self.workers))
 
     def _launch(self) -> None:
@@ -164,16 +164,12 @@ class Build:
         self.progress.finish(step, failed=bool(error))
 
 
-def _out_of_memory(step: Step[Any]) -> TastemillError:
-    return TastemillError(f"{step} ran out of memory, or its workers died. Give each worker more, and rerun.")
-
-
 def _error_of(step: Step[Any], answer: Answer) -> TastemillError | None:
     from distributed import KilledWorker
 
     try:
         return answer.result()
     except (KilledWorker, MemoryError):
-        return _out_of_memory(step)
+        return out_of_memory(step)
     except concurrent.futures.CancelledError:
-        raise TastemillError("The scheduler dropped the work. Rerun: finished steps are kept.") from None
+        raise TastemillError(DROPPED) from None

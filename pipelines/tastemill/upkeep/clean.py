@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from tastemill.cluster import Cluster
 from tastemill.cluster.options import HERE
 from tastemill.errors import TastemillError, UsageError, listing, suggest
-from tastemill.lake.attempts import ATTEMPTS, CLEANING, Attempt, attempts, live_attempts, under_way
+from tastemill.lake.attempts import ATTEMPTS, CLEANING, LOST_SECONDS, Attempt, attempts, live_attempts, under_way
 from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import STAGING, Draft, existing
 from tastemill.runs.current import current
@@ -51,7 +52,8 @@ def clean(lake: Folder, unwanted: Unwanted, dry_run: bool) -> Cleaned:
     """It announces itself before it looks for others, and they do likewise, so that one of two always yields."""
     own, cleaned = Attempt(signature=CLEANING), Cleaned()
     with nullcontext(existing(lake)) if dry_run else under_way(own, existing(lake)):
-        staged = (lake / STAGING).children()  # listed first: whoever wrote these has announced it by now
+        # Listed first: whoever wrote these has announced it by now.
+        staged = [one for one in (lake / STAGING).children() if not _may_be_an_announcement(one)]
         live = {attempt.id for attempt in live_attempts(lake, besides=own)}
         doomed = dict(_dead_staging(staged, live, own.id))
         published = dict(_published(lake, unwanted))
@@ -71,6 +73,17 @@ def clean(lake: Folder, unwanted: Unwanted, dry_run: bool) -> Cleaned:
                 if not dry_run:
                     _remove(lake, path, own.id)
     return cleaned
+
+
+def _may_be_an_announcement(staged: Folder) -> bool:
+    """On a disk, an attempt's own file passes through staging before anyone can know of the attempt."""
+    with suppress(FileNotFoundError):
+        return (
+            staged.on_disk
+            and os.path.isfile(staged.path)
+            and time.time() - os.path.getmtime(staged.path) < LOST_SECONDS
+        )
+    return True
 
 
 def _dead_staging(staged: list[Folder], live: set[str], own: str) -> Iterator[tuple[str, str]]:
