@@ -8,6 +8,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -89,7 +90,8 @@ def test_a_failure_has_its_status_and_cause(arguments, status, cause, cli, job):
 def test_the_cluster_listens_on_loopback_alone_and_is_gone_after_ctrl_c(workers, job):
     slow = ["--set", "incremental.epochs=1000", "--set", "folds=100", "--set", "models=['incremental']"]
     command = [sys.executable, "-m", "tastemill", "run", job, "--workers", str(workers), *slow]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as driver:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heeding) as driver:
         try:
             link = driver.stderr.readline().split()[-1]
             assert b"Bokeh" in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(link).read()
