@@ -142,7 +142,7 @@ def _line_offsets(content: NDArray[np.uint8], newline: bytes) -> NDArray[np.int3
 
 
 def _where(marks: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """`flatnonzero`, but twice as fast where no two of eight are set."""
+    """`flatnonzero`, but faster where no two of eight are set."""
     packed = np.packbits(marks, bitorder="little")
     found = np.flatnonzero(packed != 0)
     bits = packed[found]

@@ -103,7 +103,7 @@ def _blocks(
 
 
 def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Each is copied at once, so that the driver's next one gets the same memory. Fresh pages cost a tenth more."""
+    """Each is copied at once, so that the driver's next one gets the same memory. Fresh memory costs page faults."""
     copies = (pa.concat_batches([batch]) for batch in batches)
     while some := list(itertools.islice(copies, FETCHES_PER_BLOCK)):
         yield pa.Table.from_batches(some)
