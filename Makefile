@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/tastemill demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -24,6 +24,7 @@ constraints:
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tastemill needs Python 3.11 or later: set PYTHON=")'
+	@PYTHONPATH=pipelines $(PYTHON) -c 'import sys, tastemill; sys.tracebacklimit = 0; tastemill.check_platform()'
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python

@@ -2,18 +2,20 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tastemill.errors import InputError, TastemillError, UsageError
+from tastemill.errors import InputError, TastemillError, UsageError, check_platform
 
 if TYPE_CHECKING:
     from tastemill.api import Lake, Run, detach, dry_run, load_run, run
 
+__version__ = "0.3.0"
 __all__ = ["InputError", "Lake", "Run", "TastemillError", "UsageError", "detach", "dry_run", "load_run", "run"]
 
 
 def __getattr__(name: str) -> Any:
-    """The API loads at its first use, so that `tastemill --help` need not wait for Arrow."""
+    """Import the API at its first use, so that `tastemill --help` need not wait for Arrow."""
     if name not in __all__:
         raise AttributeError(f"module 'tastemill' has no attribute {name!r}")
+    check_platform()
     from tastemill import api
 
     return getattr(api, name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -33,6 +34,12 @@ class UnreadableError(Exception):
     def __init__(self, finding: str, advice: str = "Check that it is the right file.") -> None:
         super().__init__(finding, advice)
         self.finding, self.advice = finding, advice
+
+
+def check_platform() -> None:
+    """Refuse to run on Windows, which cannot sync a folder or stop a process group."""
+    if sys.platform.startswith("win"):
+        raise TastemillError("Tastemill runs on Linux and macOS. On Windows, run `wsl --install` and use it in WSL.")
 
 
 def _is_io_fault(error: Exception) -> bool:

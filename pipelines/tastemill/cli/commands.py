@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 import tastemill
 from tastemill.cli import flags, output, schedule
-from tastemill.errors import UsageError
+from tastemill.errors import UsageError, check_platform
 
 app = Typer(
     help="Reddit dumps and Spotify logs to Parquet, matrices, models and metrics, on Dask.",
@@ -17,6 +17,22 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tastemill {tastemill.__version__}")
+        raise Exit
+
+
+@app.callback()
+def before_any_command(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declare the flags that come before a command, and check that it can run here."""
+    check_platform()
 
 
 @app.command()

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.openmp import lightgbm
 from tastemill.steps.task import advance
 
 # One thread, since the cluster fills the cores and no result may depend on their number.

@@ -69,6 +69,8 @@ def _load(folder: Folder) -> Estimator:
     with IMPORTING:  # it imports the modules that the file names
         try:
             return skops_io().loads(content, trusted=TRUSTED)
+        except TastemillError:
+            raise
         except Exception as error:
             raise TastemillError(
                 f"The model in {folder.url} is damaged or not Tastemill's: {error}\n"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tastemill.learn.boosting import BASE, boost
 from tastemill.learn.examples import Floats
+from tastemill.learn.openmp import lightgbm
 
 
 def grow(X: Floats, target: Any, trees: int, params: dict[str, Any]) -> str:

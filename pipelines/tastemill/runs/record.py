@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from tastemill import __version__
 from tastemill.ingest.request import Input
 from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
@@ -32,7 +33,7 @@ from tastemill.steps.storage import Storage
 METRICS_FILE = "metrics.parquet"
 STEPS_FILE = "_steps.json"  # the paths of the steps that the run needs, which `clean` keeps
 GENERATED = "The data is generated: what a model learns from it says nothing about real people."
-LIBRARIES = ("tastemill", "dask", "numpy", "scipy", "pyarrow", "scikit-learn", "lightgbm")
+LIBRARIES = ("dask", "numpy", "scipy", "pyarrow", "scikit-learn", "lightgbm")
 
 
 class Used(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -180,7 +181,8 @@ def write_metrics(
         )
         _write(draft, "sweeps/sweeps.parquet", subject, points)
     notes = folded.examples.about.notes + [GENERATED] * subject.generated
-    versions = {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+    versions = {"python": platform.python_version(), "tastemill": __version__}
+    versions |= {name: version(name) for name in LIBRARIES}
     return Record(subject, datetime.now(UTC), counts, scores, notes, list(curves), versions)
 
 

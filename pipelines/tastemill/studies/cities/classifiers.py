@@ -11,12 +11,14 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from tastemill.learn.bags import WordCounts
 from tastemill.learn.blending import blend_weights, per_class
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.folds import Split
+from tastemill.learn.logistic import penalty_params
 from tastemill.learn.model import Estimator
 from tastemill.steps.task import advance
 
@@ -48,7 +50,7 @@ class Tuned:
             self.value_, self.scale_ = self.grid[best], float(blend_weights(by_value[[best]], truth)[0])
             if self.thresholds:
                 self.shifts_ = _shifts(self.scale_ * by_value[best], truth)
-        self.fitted_ = clone(self.classifier).set_params(**{self.param: self.value_}).fit(X, y)
+        self.fitted_ = clone(self.classifier).set_params(**self._params(self.value_)).fit(X, y)
         return self
 
     def predict_proba(self, posts: pd.DataFrame) -> Floats:
@@ -57,11 +59,16 @@ class Tuned:
         p[:, self.seen_] = softmax(self.scale_ * margins + self.shifts_, axis=1)
         return p
 
+    def _params(self, value: float) -> dict[str, float]:
+        if isinstance(self.classifier, LogisticRegression):
+            return penalty_params(value)
+        return {self.param: value}
+
     def _path(self, X: Any, y: Ints, X_check: Any) -> Floats:
         """(grid, posts, classes). A classifier that can starts each fit from the last."""
         advance()
         classifier = clone(self.classifier)
-        return np.array([_margins(classifier.set_params(**{self.param: v}).fit(X, y), X_check) for v in self.grid])
+        return np.array([_margins(classifier.set_params(**self._params(v)).fit(X, y), X_check) for v in self.grid])
 
 
 @dataclass

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from tastemill.learn.blending import blend_weights, per_class
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.folds import Split
+from tastemill.learn.logistic import logistic_regression, penalty_params
 from tastemill.steps.task import advance
 
 DIMENSIONS = 128
@@ -91,7 +92,8 @@ def _tune(features: Any, used: Any, y: Ints, splits: Sequence[Split]) -> tuple[f
         advance()
         model, rows = _logistic(PENALTIES[0]).set_params(warm_start=True), features[train]
         for C in PENALTIES:
-            margins[C].append(per_class(model.set_params(C=C).fit(rows, y[train]).decision_function(features[check])))
+            model.set_params(**penalty_params(C)).fit(rows, y[train])
+            margins[C].append(per_class(model.decision_function(features[check])))
     bayes = np.vstack([_bayes(used[check], _leanings(used[train], y[train])) for train, check in splits])
     truth = np.concatenate([y[check] for _, check in splits])
     balance = compute_sample_weight("balanced", truth)
@@ -100,7 +102,7 @@ def _tune(features: Any, used: Any, y: Ints, splits: Sequence[Split]) -> tuple[f
 
 
 def _logistic(C: float) -> LogisticRegression:
-    return LogisticRegression(C=C, class_weight="balanced", max_iter=1000)
+    return logistic_regression(C=C, class_weight="balanced", max_iter=1000)
 
 
 def _leanings(used: Any, y: Ints) -> Floats:

@@ -101,9 +101,9 @@ def _with_others(blend: Estimator, training: Training) -> Estimator:
 
 
 def _regression(C: float = 1) -> Estimator:
-    from sklearn.linear_model import LogisticRegression
+    from tastemill.learn.logistic import logistic_regression
 
-    return LogisticRegression(C=C, max_iter=MOST_ITERATIONS)
+    return logistic_regression(C=C, max_iter=MOST_ITERATIONS)
 
 
 def _on_booleans(*steps: Any) -> Estimator:

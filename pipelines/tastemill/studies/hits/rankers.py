@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.logistic import logistic_regression
 from tastemill.learn.model import Estimator
 from tastemill.learn.trees import BoostedTrees
 
@@ -63,7 +63,7 @@ class SmoothClassifier:
     def fit(self, X: Floats, y: Ints) -> Self:
         quantiles = np.linspace(0, 1, KNOTS)
         self.knots_ = np.quantile(X, quantiles, axis=0) + 1e-6 * quantiles[:, None]  # which must differ
-        self.logistic_ = LogisticRegression(C=0.5, solver="newton-cholesky").fit(self._splines(X), y)
+        self.logistic_ = logistic_regression(C=0.5, solver="newton-cholesky").fit(self._splines(X), y)
         return self
 
     def decision_function(self, X: Floats) -> Floats:

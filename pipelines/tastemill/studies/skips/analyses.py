@@ -73,7 +73,7 @@ def by_position(names: list[str], *by_model: Sequence[Predictions]) -> list[Figu
 
 def feature_importance(estimators: Sequence[Estimator], folded: Folded, encoder: Encoder) -> list[Figure]:
     with IMPORTING:
-        import lightgbm
+        from tastemill.learn.openmp import lightgbm
 
     names, _ = strong_features(encoder.apply(folded.held_out(0)[0].take(np.arange(1))).X)
     gains = lightgbm.Booster(model_str=estimators[0].model_).feature_importance("gain")

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-import lightgbm
 import numpy as np
 
 from tastemill.learn.boosting import Rows, boost, dataset
 from tastemill.learn.examples import Block, Bools, Floats
 from tastemill.learn.folds import hashed_folds
 from tastemill.learn.model import Training
+from tastemill.learn.openmp import lightgbm
 from tastemill.studies.skips.published_features import published_features
 from tastemill.studies.skips.scoring import EARLIER, LATER, STEPS, moments_of
 from tastemill.studies.skips.sessions import HALF, MISSING, Sessions, by_step, chunks

@@ -110,10 +110,11 @@ def lightgbm(training: Training) -> Estimator:
 
 
 def lyrics_logistic(training: Training, least: int | None, share: float) -> Estimator:
-    from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import Binarizer
 
-    return _on_lyrics(training, least, share, Binarizer(), LogisticRegression(C=0.05, solver="newton-cg"))
+    from tastemill.learn.logistic import logistic_regression
+
+    return _on_lyrics(training, least, share, Binarizer(), logistic_regression(C=0.05, solver="newton-cg"))
 
 
 def lyrics_nb(training: Training, least: int | None, share: float) -> Estimator:
