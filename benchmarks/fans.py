@@ -16,7 +16,6 @@ from tastemill.learn.examples import join
 from tastemill.runner.execute import plan_as_ingested
 from tastemill.runner.job import load_job
 from tastemill.steps.builder import building
-from tastemill.steps.step import result_of
 
 GROUPS = {"a": ["hiphopheads", "rap", "kanye", "makinghiphop"], "b": ["metal", "punk", "progmetal", "indieheads"]}
 SWEPT = ["agglomeration", "rbm"]
@@ -76,7 +75,7 @@ def matrix(folder, rounds):
         def ours(groups):
             plan = plan_as_ingested(load_job(job, {"groups": groups, "models": ["logistic"]}), builder.cluster)
             builder.build([plan.experiment.examples]).checked()
-            return join(result_of(plan.experiment.examples, builder.lake)().blocks).X
+            return join(plan.experiment.examples.load(builder.lake).blocks).X
 
         def turns(name, work):
             groups = itertools.cycle(choices)

@@ -3,6 +3,8 @@
 import tarfile
 from pathlib import Path
 
+import pandas as pd
+
 import tastemill
 
 
@@ -23,4 +25,11 @@ def test_a_lake_of_format_1_opens_whole(tmp_path, client, dumps):
     assert f"{fans.record.headline.value:.3f}" in Path(lake.report(fans.id, client=client)).read_text()
     again = tastemill.run(tmp_path / "skips.toml", set={"report": False}, client=client)
     assert "ingest" not in {work.step for work in again.work}
-    assert again.metrics.equals(skips.metrics)
+    pd.testing.assert_frame_equal(again.metrics, skips.metrics)
+
+
+def test_a_rerun_on_a_lake_of_release_0_2_ingests_nothing(unpack):
+    jobs = sorted(unpack("0.2.0").glob("jobs/*.toml"))
+    assert len(jobs) == 7
+    for job in jobs:
+        assert "ingest" not in {work.step for work in tastemill.dry_run(job)}

@@ -13,7 +13,6 @@ from tastemill.ingest import writer
 from tastemill.ingest.formats import delimited
 from tastemill.learn.metrics import Outcome
 from tastemill.sample import write_sample
-from tastemill.steps.step import result_of
 from tastemill.studies import skips
 from tastemill.studies.skips import blocks, scoring
 from tastemill.studies.skips.published_features import published_features, published_names
@@ -140,7 +139,7 @@ def test_on_shuffled_labels_every_model_is_at_chance(plays, tmp_path, run):
 def test_a_tracks_history_comes_from_other_sessions_only(plays, tmp_path, run):
     def history(plays):
         result = run({"sessions": save(plays, tmp_path / "a.csv")}, models=["always_skip"])
-        encoder = result_of(result._plan.learnings["always_skip"].encoder, result.lake._folder)()
+        encoder = result._plan.learnings["always_skip"].encoder.load(result.lake._folder)
         return encoder.for_training(result.examples()[0]).X.history
 
     before = history(plays)
@@ -172,7 +171,7 @@ def test_large_data_has_one_held_out_share_and_subsets_that_are_fitted_once(logs
     assert [item.label for item in every.work if item.step == "fit"] in (
         [f"best, fold 0, subset {n}" for n in order] for order in ([1, 3], [3, 1])
     )
-    folded = result_of(every._plan.experiment.folded, every.lake._folder)()
+    folded = every._plan.experiment.folded.load(every.lake._folder)
     trained_on = [id for n in range(4) for block in folded.training(0, n, 4) for id in block.ids.to_pylist()]
     assert len({*trained_on, *every.predictions["session_id"]}) == len(trained_on) + scored == sessions
 

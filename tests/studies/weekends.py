@@ -27,7 +27,7 @@ def comment_features(held):
 
 
 def examples(sources):
-    return step(comment_features, stretches(sources, 1_000_000), stored_as=None)
+    return step("comment_features", comment_features, stretches(sources, 1_000_000), stored_as=None)
 
 
 def bayes(training):

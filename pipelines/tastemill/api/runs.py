@@ -28,7 +28,7 @@ from tastemill.runner.plan import StudyPlan
 from tastemill.runs.record import METRICS_FILE, RECORD, Record, run_folder
 from tastemill.steps.build import missing
 from tastemill.steps.builder import building
-from tastemill.steps.step import Step, result_of
+from tastemill.steps.step import Step
 from tastemill.steps.storage import Lazy
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Run:
     def examples(self) -> Matrix:
         """The blocks of the matrix, with their folds, and the names of its features and classes."""
         self._ensure([self._plan.experiment.folded])
-        folded = result_of(self._plan.experiment.folded, self._job.lake)()
+        folded = self._plan.experiment.folded.load(self._job.lake)
         return Matrix(folded.blocks.loaders, folded.examples.about.feature_names, folded.examples.about.classes)
 
     @property

@@ -19,7 +19,7 @@ from tastemill.errors import InputError, UsageError, listing, without_secrets
 from tastemill.ingest.request import Input
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder, locate
-from tastemill.steps.step import fingerprint
+from tastemill.steps.keys import fingerprint
 
 HEAD_BYTES = 512
 ALWAYS_HASHED_BYTES = 8 << 20
@@ -40,6 +40,10 @@ class InputFile:
     place: Folder = field(compare=False)
     stamp: dict[str, str] = field(compare=False)
     head: bytes = field(compare=False)
+
+    def cache_key(self) -> dict[str, Any]:
+        """Identify the file by its contents alone, so that a moved one is not ingested again."""
+        return {"digest": self.digest}
 
     @property
     def size(self) -> int:

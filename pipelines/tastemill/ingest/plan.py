@@ -26,7 +26,8 @@ from tastemill.lake.folder import Folder
 from tastemill.lake.schemas import COMMENTS, RUN_TABLES, TABLES
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, load_source, published, read_twice, require_table
-from tastemill.steps.step import Step, fingerprint
+from tastemill.steps.keys import fingerprint
+from tastemill.steps.step import Step
 
 KINDS = {
     kind.name: kind
@@ -111,24 +112,37 @@ def plan_ingest(
 
 
 def plan_aside(
-    kinds: list[str], request: Input, lake: Folder, base: Path, cluster: Cluster, like: Source
+    kinds: list[str],
+    request: Input,
+    lake: Folder,
+    base: Path,
+    cluster: Cluster,
+    like: tuple[str, str],
+    columns: list[str] | None,
 ) -> IngestPlan:
-    """For files to predict on. They join no table, or a job that studies the table would train on them."""
+    """For files to predict on. They join no table, or a job that studies the table would train on them.
+
+    `like` is the table and the kind that the model was trained on. A file that this table holds is not read again.
+    `columns` are the optional columns to store, or None for those that the table has.
+    """
+    table, trained_kind = like
     files, _ = _files(request, base, lake, cluster, remember=True, patient=False)
     if not files:
         raise UsageError("Name the files to predict on.")
     fits = partial(could_hold, file=files[0], hints=request.hints)
     fitting = (kind for kind in kinds if len(kinds) > 1 and cluster.map(fits, [KINDS[kind]])[0])
-    kind = next(fitting, like.contents.kind if like.contents.kind in kinds else kinds[0])
-    least = {"columns": comments.settle_columns([])} if kind == "comments" else {}
-    stored = {name: value for name, value in like.contents.options.items() if name in least}
+    kind = next(fitting, trained_kind if trained_kind in kinds else kinds[0])
+    in_table = published(lake, table) if kind == trained_kind else []
+    options = load_source(in_table[0]).contents.options if in_table else {}
+    stored = {"columns": options["columns"]} if "columns" in options else {}
+    least = {"columns": comments.settle_columns(columns)} if kind == "comments" and columns is not None else stored
     candidates = zip(
-        _steps(kind, files, stored, request, like.table),
+        _steps(kind, files, stored, request, table),
         _steps(kind, files, least, request, "_steps/ingest"),
         strict=True,
     )
     steps = [held if (lake / held.path).is_published() else aside for held, aside in candidates]
-    return IngestPlan(lake, like.table, request, Selection(), steps)
+    return IngestPlan(lake, table, request, Selection(), steps)
 
 
 def checked_selection(kind: str, request: Input, base: Path) -> Selection:
@@ -179,7 +193,9 @@ def _steps(
     reading, home = Reading(options, request.hints, request.max_bad_share), f"{table}/source={{key}}"
     distinct = {file.digest: file for file in reversed(files)}
     return [
-        source_step(KINDS[kind], file, reading, home=home, label=str(file), size=file.size, annexes=("rejects",))
+        source_step(
+            KINDS[kind], file, reading, path_template=home, label=str(file), size=file.size, side_outputs=("rejects",)
+        )
         for file in sorted(distinct.values(), key=lambda file: (file.place.name, str(file)))
     ]
 

@@ -104,6 +104,10 @@ class Reading:
     hints: Hints
     max_bad_share: float = field(compare=False)
 
+    def cache_key(self) -> dict[str, Any]:
+        """Return what decides the stored rows. The limit on bad rows only decides whether they are accepted."""
+        return {"options": self.options, "hints": self.hints}
+
     @property
     def selection(self) -> Selection:
         return msgspec.convert(self.options, Selection)

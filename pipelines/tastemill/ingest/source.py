@@ -66,6 +66,10 @@ class Kind:
     is_sample: Callable[[pa.Table], bool] = field(compare=False)
     splits: bool = field(compare=False, default=True)  # whether its rows may be read apart from each other
 
+    def cache_key(self) -> dict[str, Any]:
+        """Return what enters the key of a source."""
+        return {"name": self.name}
+
 
 def source_step(kind: Kind, file: InputFile, reading: Reading, **details: Any) -> Step[Source]:
     if not file.head.startswith(sqlite.MAGIC):
@@ -74,7 +78,7 @@ def source_step(kind: Kind, file: InputFile, reading: Reading, **details: Any) -
         sqlite.check_settled(file)
         shares = -(-file.size // SQLITE_SHARE_BYTES) if kind.splits else 1
         details["pieces"] = tuple(partial(_write, kind, file, reading, (share, shares)) for share in range(shares))
-    return step(ingest, kind, file, reading, stored_as=Storage(load_source), **details)
+    return step("ingest", ingest, kind, file, reading, stored_as=Storage(load_source), **details)
 
 
 def ingest(

@@ -25,6 +25,10 @@ class PartFile:
     name: str
     folder: Folder = field(compare=False)
 
+    def cache_key(self) -> dict[str, Any]:
+        """Identify the file wherever the lake lies."""
+        return {"source": self.source, "name": self.name}
+
     def rows(self) -> int:
         return self.folder.count_rows(self.name)
 
@@ -41,6 +45,10 @@ class Stretch:
     parts: tuple[PartFile, ...]
     rivals: tuple[PartFile, ...]
     selection: Selection = Selection()
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return what decides the rows that it reads."""
+        return {"parts": self.parts, "dedup_against": self.rivals, "selection": self.selection}
 
     def read(self, columns: list[str] | None = None, **options: Any) -> Iterator[pa.Table]:
         taken = _ids(self.rivals)

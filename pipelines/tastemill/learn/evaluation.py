@@ -82,21 +82,24 @@ class Experiment:
 
         def point(value: Any, folded: Step[Folded], fold: int, seed: int) -> Step[Predictions]:
             label = f"{model.name} at {value}, fold {fold}"
-            return _decided([step(fit_point, model.at(value), folded, fold, seed, stored_as=TABLE, label=label)], model)
+            return _decided(
+                [step("fit_point", fit_point, model.at(value), folded, fold, seed, stored_as=TABLE, label=label)], model
+            )
 
         points = {value: [point(value, *fold) for fold in self._folds] for value in model.sweep.values}
         chosen: list[Step[Predictions]] = [
-            step(choose_point, list(rivals), stored_as=None) for rivals in zip(*points.values(), strict=True)
+            step("choose_point", choose_point, list(rivals), stored_as=None)
+            for rivals in zip(*points.values(), strict=True)
         ]
         scored = self._score(model, chosen, scoring)
         arguments = model, self.folded, scored, (0, 1), self.seed, library_versions()
-        final = step(refit_chosen, *arguments, stored_as=MODEL, label=model.name)
+        final = step("refit_chosen", refit_chosen, *arguments, stored_as=MODEL, label=model.name)
         curve = {value: self._score(model, by_fold, scoring) for value, by_fold in points.items()}
         return Learning(model, chosen, scored, [final], [(0, 1)], None, curve)
 
     def _folded(self, seed: int) -> Step[Folded]:
-        folds = step(draw_folds, self.examples, self.folding, seed, stored_as=FOLDS)
-        return step(Folded, self.examples, folds, stored_as=None)
+        folds = step("draw_folds", draw_folds, self.examples, self.folding, seed, stored_as=FOLDS)
+        return step("cv_dataset", Folded, self.examples, folds, stored_as=None)
 
     def _encoder(self, folded: Step[Folded], fold: int | None, seed: int) -> Step[Encoder] | None:
         return self.learn_encoder(folded, fold, seed) if self.learn_encoder else None
@@ -115,18 +118,25 @@ class Experiment:
         label = model.name + f", fold {fold}" * (fold is not None) + f", subset {subset[0]}" * (subset[1] > 1)
         arguments = [model, folded, self._encoder(folded, fold, seed), fold, subset, seed, *more]
         arguments += [self.background] * model.draws_on_all
-        return step(function, *arguments, stored_as=stored_as, label=label, memory=model.memory)
+        return step(
+            "fit" if function is fit else "refit",
+            function,
+            *arguments,
+            stored_as=stored_as,
+            label=label,
+            memory=model.memory,
+        )
 
     def _refit(self, model: Model, subset: Subset) -> Step[Estimator]:
         own = isinstance(model.make, Own)
         how = model, self.folded, None, self.seed, subset, library_versions()
         stored = self._fit(refit, *how, stored_as=OWN_MODEL if own else MODEL)
-        return step(restore, stored, *stored.arguments, stored_as=None) if own else stored
+        return step("restore", restore, stored, *stored.arguments, stored_as=None) if own else stored
 
     def _score(self, model: Model, folds: list[Step[Predictions]], scoring: Scoring) -> Step[Scored]:
-        classes: Step[list[str]] = step(classes_of, self.examples, stored_as=None)
+        classes: Step[list[str]] = step("classes_of", classes_of, self.examples, stored_as=None)
         arguments = model.name, folds, scoring, classes, self.seed
-        return step(score, *arguments, stored_as=summary(Scored), label=model.name, version=2)
+        return step("score", score, *arguments, stored_as=summary(Scored), label=model.name, version=2)
 
 
 def classes_of(examples: Examples) -> list[str]:
@@ -134,4 +144,4 @@ def classes_of(examples: Examples) -> list[str]:
 
 
 def _decided(outputs: list[Step[Any]], model: Model) -> Step[Predictions]:
-    return step(decide, outputs, model.decode, stored_as=None)
+    return step("decide", decide, outputs, model.decode, stored_as=None)

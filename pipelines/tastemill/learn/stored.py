@@ -7,9 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from tastemill.errors import TastemillError
-from tastemill.lake.folder import Folder
+from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import Draft
 from tastemill.learn.model import IMPORTING, Estimator
+from tastemill.learn.stored_classes import present_paths, with_present_names
 from tastemill.steps.storage import Storage
 
 FILE = "model.skops"
@@ -17,33 +18,7 @@ FILE = "model.skops"
 TRUSTED = [
     "sklearn._loss._loss.CyHalfBinomialLoss",
     "numpy.dtype",
-    "tastemill.learn.bags.HashedWords",
-    "tastemill.learn.bags.WordCounts",
-    "tastemill.learn.own.Probabilities",
-    "tastemill.learn.trees.BoostedTrees",
-    "tastemill.studies.cities.classifiers.OnColumn",
-    "tastemill.studies.cities.classifiers.PerLanguage",
-    "tastemill.studies.cities.classifiers.Tuned",
-    "tastemill.studies.cities.nbsvm.NbSvm",
-    "tastemill.studies.hits.likeness.Likeness",
-    "tastemill.studies.hits.likeness.NearestHit",
-    "tastemill.studies.hits.rankers.Committee",
-    "tastemill.studies.hits.rankers.DensityRatio",
-    "tastemill.studies.hits.rankers.SingleFeature",
-    "tastemill.studies.hits.rankers.SmoothClassifier",
-    "tastemill.studies.valence.estimators.OnLyrics",
-    "tastemill.studies.valence.estimators.SoundAndWords",
-    "tastemill.studies.fans.agglomeration.CoPostingAgglomeration",
-    "tastemill.studies.fans.agglomeration.GroupSums",
-    "tastemill.studies.fans.agglomeration.PhiRanking",
-    "tastemill.studies.fans.blend.TasteBlend",
-    "tastemill.studies.fans.boltzmann.DiscriminativeRBM",
-    "tastemill.studies.fans.boltzmann.SparseRBM",
-    "tastemill.studies.skips.by_play.ByPlay",
-    "tastemill.studies.skips.baselines.Baseline",
-    "tastemill.studies.skips.boosted.Chained",
-    "tastemill.studies.skips.boosted.Pooled",
-    "tastemill.studies.skips.linear.Linear",
+    *present_paths().values(),
 ]
 
 
@@ -60,15 +35,18 @@ def skops_io() -> Any:
     return skops.io
 
 
-def _save(estimator: Estimator, draft: Draft) -> None:
+def _save(estimator: Estimator, draft: Draft) -> dict[str, str]:
     draft.write(FILE, skops_io().dumps(estimator))
+    return present_paths()
 
 
 def _load(folder: Folder) -> Estimator:
     content = folder.read(FILE)
     with IMPORTING:  # it imports the modules that the file names
         try:
-            return skops_io().loads(content, trusted=TRUSTED)
+            return skops_io().loads(
+                with_present_names(content, folder.read_json(RECEIPT, Receipt).summary), trusted=TRUSTED
+            )
         except TastemillError:
             raise
         except Exception as error:

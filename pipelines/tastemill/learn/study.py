@@ -60,9 +60,9 @@ class Results(Generic[O]):
         return self.learnings.get("best") or list(self.learnings.values())[-1]
 
 
-def drawn(function: Callable[..., list[Figure]], *arguments: Any, version: int = 1) -> Figures:
+def drawn(name: str, function: Callable[..., list[Figure]], *arguments: Any, version: int = 1) -> Figures:
     """Figures are cached like any step, so raise `version` when the function comes to draw others."""
-    return step(function, *arguments, stored_as=summary(list[Figure]), version=version)
+    return step(name, function, *arguments, stored_as=summary(list[Figure]), version=version)
 
 
 def most_frequent(_: Training) -> Estimator:

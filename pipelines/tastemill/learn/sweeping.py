@@ -19,7 +19,7 @@ from tastemill.learn.folds import Folded, Split, inner_splits
 from tastemill.learn.model import Estimator, Model, Training, one_blas_thread
 from tastemill.learn.predictions import Predictions, annotated
 from tastemill.learn.scores import Scored
-from tastemill.steps.step import fingerprint
+from tastemill.steps.keys import fingerprint
 
 FOLDS_HELD = 3  # by a worker. Points are run fold by fold
 

@@ -49,7 +49,9 @@ def report_step(
     """Without the steps of its study, the page has what the run's record holds."""
     scored = [learning.scored for learning in learnings]
     arguments = provenance, question, scored, baseline and baseline.scored, list(figures)
-    return step(write_report, *arguments, stored_as=FOLDER, home=f"{REPORTS}/run={provenance.run}")
+    return step(
+        "write_report", write_report, *arguments, stored_as=FOLDER, path_template=f"{REPORTS}/run={provenance.run}"
+    )
 
 
 def write_report(

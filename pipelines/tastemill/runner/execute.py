@@ -138,7 +138,7 @@ def _explain(steps: list[Step[Any]]) -> list[Work]:
     paths = {step.path for step in steps}
 
     def why(step: Step[Any]) -> str:
-        if new := dict.fromkeys(need.name for need in step.needs if need.path in paths):
+        if new := dict.fromkeys(need.name for need in step.dependencies if need.path in paths):
             return f"it follows from a new {' and '.join(new)}"
         return "the lake lacks this file's contents" if step.size else "the lake lacks it for these inputs and options"
 

@@ -24,7 +24,7 @@ from tastemill.lake.folder import Folder, locate
 from tastemill.learn.code import import_named
 from tastemill.learn.model import Model
 from tastemill.learn.study import Options, Study
-from tastemill.steps.step import fingerprint
+from tastemill.steps.keys import fingerprint
 from tastemill.studies import STUDIES, study_named
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from tastemill.learn.study import Inputs, Options, Results
 from tastemill.report import Provenance, report_step
 from tastemill.runner.job import Job, convert
 from tastemill.runs.record import Record, Subject, Used, record_step
-from tastemill.steps.step import Step, with_needs
+from tastemill.steps.step import Step, with_dependencies
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,10 @@ class StudyPlan:
     @property
     def learned(self) -> list[Step[Any]]:
         """All that must be stored before the record is."""
-        return [*self.record.needs, *(refit for learning in self.learnings.values() for refit in learning.refits)]
+        return [
+            *self.record.dependencies,
+            *(refit for learning in self.learnings.values() for refit in learning.refits),
+        ]
 
     @cached_property
     def report(self) -> Step[Any]:
@@ -39,7 +42,9 @@ class StudyPlan:
         trivial = study.baseline(options)
         baseline = self.experiment.learn(trivial, study.scoring) if trivial.needs in (None, *self.inputs) else None
         figures = study.figures(Results(self.inputs, options, self.experiment, self.learnings)) if study.figures else []
-        steps = [step.path for step in with_needs([*self.learned, *([baseline.scored] if baseline else []), *figures])]
+        steps = [
+            step.path for step in with_dependencies([*self.learned, *([baseline.scored] if baseline else []), *figures])
+        ]
         provenance = Provenance(self.record.key, self.job.lake, steps)
         return report_step(provenance, study.question, list(self.learnings.values()), baseline, figures)
 

@@ -30,7 +30,7 @@ from tastemill.runs.listing import finished_id
 from tastemill.runs.record import records
 from tastemill.steps.build import missing
 from tastemill.steps.builder import Builder
-from tastemill.steps.step import Step, result_of, step
+from tastemill.steps.step import Step, step
 from tastemill.steps.storage import TABLE, TABLE_FILE
 
 BLOCKS_PER_STEP = 4
@@ -78,19 +78,27 @@ def predict(plan: StudyPlan, request: Input, model: str | None, builder: Builder
 
     own = next(name for name in study.main_inputs if name in plan.inputs)
     kinds = [study.predicts_on] if study.predicts_on else [study.inputs[name] for name in study.main_inputs]
-    inputs = plan_aside(kinds, request, lake, Path.cwd(), builder.cluster, like=plan.inputs[own][0])
+    inputs = plan_aside(
+        kinds,
+        request,
+        lake,
+        Path.cwd(),
+        builder.cluster,
+        (plan.inputs[own][0].table, plan.inputs[own][0].contents.kind),
+        [],
+    )
     builder.build(inputs.steps).checked()
     sources = inputs.named()
     shares = study.new_examples(sources, plan.inputs, plan.job.options)
     builder.build([*shares, plan.experiment.examples]).checked()
 
-    examples = [result_of(share, lake)() for share in shares]
+    examples = [share.load(lake) for share in shares]
     steps: list[Step[pa.Table]] = []
     for share, loaded in zip(shares, examples, strict=True):
         fitted, note = _for_features(plan, learning, loaded.about.feature_names)
         how = fitted.refits, fitted.encoder, fitted.model.decode, fitted.scored, study.rows, note
         steps += [
-            step(predict_blocks, share, start, *how, stored_as=TABLE, memory=fitted.model.memory)
+            step("predict_blocks", predict_blocks, share, start, *how, stored_as=TABLE, memory=fitted.model.memory)
             for start in range(0, len(loaded.blocks), BLOCKS_PER_STEP)
         ]
     if not steps:
@@ -101,7 +109,7 @@ def predict(plan: StudyPlan, request: Input, model: str | None, builder: Builder
         totals[count.metric] = totals.get(count.metric, 0) + count.value
     for note, rows in _notes(steps, lake).items():
         progress.say(f"For {rows:,} of the rows: {note}.")
-    tables = (table for predicted in steps if (table := result_of(predicted, lake)()).num_columns)
+    tables = (table for predicted in steps if (table := predicted.load(lake)).num_columns)
     return Predicted(learning.model.name, generated, [Count(*total) for total in totals.items()], tables)
 
 
@@ -133,11 +141,11 @@ def predict_blocks(
 def out_of_fold(plan: StudyPlan) -> Iterator[pa.Table]:
     """Each model's predictions for the examples that it did not see."""
     lake = plan.job.lake
-    classes = result_of(plan.experiment.examples, lake)().about.classes
+    classes = plan.experiment.examples.load(lake).about.classes
     for name, learning in plan.learnings.items():
-        scored = result_of(learning.scored, lake)()
+        scored = learning.scored.load(lake)
         for fold, predictions in enumerate(learning.folds):
-            rows = plan.job.study.rows(calibrated(result_of(predictions, lake)(), scored), classes)
+            rows = plan.job.study.rows(calibrated(predictions.load(lake), scored), classes)
             yield rows.add_column(0, "fold", pa.repeat(fold, len(rows))).add_column(
                 0, "model", pa.repeat(name, len(rows))
             )
@@ -146,10 +154,10 @@ def out_of_fold(plan: StudyPlan) -> Iterator[pa.Table]:
 def _for_features(plan: StudyPlan, learning: Learning, given: list[str]) -> tuple[Learning, str]:
     """The same model, fitted without the features that new examples lack, and a note that says so."""
     examples = plan.experiment.examples
-    trained = result_of(examples, plan.job.lake)().about.feature_names if given else []
+    trained = examples.load(plan.job.lake).about.feature_names if given else []
     if not (lacking := [name for name in trained if name not in given]):
         return learning, ""
-    experiment = replace(plan.experiment, examples=step(narrowed, examples, lacking, stored_as=None))
+    experiment = replace(plan.experiment, examples=step("narrowed", narrowed, examples, lacking, stored_as=None))
     note = f"its file has no {listing(lacking, most=20)}, so the model is fitted on what there is"
     return experiment.learn(learning.model, plan.job.study.scoring), note
 

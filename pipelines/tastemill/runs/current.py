@@ -10,7 +10,7 @@ import msgspec
 from tastemill.errors import TastemillError
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder
-from tastemill.steps.step import fingerprint
+from tastemill.steps.keys import fingerprint
 
 
 class Current(msgspec.Struct, frozen=True):

@@ -27,7 +27,7 @@ from tastemill.learn.fitting import Subset
 from tastemill.learn.folds import Folded
 from tastemill.learn.model import Model
 from tastemill.learn.scores import ALL, Score, Scored
-from tastemill.steps.step import Step, step, with_needs
+from tastemill.steps.step import Step, step, with_dependencies
 from tastemill.steps.storage import Storage
 
 METRICS_FILE = "metrics.parquet"
@@ -98,6 +98,7 @@ def record_step(
     subsets = {learning.model.name: learning.subsets for learning in learnings if learning.model.subsets}
     curves: list[Step[Curve]] = [
         step(
+            "curve_of",
             curve_of,
             one.model,
             one.model.sweep.axis,
@@ -111,14 +112,26 @@ def record_step(
     ]
     scores: list[Step[Any]] = [
         step(
-            scores_of, name, experiment.parts.get(name, experiment).folded, [one.scored for one in some], stored_as=None
+            "scores_of",
+            scores_of,
+            name,
+            experiment.parts.get(name, experiment).folded,
+            [one.scored for one in some],
+            stored_as=None,
         )
         for name, some in {ALL: learnings, **parts}.items()
     ]
     refits = [refit for learning in learnings for refit in learning.refits]
-    needs = Needs([step.path for step in with_needs([*scores, *curves, *refits])])
+    needs = Needs([step.path for step in with_dependencies([*scores, *curves, *refits])])
     arguments = subject, experiment.folded, scores[0], scores[1:], curves, subsets, needs
-    return step(write_metrics, *arguments, stored_as=RECORD, home="metrics/run={key}", annexes=("sweeps",))
+    return step(
+        "write_metrics",
+        write_metrics,
+        *arguments,
+        stored_as=RECORD,
+        path_template="metrics/run={key}",
+        side_outputs=("sweeps",),
+    )
 
 
 def run_folder(lake: Folder, id: str) -> Folder:

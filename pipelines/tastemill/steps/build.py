@@ -18,7 +18,7 @@ from tastemill.errors import TastemillError
 from tastemill.lake import publish
 from tastemill.lake.folder import Folder
 from tastemill.steps.progress import Progress
-from tastemill.steps.step import Step, call_of, with_needs
+from tastemill.steps.step import Step, with_dependencies
 from tastemill.steps.task import Task
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Outcome:
 
 
 def missing(goals: Iterable[Step[Any]], lake: Folder) -> list[Step[Any]]:
-    return with_needs(goals, done=lambda step: (lake / step.path).is_published())
+    return with_dependencies(goals, is_done=lambda step: (lake / step.path).is_published())
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Build:
         self.lake, self.cluster, self.client, self.progress, self.owner = lake, cluster, cluster.client, progress, owner
         self.topic = f"tastemill-{uuid.uuid4().hex}"
         paths = {step.path for step in steps}
-        self.waits_for = {step.path: {need.path for need in step.needs} & paths for step in steps}
+        self.waits_for = {step.path: {need.path for need in step.dependencies} & paths for step in steps}
         self.needed_by: dict[str, list[Step[Any]]] = defaultdict(list)
         for step in steps:
             for path in self.waits_for[step.path]:
@@ -138,8 +138,8 @@ class Build:
         from distributed import span
 
         assert step.storage
-        call = call_of(step, self.lake)
-        where = self.lake, step.path, step.annexes
+        call = step.bind(self.lake)
+        where = self.lake, step.path, step.side_outputs
         task = Task(step.name, str(step), call, step.storage, *where, self.topic, self.owner, code_digest())
         # A scheduler remembers a key for a while, and a result that it remembers may be another lake's.
         key = (step.name, step.key, uuid.uuid4().hex)

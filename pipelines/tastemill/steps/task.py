@@ -12,7 +12,7 @@ from tastemill.cluster.remote import SAME_CODE, code_digest
 from tastemill.errors import TastemillError, persistently
 from tastemill.lake.folder import Folder, StoredFile
 from tastemill.lake.publish import Draft
-from tastemill.steps.step import Call
+from tastemill.steps.arguments import Call
 from tastemill.steps.storage import Storage
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Task:
     storage: Storage[Any]
     lake: Folder
     path: str
-    annexes: tuple[str, ...]
+    side_outputs: tuple[str, ...]
     topic: str
     owner: str  # the attempt that it is part of
     code: str  # the digest of the driver's code
@@ -60,7 +60,7 @@ class Task:
             return
         summary = self._fill(draft, pieces)
         seconds = time.monotonic() - started
-        for table in self.annexes:
+        for table in self.side_outputs:
             if (annex := draft.split_off(table)).files:
                 annex.publish(self.lake / table / target.name, self.name, seconds, None)
         draft.publish(target, self.name, seconds, summary)

@@ -32,7 +32,7 @@ def new_examples(sources: list[Source], inputs: Inputs, options: CityOptions) ->
     shares: list[Step[Examples]] = []
     trained, first_row = plan_corpus(inputs, options).examples, 0
     for stretch in (stretch for source in sources for stretch in stretches([source], ROWS_PER_SHARE)):
-        shares.append(step(new_posts, stretch, first_row, trained, options.text, stored_as=None))
+        shares.append(step("new_posts", new_posts, stretch, first_row, trained, options.text, stored_as=None))
         first_row += stretch.rows
     return shares
 

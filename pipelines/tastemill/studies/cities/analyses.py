@@ -38,17 +38,23 @@ def figures(results: Results[CityOptions]) -> list[Figures]:
     corpus, steps = plan_corpus(results.inputs, options), msgspec.structs.asdict(options.text)
 
     def trial(text: Text) -> Step[Scored]:
-        posts = step(trial_examples, corpus.trial, corpus.chosen, text, stored_as=FRAME_EXAMPLES)
+        posts = step("trial_examples", trial_examples, corpus.trial, corpus.chosen, text, stored_as=FRAME_EXAMPLES)
         experiment = Experiment(posts, Grouped(min(options.folds, TRIAL_FOLDS), GROUPS), options.seed)
         return experiment.learn(TRIAL_MODEL, Scoring([accuracy])).scored
 
     flipped = [trial(Text(**{**steps, name: not used})) for name, used in steps.items()]
     folds = (learning.folds[: results.experiment.folding.folds] for learning in results.learnings.values())
     return [
-        drawn(confusions, list(results.learnings), step(classes_of, examples, stored_as=None), *folds),
-        drawn(posts_by_language, examples),
-        drawn(words_of_each_class, examples, corpus.authors, options.text),
-        drawn(worth_of_steps, options.text, trial(options.text), flipped),
+        drawn(
+            "confusions",
+            confusions,
+            list(results.learnings),
+            step("classes_of", classes_of, examples, stored_as=None),
+            *folds,
+        ),
+        drawn("posts_by_language", posts_by_language, examples),
+        drawn("words_of_each_class", words_of_each_class, examples, corpus.authors, options.text),
+        drawn("worth_of_steps", worth_of_steps, options.text, trial(options.text), flipped),
     ]
 
 

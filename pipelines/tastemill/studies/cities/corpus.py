@@ -56,17 +56,25 @@ def plan_corpus(inputs: Inputs, options: CityOptions) -> Corpus:
     sampling = Sampling(subreddits, per_class, options.seed if per_class else 0, excluded)
     columns = [column for column in POSTS.names if column in held]
     cut = stretches(sources, STRETCH_ROWS[name])
-    found = [step(candidates, stretch, columns, sampling, stored_as=FOLDER, label=stretch.month) for stretch in cut]
-    chosen = step(choose_posts, found, sampling, options.folds, stored_as=FOLDER)
-    dealt = [step(prepare_posts, some, chosen, n, options.text, stored_as=FOLDER) for n, some in enumerate(found)]
+    found = [
+        step("candidates", candidates, stretch, columns, sampling, stored_as=FOLDER, label=stretch.month)
+        for stretch in cut
+    ]
+    chosen = step("choose_posts", choose_posts, found, sampling, options.folds, stored_as=FOLDER)
+    dealt = [
+        step("prepare_posts", prepare_posts, some, chosen, n, options.text, stored_as=FOLDER)
+        for n, some in enumerate(found)
+    ]
     size = sum(source.contents.rows for source in sources)
     if per_class:
         size = min(size, per_class * (len(subreddits) if subreddits else USUAL_CLASSES))
     shares = max(options.folds, size // MOST_HELD_OUT) if size > MOST_FOLDED else None
-    examples = step(gather_posts, dealt, chosen, shares, stored_as=FRAME_EXAMPLES)
+    examples = step("gather_posts", gather_posts, dealt, chosen, shares, stored_as=FRAME_EXAMPLES)
     folding: Folding = OneShare(shares) if shares else Grouped(options.folds, GROUPS)
-    authors = [step(authors_in, stretch, subreddits, stored_as=TABLE, label=stretch.month) for stretch in cut]
-    return Corpus(examples, folding, chosen, step(trial_posts, found, chosen, stored_as=TABLE), authors)
+    authors = [
+        step("authors_in", authors_in, stretch, subreddits, stored_as=TABLE, label=stretch.month) for stretch in cut
+    ]
+    return Corpus(examples, folding, chosen, step("trial_posts", trial_posts, found, chosen, stored_as=TABLE), authors)
 
 
 def prepare_posts(draft: Draft, found: Folder, chosen: Folder, number: int, text: Text) -> list[int]:

@@ -65,13 +65,14 @@ def active_fans(fold: Predictions, seed: int) -> dict[str, Ints]:
 def _experiment(held: list[Stretch], options: FanOptions) -> Experiment:
     rules, activity = options.rules(), _activity(held)
     tracked = [
-        step(tracked_activity, counts, rules.tracked, stored_as=_kept(activity), version=2) for counts in activity
+        step("tracked_activity", tracked_activity, counts, rules.tracked, stored_as=_kept(activity), version=2)
+        for counts in activity
     ]
-    fans = step(find_fans, tracked, activity, rules, stored_as=FANS, version=2)
+    fans = step("find_fans", find_fans, tracked, activity, rules, stored_as=FANS, version=2)
     features = rules.tracked, options.excluded(), options.subreddits
-    matrix = step(fan_matrix, _of(fans, activity), fans, *features, stored_as=SPARSE_EXAMPLES, version=2)
-    others = step(find_others, activity, fans, rules.exclude_authors, stored_as=FANS)
-    background = step(matrix_like, matrix, _of(others, activity), others, stored_as=SPARSE_EXAMPLES)
+    matrix = step("fan_matrix", fan_matrix, _of(fans, activity), fans, *features, stored_as=SPARSE_EXAMPLES, version=2)
+    others = step("find_others", find_others, activity, fans, rules.exclude_authors, stored_as=FANS)
+    background = step("matrix_like", matrix_like, matrix, _of(others, activity), others, stored_as=SPARSE_EXAMPLES)
     folding = Stratified(options.folds, balanced=True)
     return Experiment(matrix, folding, options.seed, options.repeats, background=background)
 
@@ -81,8 +82,13 @@ def new_examples(sources: list[Source], inputs: Inputs, options: FanOptions) -> 
     activity, trained = _activity(_stretches(sources)), experiment(inputs, options).examples
     shards = -(-sum(source.contents.rows for source in sources) // ROWS_PER_SHARD) or 1
     bots = options.rules().exclude_authors
-    people = [step(find_people, activity, bots, shard, shards, stored_as=FANS) for shard in range(shards)]
-    return [step(matrix_like, trained, _of(some, activity), some, stored_as=SPARSE_EXAMPLES) for some in people]
+    people = [
+        step("find_people", find_people, activity, bots, shard, shards, stored_as=FANS) for shard in range(shards)
+    ]
+    return [
+        step("matrix_like", matrix_like, trained, _of(some, activity), some, stored_as=SPARSE_EXAMPLES)
+        for some in people
+    ]
 
 
 def _stretches(sources: list[Source]) -> list[Stretch]:
@@ -102,8 +108,12 @@ def _activity(held: list[Stretch]) -> list[Step[Activity]]:
             shares.append([stretch])
     return [
         step(
+            "index_activity",
             index_activity,
-            [step(count_activity, one, stored_as=FOLDER, label=one.month, memory=100 * one.rows) for one in share],
+            [
+                step("count_activity", count_activity, one, stored_as=FOLDER, label=one.month, memory=100 * one.rows)
+                for one in share
+            ],
             stored_as=ACTIVITY,
             label=share[0].month,
             memory=20 * sum(one.rows for one in share),
@@ -118,7 +128,7 @@ def _kept(activity: list[Step[Activity]]) -> Storage[pa.Table] | None:
 
 
 def _of(people: Step[Fans], activity: list[Step[Activity]]) -> list[Step[object]]:
-    return [step(fan_activity, counts, people, stored_as=_kept(activity)) for counts in activity]
+    return [step("fan_activity", fan_activity, counts, people, stored_as=_kept(activity)) for counts in activity]
 
 
 STUDY = Study(

@@ -34,9 +34,9 @@ def figures(results: Results[FanOptions]) -> list[Figures]:
     models.append(logistic_model(options))
     scored = [experiment.learn(model, Scoring([accuracy])).scored for model in models]
     return [
-        drawn(subreddits_kept, experiment.examples, [*kept, options.subreddits], scored),
-        drawn(telling_subreddits, experiment.examples),
-        drawn(lda_projections, experiment.folded),
+        drawn("subreddits_kept", subreddits_kept, experiment.examples, [*kept, options.subreddits], scored),
+        drawn("telling_subreddits", telling_subreddits, experiment.examples),
+        drawn("lda_projections", lda_projections, experiment.folded),
     ]
 
 

@@ -34,7 +34,9 @@ ONLY_HITS = "Without a catalogue there is nothing to tell hits from, so no AUC o
 
 def experiment(inputs: Inputs, options: HitOptions) -> Experiment:
     hits, catalogue = (_sheets(inputs.get(name, []), name, options) for name in ("hits", "catalogue"))
-    examples = step(hits_and_catalogue, hits, catalogue, options.features, stored_as=FRAME_EXAMPLES)
+    examples = step(
+        "hits_and_catalogue", hits_and_catalogue, hits, catalogue, options.features, stored_as=FRAME_EXAMPLES
+    )
     return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
 
 
@@ -56,7 +58,7 @@ def hits_and_catalogue(hit_sheets: Sequence[Sheet], catalogue_sheets: Sequence[S
 
 def new_examples(sources: list[Source], _: Inputs, options: HitOptions) -> list[Step[Examples]]:
     sheets = sheets_to_predict(sources, options.features)
-    return [step(song_rows, sheet, names, CLASSES, stored_as=None) for sheet, names in sheets]
+    return [step("song_rows", song_rows, sheet, names, CLASSES, stored_as=None) for sheet, names in sheets]
 
 
 def hits_marked(outcome: Outcome) -> Floats:

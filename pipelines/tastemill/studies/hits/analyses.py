@@ -21,7 +21,10 @@ MOST_CURVE_SONGS = 20_000
 def figures(results: Results[HitOptions]) -> list[Figures]:
     leading, examples = results.leading, results.experiment.examples
     first_repeat = leading.folds[: results.options.folds]
-    return [drawn(sound_of_hits, examples), drawn(top_songs, leading.model.name, first_repeat)]
+    return [
+        drawn("sound_of_hits", sound_of_hits, examples),
+        drawn("top_songs", top_songs, leading.model.name, first_repeat),
+    ]
 
 
 def sound_of_hits(examples: Examples) -> list[Figure]:

@@ -33,11 +33,13 @@ def experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
     sizes = {**held_out, **training}
     parts, table = tuple(sizes), _tracks(inputs)
     plays = [
-        step(count_plays, parts[start : start + PARTS_PER_COUNT], table, stored_as=summary(list[int]))
+        step("count_plays", count_plays, parts[start : start + PARTS_PER_COUNT], table, stored_as=summary(list[int]))
         for start in range(0, len(parts), PARTS_PER_COUNT)
     ]
     total = sum(sizes.values())
-    examples: Step[Examples] = step(session_blocks, parts, total, _repeats(sizes), table, plays, stored_as=None)
+    examples: Step[Examples] = step(
+        "session_blocks", session_blocks, parts, total, _repeats(sizes), table, plays, stored_as=None
+    )
     folding: Folding = Holdout(len(held_out)) if held_out else Dealt(FOLDS)
     if not held_out and total > SMALL_SESSIONS:
         folding = OneShare(max(10, -(-total // MOST_HELD_OUT)))
@@ -53,8 +55,10 @@ def new_examples(sources: list[Source], inputs: Inputs, _: SkipOptions) -> list[
     parts = whole or {**first, **second}
     shared = _repeats(parts), _tracks(inputs)
     if whole:
-        return [step(session_blocks, tuple(parts), sum(whole.values()), *shared, stored_as=None)]
-    return [step(paired_blocks, tuple(parts), len(first), sum(first.values()), *shared, stored_as=None)]
+        return [step("session_blocks", session_blocks, tuple(parts), sum(whole.values()), *shared, stored_as=None)]
+    return [
+        step("paired_blocks", paired_blocks, tuple(parts), len(first), sum(first.values()), *shared, stored_as=None)
+    ]
 
 
 def _parts(sources: list[Source], half: str | None) -> dict[PartFile, int]:
@@ -77,17 +81,25 @@ def _whole_parts(sources: list[Source], name: str) -> dict[PartFile, int]:
 
 
 def _repeats(sizes: dict[PartFile, int]) -> Step[object]:
-    return step(first_occurrences, tuple(sizes), sum(sizes.values()), stored_as=TABLE)
+    return step("first_occurrences", first_occurrences, tuple(sizes), sum(sizes.values()), stored_as=TABLE)
 
 
 def _tracks(inputs: Inputs) -> Step[Tracks]:
     parts = tuple(_parts(inputs.get("tracks", []), None))
-    return step(Tracks, step(index_tracks, parts, stored_as=FOLDER), parts, stored_as=None)
+    return step(
+        "track_table", Tracks, step("index_tracks", index_tracks, parts, stored_as=FOLDER), parts, stored_as=None
+    )
 
 
 def _track_history(folded: Step[Folded], fold: int | None, seed: int) -> Step[TrackHistory]:
     return step(
-        learn_track_history, folded, fold, seed, stored_as=TRACK_HISTORY, label="" if fold is None else f"fold {fold}"
+        "learn_track_history",
+        learn_track_history,
+        folded,
+        fold,
+        seed,
+        stored_as=TRACK_HISTORY,
+        label="" if fold is None else f"fold {fold}",
     )
 
 

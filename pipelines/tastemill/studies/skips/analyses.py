@@ -26,16 +26,25 @@ SHOWN_FEATURES = 20
 def figures(results: Results[SkipOptions]) -> list[Figures]:
     learnings, experiment, leading = results.learnings, results.experiment, results.leading
     names = list(learnings)
-    found = [drawn(by_position, names, *(learning.folds for learning in learnings.values()))]
+    found = [drawn("by_position", by_position, names, *(learning.folds for learning in learnings.values()))]
     if "best" in learnings:
-        found.append(drawn(feature_importance, leading.refits[:1], experiment.folded, leading.encoder))
+        found.append(
+            drawn("feature_importance", feature_importance, leading.refits[:1], experiment.folded, leading.encoder)
+        )
     if leading.model.name not in ("always_skip", "repeat_last"):
         most = min(experiment.size, leading.model.subsets.size if leading.model.subsets else experiment.size)
         shares = [-(-experiment.size * share // most) for share in CURVE_SHARES if most // share >= LEAST_SESSIONS]
         points = [experiment.on_share(leading.model, share, Scoring([mean_average_accuracy])) for share in shares]
         found.append(
             drawn(
-                learning_curve, leading.model.name, experiment.folded, shares, points, leading.subsets, leading.scored
+                "learning_curve",
+                learning_curve,
+                leading.model.name,
+                experiment.folded,
+                shares,
+                points,
+                leading.subsets,
+                leading.scored,
             )
         )
     return found

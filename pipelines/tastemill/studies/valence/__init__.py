@@ -27,13 +27,15 @@ from tastemill.studies.valence.models import ValenceOptions, models, own_model
 def experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
     sheets, names = _songs(inputs, options)
     lyrics = _lyrics(inputs.get("lyrics", []))
-    examples = step(labelled_songs, tuple(sheets), names, lyrics, options.threshold, stored_as=FRAME_EXAMPLES)
+    examples = step(
+        "labelled_songs", labelled_songs, tuple(sheets), names, lyrics, options.threshold, stored_as=FRAME_EXAMPLES
+    )
     return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
 
 
 def new_examples(sources: list[Source], inputs: Inputs, options: ValenceOptions) -> list[Step[Examples]]:
     return [
-        step(new_songs, sheet, names, _lyrics(sources), stored_as=None)
+        step("new_songs", new_songs, sheet, names, _lyrics(sources), stored_as=None)
         for sheet, names in sheets_to_predict(sources, _songs(inputs, options)[1])
     ]
 
@@ -63,7 +65,7 @@ def _songs(inputs: Inputs, options: ValenceOptions) -> tuple[list[Sheet], list[s
 
 def _lyrics(sources: list[Source]) -> Step[pa.Table] | None:
     _, sheets = sheets_of(sources)
-    return step(lyric_words, tuple(sheets), stored_as=TABLE) if sheets else None
+    return step("lyric_words", lyric_words, tuple(sheets), stored_as=TABLE) if sheets else None
 
 
 STUDY = Study(

@@ -23,11 +23,13 @@ QUANTILES = np.linspace(0.02, 0.98, 9)
 
 def figures(results: Results[ValenceOptions]) -> list[Figures]:
     learnings = {name: learning for name, learning in results.learnings.items() if name != "majority"}
-    found = [drawn(roc_curves, list(learnings), *(learning.folds for learning in learnings.values()))]
+    found = [drawn("roc_curves", roc_curves, list(learnings), *(learning.folds for learning in learnings.values()))]
     if on_audio := [learning for name, learning in learnings.items() if not name.startswith("lyrics_")]:
         leading = learnings.get("best", on_audio[-1])
-        found.append(drawn(feature_effects, leading.model.name, leading.refits, results.experiment.examples))
-    return [*found, drawn(words_of_each_kind, results.experiment.examples)]
+        found.append(
+            drawn("feature_effects", feature_effects, leading.model.name, leading.refits, results.experiment.examples)
+        )
+    return [*found, drawn("words_of_each_kind", words_of_each_kind, results.experiment.examples)]
 
 
 def roc_curves(names: list[str], *by_model: Sequence[Predictions]) -> list[Figure]:

@@ -1,0 +1,18 @@
+"""Moving or renaming an estimator class does not break the models that lakes hold."""
+
+import pkgutil
+
+from tastemill.lake.folder import locate
+from tastemill.learn.stored import MODEL
+from tastemill.learn.stored_classes import stored_classes
+
+
+def test_every_listed_class_is_where_its_entry_says():
+    for entry in stored_classes().values():
+        found = pkgutil.resolve_name(entry.path)
+        assert f"{found.__module__}.{found.__name__}" == entry.path
+
+
+def test_every_model_of_release_0_2_loads(unpack):
+    files = sorted(unpack("0.2.0").glob("jobs/lake/_steps/refit*/*/model.skops"))
+    assert len([MODEL.load(locate(file.parent)) for file in files]) == 37
