@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 schemas: .venv/installed
-	$(BIN)/python -m tastemill.runner.schemas schemas
+	$(BIN)/python -m tastemill.admin.schemas schemas
 
 # Pins every dependency for all platforms. Needs uv.
 constraints:

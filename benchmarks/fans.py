@@ -12,10 +12,10 @@ from race import Row, agree, headline, peer, printed, race, race_here, run_comma
 
 import tastemill
 from tastemill.cluster import ClusterOptions
+from tastemill.engine.builder import building
 from tastemill.learn.examples import join
-from tastemill.runner.execute import plan_as_ingested
-from tastemill.runner.job import load_job
-from tastemill.steps.builder import building
+from tastemill.runs.execute import plan_as_ingested
+from tastemill.runs.job import load_job
 
 GROUPS = {"a": ["hiphopheads", "rap", "kanye", "makinghiphop"], "b": ["metal", "punk", "progmetal", "indieheads"]}
 SWEPT = ["agglomeration", "rbm"]

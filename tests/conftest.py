@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 import tastemill
 from tastemill.cluster import Cluster, ClusterOptions
 from tastemill.ingest import settling, writer
-from tastemill.ingest.formats import delimited, json_lines, lines
+from tastemill.ingest.readers import delimited, json_lines, lines
 from tastemill.sample import write_sample
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, suppress_health_check=HealthCheck)

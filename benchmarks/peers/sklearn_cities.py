@@ -19,7 +19,7 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from tastemill.learn.words import ENGLISH, FRENCH, STOP_WORDS
+from tastemill.features.text import ENGLISH, FRENCH, STOP_WORDS
 
 GRIDS = {
     "bernoulli_nb": (BernoulliNB(), {"alpha": [0.03, 0.1, 0.3, 1]}),

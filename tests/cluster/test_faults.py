@@ -86,7 +86,7 @@ def test_a_read_only_lake_serves_what_it_has_and_says_why_it_takes_no_more(proce
 
 
 def test_an_input_that_changes_while_it_is_read_stores_nothing(job, tmp_path, lake, client, monkeypatch):
-    from tastemill.ingest import comments
+    from tastemill.ingest.kinds import comments
 
     dump, write = shutil.copy(next(job["inputs"]["comments"].iterdir()), tmp_path), comments.write_months
     monkeypatch.setattr(comments, "write_months", lambda *parts: os.utime(dump) or write(*parts))

@@ -149,7 +149,7 @@ def test_a_url_is_recorded_and_shown_without_its_secret(url):
 
 
 def test_the_slurm_recipe_is_a_valid_job():
-    from tastemill.runner.job import load_job
+    from tastemill.runs.job import load_job
 
     assert load_job(tomllib.loads((RECIPES / "slurm.toml").read_text()), {}).cluster.patience == 7200
 

@@ -2,8 +2,8 @@
 
 import pkgutil
 
-from tastemill.lake.folder import locate
-from tastemill.learn.stored import MODEL
+from tastemill.lake.storage_path import locate
+from tastemill.learn.persistence import MODEL
 from tastemill.learn.stored_classes import stored_classes
 
 

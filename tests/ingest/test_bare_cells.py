@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tastemill.ingest.formats import delimited
-from tastemill.ingest.formats.bare_cells import read_bare
+from tastemill.ingest.readers import delimited
+from tastemill.ingest.readers.bare_cells import read_bare
 from tests.logs import save, stored_plays
 
 FLAGS = {"true": True, "1": True, "false": False, "0": False}

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError, UsageError
-from tastemill.ingest.formats import delimited, json_array, lines
-from tastemill.ingest.formats.dialect import Dialect
+from tastemill.ingest.readers import delimited, json_array, lines
+from tastemill.ingest.readers.dialect import Dialect
 from tests.dumps import MAY_2015, comment, comments, stored
 
 BODIES = ["Montréal, déjà vu; à côté", 'she said "it\u2019s fine"\nand left', "5'11\" | tall", "+1", "NA"]

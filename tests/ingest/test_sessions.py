@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tastemill import InputError
-from tastemill.ingest import sessions
-from tastemill.ingest.formats import delimited
+from tastemill.ingest.kinds import sessions
+from tastemill.ingest.readers import delimited
 from tests.logs import archive, in_second_half, save, save_test_pair, stored_plays
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError, UsageError
-from tastemill.ingest.formats import json_lines, sieve
+from tastemill.ingest.readers import json_lines
+from tastemill.ingest.readers import prefilter as sieve
 from tests.dumps import MAY_2015, comment, comments, lines, stored, write
 
 NAMES = ["Metal", "metalcore", "a_b-c", "1999", "true", "[deleted]", "Émile", "a/b", 'q"q', "\u212aanye"]

@@ -3,7 +3,7 @@ import pytest
 
 import tastemill
 from tastemill import InputError
-from tastemill.ingest import in_order
+from tastemill.ingest.kinds import in_order
 from tastemill.sample import write_sample
 
 EXPECTED = {"artist": "Ann", "title": "One", "energy": 0.81, "valence": 0.07, "tempo": 120, "duration_ms": 225_000}

@@ -9,7 +9,7 @@ import zstandard
 
 import tastemill
 from tastemill import InputError, UsageError
-from tastemill.ingest import files
+from tastemill.ingest import discovery as files
 from tests.dumps import MAY_2015, comment, comments, lines, stored, write
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tastemill import InputError
 from tastemill.ingest import source
-from tastemill.ingest.formats import sqlite
+from tastemill.ingest.readers import sqlite
 from tests.dumps import comment, comments, stored, write
 
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from tastemill.learn.folds import stratify
 from tastemill.learn.metrics import Outcome, accuracy, auc, balanced_accuracy, f1, log_loss
 from tastemill.learn.scores import UNITS, Measured, bootstrap, interval
+from tastemill.learn.splits import stratify
 
 
 @given(seed=st.integers(0, 999), classes=st.integers(2, 4))

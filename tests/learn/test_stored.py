@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import tastemill
-from tastemill.learn import stored
+from tastemill.learn import persistence as stored
 from tastemill.sample import write_sample
 from tests.cluster.processes import write_job
 

@@ -10,14 +10,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import precision_recall_fscore_support
 
 import tastemill
-from tastemill.learn.bags import WordCounts
+from tastemill.features.word_counts import WordCounts
 from tastemill.learn.examples import join
 from tastemill.sample import write_sample
 from tastemill.studies import cities
 from tastemill.studies.cities import corpus
+from tastemill.studies.cities.features import prepared
 from tastemill.studies.cities.nbsvm import _views
 from tastemill.studies.cities.options import Text
-from tastemill.studies.cities.preparing import prepared
 from tests.dumps import comment, write
 
 QUICK = {"models": ["linear_svm"], "folds": 3}

@@ -10,7 +10,7 @@ import tastemill
 from benchmarks.peers import pandas_skips
 from tastemill import InputError
 from tastemill.ingest import writer
-from tastemill.ingest.formats import delimited
+from tastemill.ingest.readers import delimited
 from tastemill.learn.metrics import Outcome
 from tastemill.sample import write_sample
 from tastemill.studies import skips

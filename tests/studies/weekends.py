@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.lake.overlap import stretches
-from tastemill.learn.evaluation import Experiment
+from tastemill.engine.step import step
+from tastemill.lake.scans import stretches
 from tastemill.learn.examples import Block, Description, Examples
-from tastemill.learn.folds import Stratified
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.metrics import accuracy, auc
 from tastemill.learn.model import Model
 from tastemill.learn.predictions import class_rows
 from tastemill.learn.scores import Scoring
+from tastemill.learn.splits import Stratified
 from tastemill.learn.study import Options, Study
-from tastemill.steps.step import step
 
 
 def comment_features(held):

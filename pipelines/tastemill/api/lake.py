@@ -10,25 +10,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tastemill.admin.clean import Cleaned, Unwanted, clean
+from tastemill.admin.export import Exported, export
+from tastemill.admin.status import TableStatus, status
+from tastemill.admin.verify import Verified, verify
 from tastemill.cluster import ClusterOptions
 from tastemill.cluster.options import seconds_of
+from tastemill.engine.builder import Builder, building
 from tastemill.errors import UsageError, as_messages
 from tastemill.ingest.plan import plan_ingest
 from tastemill.ingest.request import Input
-from tastemill.lake.folder import Folder, locate
 from tastemill.lake.publish import check_format, existing
 from tastemill.lake.reading import read_frame, table_files
-from tastemill.runner import execute
-from tastemill.runner.export import Exported, export
-from tastemill.runner.job import convert, plain
-from tastemill.runner.reports import find_report
-from tastemill.runner.status import TableStatus, status
+from tastemill.lake.storage_path import Folder, locate
+from tastemill.runs import execute
 from tastemill.runs.comparison import Difference, compare
+from tastemill.runs.job import convert, plain
 from tastemill.runs.listing import Listed, finished_id, list_runs
 from tastemill.runs.record import RECORD, run_folder
-from tastemill.steps.builder import Builder, building
-from tastemill.upkeep.clean import Cleaned, Unwanted, clean
-from tastemill.upkeep.verify import Verified, verify
+from tastemill.runs.reports import find_report
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tastemill.api.lake import Lake, PathLike, Paths, Settings
+from tastemill.engine.builder import building
+from tastemill.engine.scheduler import missing
+from tastemill.engine.step import Step
+from tastemill.engine.storage import Lazy
 from tastemill.errors import InputError, UsageError, listing
-from tastemill.ingest.files import find_files
+from tastemill.ingest.discovery import find_files
 from tastemill.ingest.request import Hints, Input
-from tastemill.lake.folder import Folder, locate
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.saving import check_target, save, suffix_of
+from tastemill.lake.storage_path import Folder, locate
 from tastemill.learn.examples import Block, Count
 from tastemill.report import page_of
 from tastemill.report.history import latest_path
-from tastemill.runner import execute
-from tastemill.runner import predict as predicting
-from tastemill.runner.detach import hand_over
-from tastemill.runner.execute import Executed, Work
-from tastemill.runner.job import Job, convert, load_job, plain
-from tastemill.runner.plan import StudyPlan
+from tastemill.runs import execute
+from tastemill.runs import predict as predicting
+from tastemill.runs.detach import hand_over
+from tastemill.runs.execute import Executed, Work
+from tastemill.runs.job import Job, convert, load_job, plain
+from tastemill.runs.plan import StudyPlan
 from tastemill.runs.record import METRICS_FILE, RECORD, Record, run_folder
-from tastemill.steps.build import missing
-from tastemill.steps.builder import building
-from tastemill.steps.step import Step
-from tastemill.steps.storage import Lazy
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,14 +12,14 @@ import msgspec
 from tastemill.errors import listing
 
 if TYPE_CHECKING:
+    from tastemill.admin.clean import Cleaned
+    from tastemill.admin.export import Exported
+    from tastemill.admin.status import SourceStatus, TableStatus
+    from tastemill.admin.verify import Verified
     from tastemill.api import Ingested, Run, Saved
-    from tastemill.runner.execute import Work
-    from tastemill.runner.export import Exported
-    from tastemill.runner.status import SourceStatus, TableStatus
     from tastemill.runs.comparison import Difference
+    from tastemill.runs.execute import Work
     from tastemill.runs.listing import Listed
-    from tastemill.upkeep.clean import Cleaned
-    from tastemill.upkeep.verify import Verified
 
 
 def show_run(run: Run, as_json: bool, briefly: bool = False) -> None:

@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tastemill.ingest.fields import Batch, Fields, Rows, Wanted
-from tastemill.ingest.formats.lines import Records
-from tastemill.ingest.spelling import Spelling, judge_spelling
+from tastemill.ingest.locale_format import Spelling, judge_spelling
+from tastemill.ingest.readers.lines import Records
 from tastemill.lake.schemas import TIME
 
 if TYPE_CHECKING:

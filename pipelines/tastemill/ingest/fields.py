@@ -17,7 +17,7 @@ from tastemill.ingest.request import Hints
 from tastemill.lake.selection import Selection
 
 if TYPE_CHECKING:
-    from tastemill.ingest.formats.lines import Records
+    from tastemill.ingest.readers.lines import Records
 
 Rows = NDArray[np.intp]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from tastemill.errors import listing
 from tastemill.ingest.plan import IngestPlan
-from tastemill.lake.folder import Folder
-from tastemill.lake.overlap import overlaps, shared_comments
+from tastemill.lake.scans import overlaps, shared_comments
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, load_source, published, read_twice
+from tastemill.lake.storage_path import Folder
 
 SHOWN_OVERLAPS = 5
 

@@ -14,20 +14,20 @@ import msgspec
 
 from tastemill.cluster import Cluster
 from tastemill.cluster.options import seconds_of
+from tastemill.engine.keys import fingerprint
+from tastemill.engine.step import Step
 from tastemill.errors import InputError, TastemillError, UsageError, as_messages, listing, suggest
-from tastemill.ingest import comments, plain, posts, sessions, songs
-from tastemill.ingest.files import InputFile, find_files, identify, root_of
+from tastemill.ingest.discovery import InputFile, find_files, identify, root_of
+from tastemill.ingest.filters import months_of, only_last, selection_of
+from tastemill.ingest.kinds import comments, plain, posts, sessions, songs
 from tastemill.ingest.request import Input, Reading
 from tastemill.ingest.settling import growing
-from tastemill.ingest.slices import months_of, only_last, selection_of
 from tastemill.ingest.source import could_hold, source_step
 from tastemill.ingest.writer import check_rejects
-from tastemill.lake.folder import Folder
 from tastemill.lake.schemas import COMMENTS, RUN_TABLES, TABLES
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, load_source, published, read_twice, require_table
-from tastemill.steps.keys import fingerprint
-from tastemill.steps.step import Step
+from tastemill.lake.storage_path import Folder
 
 KINDS = {
     kind.name: kind

@@ -6,7 +6,7 @@ import time
 from datetime import datetime
 from typing import Any
 
-from tastemill.lake.folder import Folder
+from tastemill.lake.storage_path import Folder
 
 WATCH_SECONDS = 1.0  # a file that changed more recently is watched for so long
 # What browsers and torrent clients call a file until it is whole.

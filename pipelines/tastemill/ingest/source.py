@@ -11,21 +11,21 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from pyroaring import BitMap64
 
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import Storage
+from tastemill.engine.task import worker_threads
 from tastemill.errors import InputError, UnreadableError
+from tastemill.ingest.discovery import InputFile
 from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted, naming
-from tastemill.ingest.files import InputFile
-from tastemill.ingest.formats import sqlite
-from tastemill.ingest.formats.inflate import window_memory
-from tastemill.ingest.formats.tables import read_tables
-from tastemill.ingest.overlapped import SparePool, map_ahead
+from tastemill.ingest.prefetch import SparePool, map_ahead
+from tastemill.ingest.readers import sqlite
+from tastemill.ingest.readers.decompress import window_memory
+from tastemill.ingest.readers.tables import read_tables
 from tastemill.ingest.request import Hints, Reading
 from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects
 from tastemill.lake.publish import Draft
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Contents, Source, load_source
-from tastemill.steps.step import Step, step
-from tastemill.steps.storage import Storage
-from tastemill.steps.task import worker_threads
 
 T = TypeVar("T")
 MOST_THREADS = 4  # one thread inflates no more than these can parse and write

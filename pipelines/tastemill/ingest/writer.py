@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tastemill.errors import InputError
 from tastemill.ingest.fields import Batch, Reject
-from tastemill.ingest.overlapped import map_ahead
+from tastemill.ingest.prefetch import map_ahead
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import REJECTS
 from tastemill.lake.sources import Contents, Part

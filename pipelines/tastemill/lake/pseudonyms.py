@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import UsageError
-from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
+from tastemill.lake.storage_path import Folder
 
 KEY_VARIABLE = "TASTEMILL_PSEUDONYM_KEY"
 NAME_COLUMNS = re.compile(r"(.*_)?author(_fullname|_id|_name)?|.*_by|user(_?name)?")

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from tastemill.errors import TastemillError, UsageError, as_messages
-from tastemill.lake.folder import RECEIPT, Folder, Receipt, StoredFile
+from tastemill.lake.storage_path import RECEIPT, Folder, Receipt, StoredFile
 
 FORMAT = 1
 MARKER = "_lake.json"

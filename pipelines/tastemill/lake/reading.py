@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from tastemill.errors import InputError, UsageError, suggest
-from tastemill.lake.folder import RECEIPT, Folder, Receipt
-from tastemill.lake.overlap import PartFile, Stretch, stretches
+from tastemill.lake.scans import PartFile, Stretch, stretches
 from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, RUN_TABLES, TABLES, comment_schema
 from tastemill.lake.sources import Source, load_source, read_twice, require_table
+from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

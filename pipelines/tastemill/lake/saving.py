@@ -16,7 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from tastemill.errors import UsageError, listing
-from tastemill.lake.folder import Folder
+from tastemill.lake.storage_path import Folder
 
 Format = Callable[[Iterable[pa.Table]], Iterable[bytes]]
 FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"

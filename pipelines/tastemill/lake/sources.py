@@ -9,8 +9,8 @@ from typing import Any, Literal
 import msgspec
 
 from tastemill.errors import UsageError, suggest
-from tastemill.lake.folder import Folder
 from tastemill.lake.selection import Selection
+from tastemill.lake.storage_path import Folder
 
 
 class Span(msgspec.Struct, frozen=True):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tastemill.engine.task import advance
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.openmp import lightgbm
-from tastemill.steps.task import advance
 
 # One thread, since the cluster fills the cores and no result may depend on their number.
 BASE = {"objective": "binary", "num_threads": 1, "force_col_wise": True, "deterministic": True, "verbose": -1}

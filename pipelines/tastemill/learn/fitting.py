@@ -10,12 +10,12 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from tastemill.engine.storage import Lazy
 from tastemill.learn.examples import Block
-from tastemill.learn.folds import Folded
 from tastemill.learn.model import Decoder, Estimator, Model, Training, one_blas_thread
 from tastemill.learn.predictions import Predictions, annotated, decide, model_output, sharpened
 from tastemill.learn.scores import Scored
-from tastemill.steps.storage import Lazy
+from tastemill.learn.splits import Folded
 
 Subset = tuple[int, int]  # which, of how many
 

@@ -8,10 +8,10 @@ from functools import partial
 import msgspec
 import pyarrow as pa
 
-from tastemill.lake.folder import Folder
+from tastemill.engine.storage import Lazy, Storage
 from tastemill.lake.publish import Draft
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import GROUP, Block, BlocksSummary, Examples, block_file
-from tastemill.steps.storage import Lazy, Storage
 
 FEATURE = "X."
 

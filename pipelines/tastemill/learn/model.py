@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from tastemill.engine.task import advance
 from tastemill.learn.examples import Block, Floats, Ints, join
-from tastemill.steps.task import advance
 
 Estimator = Any
 # From what `predict_proba` returns, averaged over subsets, to predictions and the probability of each class.

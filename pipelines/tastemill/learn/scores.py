@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.folds import shuffle_keys
 from tastemill.learn.metrics import ForEachClass, Metric, Outcome
 from tastemill.learn.model import one_blas_thread
 from tastemill.learn.predictions import Predictions, fit_sharpness
+from tastemill.learn.splits import shuffle_keys
 
 RESAMPLES = 1000
 UNITS = 4096  # groups are hashed into so many, and these are resampled: every model then meets the same draws

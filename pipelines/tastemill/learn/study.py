@@ -11,18 +11,18 @@ import msgspec
 import pyarrow as pa
 from msgspec import Meta
 
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import summary
 from tastemill.errors import UsageError, suggest
 from tastemill.figures import Figure
 from tastemill.lake.saving import Format
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment, Learning
 from tastemill.learn.examples import Examples
+from tastemill.learn.experiment import Experiment, Learning
 from tastemill.learn.model import Estimator, Model, Training
-from tastemill.learn.own import own_maker
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
-from tastemill.steps.step import Step, step
-from tastemill.steps.storage import summary
+from tastemill.learn.user_models import own_maker
 
 Inputs = Mapping[str, list[Source]]
 Figures = Step[list[Figure]]

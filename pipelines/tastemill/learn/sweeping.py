@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from tastemill.engine.keys import fingerprint
 from tastemill.learn.examples import Block, Ints, join
 from tastemill.learn.fitting import Subset, held_out_outputs, refit, training_of
-from tastemill.learn.folds import Folded, Split, inner_splits
 from tastemill.learn.model import Estimator, Model, Training, one_blas_thread
 from tastemill.learn.predictions import Predictions, annotated
 from tastemill.learn.scores import Scored
-from tastemill.steps.keys import fingerprint
+from tastemill.learn.splits import Folded, Split, inner_splits
 
 FOLDS_HELD = 3  # by a worker. Points are run fold by fold
 

@@ -9,20 +9,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import FOLDER
 from tastemill.figures import Figure
-from tastemill.lake.folder import RECEIPT, Folder, Receipt
 from tastemill.lake.publish import Draft
 from tastemill.lake.saving import FORMATS
 from tastemill.lake.sources import load_source
-from tastemill.learn.evaluation import Learning
+from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
+from tastemill.learn.experiment import Learning
 from tastemill.learn.scores import Scored
 from tastemill.learn.study import Figures
 from tastemill.report.anonymity import Anonymiser
 from tastemill.report.findings import finding, scores_figures
 from tastemill.report.page import render_page
 from tastemill.runs.record import RECORD, Record, run_folder
-from tastemill.steps.step import Step, step
-from tastemill.steps.storage import FOLDER
 
 PAGE = "report.html"
 REPORTS = "_reports"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tastemill.figures import Figure, Lines, columns
 from tastemill.lake import publish
-from tastemill.lake.folder import Folder
+from tastemill.lake.storage_path import Folder
 from tastemill.report import REPORTS, page_of
 from tastemill.report.findings import spoken
 from tastemill.report.page import render

@@ -1,1 +1,1 @@
-"""The records of runs."""
+"""Jobs and their runs: the job file, planning, executing, predicting, and the record of a run."""

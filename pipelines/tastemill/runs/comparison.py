@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tastemill.lake.folder import Folder
 from tastemill.lake.sources import load_source
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.scores import ALL
 from tastemill.runs.record import Record
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import msgspec
 
+from tastemill.engine.keys import fingerprint
 from tastemill.errors import TastemillError
 from tastemill.lake import publish
-from tastemill.lake.folder import Folder
-from tastemill.steps.keys import fingerprint
+from tastemill.lake.storage_path import Folder
 
 
 class Current(msgspec.Struct, frozen=True):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from tastemill.errors import TastemillError, UsageError, suggest
-from tastemill.lake.attempts import attempts
-from tastemill.lake.folder import Folder
+from tastemill.lake.leases import attempts
 from tastemill.lake.sources import published
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.scores import Score
 from tastemill.runs.record import records
 

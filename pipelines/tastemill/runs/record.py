@@ -15,20 +15,20 @@ import msgspec
 import pyarrow as pa
 
 from tastemill import __version__
+from tastemill.engine.step import Step, step, with_dependencies
+from tastemill.engine.storage import Storage
 from tastemill.ingest.request import Input
-from tastemill.lake.folder import Folder
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import METRICS
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import published
-from tastemill.learn.evaluation import Experiment, Learning
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import Count
+from tastemill.learn.experiment import Experiment, Learning
 from tastemill.learn.fitting import Subset
-from tastemill.learn.folds import Folded
 from tastemill.learn.model import Model
 from tastemill.learn.scores import ALL, Score, Scored
-from tastemill.steps.step import Step, step, with_dependencies
-from tastemill.steps.storage import Storage
+from tastemill.learn.splits import Folded
 
 METRICS_FILE = "metrics.parquet"
 STEPS_FILE = "_steps.json"  # the paths of the steps that the run needs, which `clean` keeps

@@ -5,20 +5,20 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.lake.overlap import stretches
+from tastemill.engine.step import Step, step
+from tastemill.lake.scans import stretches
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.metrics import ForEachClass, accuracy, f1, precision, recall
 from tastemill.learn.predictions import Predictions, class_rows
 from tastemill.learn.scores import Scoring
 from tastemill.learn.study import Inputs, Study
-from tastemill.steps.step import Step, step
-from tastemill.studies.cities.analyses import figures
-from tastemill.studies.cities.corpus import plan_corpus
+from tastemill.studies.cities.dataset import plan_corpus
+from tastemill.studies.cities.features import new_posts
+from tastemill.studies.cities.figures import figures
 from tastemill.studies.cities.models import models, own_model
 from tastemill.studies.cities.options import CityOptions
-from tastemill.studies.cities.preparing import new_posts
 
 ROWS_PER_SHARE = 100_000
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.lake.overlap import Stretch
-from tastemill.learn.words import as_lists, rewritten
-from tastemill.steps.task import advance
+from tastemill.engine.task import advance
+from tastemill.features.text import as_lists, rewritten
+from tastemill.lake.scans import Stretch
 from tastemill.studies.cities.choosing import labelled
 
 NOT_IN_A_NAME = r"[^\pL\pN\pM\\_-]"

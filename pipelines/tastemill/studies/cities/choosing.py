@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tastemill.engine.storage import TABLE_FILE
+from tastemill.engine.task import advance
 from tastemill.errors import InputError, listing, suggest
-from tastemill.lake.folder import Folder
-from tastemill.lake.overlap import Stretch
+from tastemill.features.bots import is_person
 from tastemill.lake.publish import Draft
+from tastemill.lake.scans import Stretch
 from tastemill.lake.schemas import UNREAD
-from tastemill.learn.bots import is_person
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import GROUP, Bools, Count, Description, Ints
-from tastemill.learn.folds import ranks_in_class, shuffle_keys
-from tastemill.steps.storage import TABLE_FILE
-from tastemill.steps.task import advance
+from tastemill.learn.splits import ranks_in_class, shuffle_keys
 
 GONE = r"(?i)^\s*(\\?\[\s*(deleted|removed)[^\]]{0,80}\])?\s*$"
 BOT_SIGNATURE = r"(?i)\bI(.m|[\s^]+am)[\s^]+a[\s^]+bot\b"

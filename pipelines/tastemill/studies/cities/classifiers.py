@@ -14,13 +14,13 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from tastemill.learn.bags import WordCounts
+from tastemill.engine.task import advance
+from tastemill.features.word_counts import WordCounts
 from tastemill.learn.blending import blend_weights, per_class
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.folds import Split
 from tastemill.learn.logistic import penalty_params
 from tastemill.learn.model import Estimator
-from tastemill.steps.task import advance
+from tastemill.learn.splits import Split
 
 LEAST_POSTS = 50  # for a language to get a model of its own
 SHIFTS = np.array([0, -0.1, 0.1, -0.2, 0.2, -0.4, 0.4, -0.8, 0.8])  # of a class's logit

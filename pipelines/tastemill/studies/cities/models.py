@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tastemill.learn.examples import Block, join
-from tastemill.learn.folds import AMPLE_EXAMPLES, inner_splits
 from tastemill.learn.model import Estimator, Model, Streamed, Training, averaged_sgd
+from tastemill.learn.splits import AMPLE_EXAMPLES, inner_splits
 from tastemill.studies.cities.options import CityOptions
 
 ENOUGH_POSTS = 250_000  # `incremental` goes through fewer several times
@@ -100,7 +100,7 @@ def incremental(training: Training) -> Estimator:
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.pipeline import make_pipeline
 
-    from tastemill.learn.bags import HashedWords
+    from tastemill.features.word_counts import HashedWords
 
     learner = averaged_sgd(training, _epochs(training), alpha=0.3 / training.size, rate=0.5)
     return make_pipeline(

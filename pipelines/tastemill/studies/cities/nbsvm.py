@@ -13,11 +13,11 @@ import scipy.sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from tastemill.learn.bags import counted, text_array
+from tastemill.engine.task import advance
+from tastemill.features.text import as_lists, offsets_of, rewritten
+from tastemill.features.word_counts import counted, text_array
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.folds import shuffle_keys
-from tastemill.learn.words import as_lists, offsets_of, rewritten
-from tastemill.steps.task import advance
+from tastemill.learn.splits import shuffle_keys
 
 BITS = 22
 GRAM_LENGTHS = range(2, 6)

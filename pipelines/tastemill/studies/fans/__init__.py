@@ -9,22 +9,22 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import FOLDER, TABLE, Storage
 from tastemill.errors import UsageError
-from tastemill.lake.overlap import Stretch, stretches
+from tastemill.lake.scans import Stretch, stretches
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples, Ints
-from tastemill.learn.folds import Stratified, balanced_rows
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.metrics import accuracy, auc, log_loss
 from tastemill.learn.predictions import Predictions, class_rows
 from tastemill.learn.scores import Scoring
 from tastemill.learn.sparse_blocks import SPARSE_EXAMPLES
+from tastemill.learn.splits import Stratified, balanced_rows
 from tastemill.learn.study import Inputs, Study
-from tastemill.steps.step import Step, step
-from tastemill.steps.storage import FOLDER, TABLE, Storage
 from tastemill.studies.fans.activity import ACTIVITY, MOST_ROWS, Activity, index_activity
-from tastemill.studies.fans.analyses import figures
 from tastemill.studies.fans.counting import STRETCH_ROWS, count_activity
+from tastemill.studies.fans.figures import figures
 from tastemill.studies.fans.matrix import fan_activity, fan_matrix, matrix_like
 from tastemill.studies.fans.membership import FANS, Fans, find_fans, find_others, find_people, tracked_activity
 from tastemill.studies.fans.models import models

@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.lake.folder import Folder
+from tastemill.engine.storage import Storage
+from tastemill.engine.task import advance
 from tastemill.lake.publish import Draft
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import Ints, ranges
-from tastemill.learn.folds import shuffle_keys
-from tastemill.steps.storage import Storage
-from tastemill.steps.task import advance
+from tastemill.learn.splits import shuffle_keys
 
 MOST_ROWS = 64_000_000  # of comments, in one
 

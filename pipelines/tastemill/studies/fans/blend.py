@@ -18,11 +18,11 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from tastemill.engine.task import advance
 from tastemill.learn.blending import blend_weights, per_class
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.folds import Split
 from tastemill.learn.logistic import logistic_regression, penalty_params
-from tastemill.steps.task import advance
+from tastemill.learn.splits import Split
 
 DIMENSIONS = 128
 MOST_EMBEDDED_AUTHORS = 50_000  # of the fans, and as many others

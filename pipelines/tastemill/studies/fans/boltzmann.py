@@ -11,8 +11,8 @@ from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tastemill.engine.task import advance
 from tastemill.learn.examples import Floats
-from tastemill.steps.task import advance
 
 BATCH = 256
 CHAINS = 24

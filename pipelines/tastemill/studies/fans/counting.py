@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from tastemill.lake.overlap import Stretch
 from tastemill.lake.publish import Draft
+from tastemill.lake.scans import Stretch
 
 STRETCH_ROWS = 8_000_000
 

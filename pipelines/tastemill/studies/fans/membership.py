@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tastemill.engine.storage import Storage
 from tastemill.errors import InputError, listing, suggest
-from tastemill.lake.folder import Folder
+from tastemill.features.bots import is_person
 from tastemill.lake.publish import Draft
-from tastemill.learn.bots import is_person
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import Count, Description
-from tastemill.steps.storage import Storage
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.options import Rules, absence_note
 

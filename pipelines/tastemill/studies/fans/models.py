@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tastemill.learn.examples import join
-from tastemill.learn.folds import inner_splits
 from tastemill.learn.model import Estimator, Model, Streamed, Sweep, Training, averaged_sgd
+from tastemill.learn.splits import inner_splits
 from tastemill.studies.fans.options import FanOptions
 
 MOST_ITERATIONS = 1000

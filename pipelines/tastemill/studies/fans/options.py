@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tastemill.errors import UsageError, listing
-from tastemill.ingest.slices import plain_name
+from tastemill.ingest.filters import plain_name
 from tastemill.lake.pseudonyms import NO_NAMES
 from tastemill.learn.study import Folds, Options, Settings
 

@@ -8,20 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tastemill.engine.step import Step, step
 from tastemill.errors import InputError
+from tastemill.features.song_predictions import predicted_songs, sheets_to_predict, song_rows
+from tastemill.features.songs import Sheet, distinct_songs, features, lacking_notes, shared_columns, sheets_of
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import GROUP, Block, Count, Description, Examples, Floats
-from tastemill.learn.folds import Grouped
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import Outcome, auc, recall
-from tastemill.learn.new_songs import predicted_songs, sheets_to_predict, song_rows
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
-from tastemill.learn.songs import Sheet, distinct_songs, features, lacking_notes, shared_columns, sheets_of
+from tastemill.learn.splits import Grouped
 from tastemill.learn.study import Inputs, Study
-from tastemill.steps.step import Step, step
-from tastemill.studies.hits.analyses import figures
+from tastemill.studies.hits.figures import figures
 from tastemill.studies.hits.models import HitOptions, baseline, models, own_model
 
 CLASSES = ["catalogue", "hit"]

@@ -15,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 
 from tastemill.errors import InputError
 from tastemill.learn.examples import Block, Floats, Ints, join
-from tastemill.learn.folds import inner_splits, shuffle_keys
 from tastemill.learn.model import Estimator, Training
+from tastemill.learn.splits import inner_splits, shuffle_keys
 
 MOST_CATALOGUE = 50_000  # songs to train on
 PERCENTILES = np.linspace(0, 100, 2001)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import FOLDER, TABLE, summary
 from tastemill.errors import InputError
-from tastemill.lake.overlap import PartFile
+from tastemill.lake.scans import PartFile
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples
-from tastemill.learn.folds import Dealt, Folded, Folding, Holdout, OneShare
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.metrics import log_loss
 from tastemill.learn.scores import Scoring
+from tastemill.learn.splits import Dealt, Folded, Folding, Holdout, OneShare
 from tastemill.learn.study import Inputs, Study
-from tastemill.steps.step import Step, step
-from tastemill.steps.storage import FOLDER, TABLE, summary
-from tastemill.studies.skips.analyses import figures
 from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
+from tastemill.studies.skips.figures import figures
 from tastemill.studies.skips.models import SkipOptions, baseline, models, own_model
 from tastemill.studies.skips.output import rows, submission
 from tastemill.studies.skips.scoring import first_prediction_accuracy, mean_average_accuracy

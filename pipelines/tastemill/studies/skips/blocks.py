@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tastemill.engine.storage import Lazy
+from tastemill.engine.task import advance
 from tastemill.errors import InputError
-from tastemill.lake.overlap import PartFile
+from tastemill.lake.scans import PartFile
 from tastemill.lake.schemas import VISIBLE
 from tastemill.learn.examples import Block, Count, Description, Examples, Ints, ranges
-from tastemill.learn.folds import shuffle_keys
-from tastemill.steps.storage import Lazy
-from tastemill.steps.task import advance
+from tastemill.learn.splits import shuffle_keys
 from tastemill.studies.skips.sessions import CATEGORIES, HALF, MISSING, dense_sessions, second_half_skips
 from tastemill.studies.skips.tracks import Tracks
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from tastemill.learn.boosting import Rows, boost, dataset
 from tastemill.learn.examples import Block, Bools, Floats
-from tastemill.learn.folds import hashed_folds
 from tastemill.learn.model import Training
 from tastemill.learn.openmp import lightgbm
+from tastemill.learn.splits import hashed_folds
 from tastemill.studies.skips.published_features import published_features
 from tastemill.studies.skips.scoring import EARLIER, LATER, STEPS, moments_of
 from tastemill.studies.skips.sessions import HALF, MISSING, Sessions, by_step, chunks

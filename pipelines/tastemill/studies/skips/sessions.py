@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tastemill.lake.schemas import LONGEST_SESSION
 from tastemill.learn.examples import Bools, Floats, Ints
-from tastemill.learn.folds import shuffle_keys
+from tastemill.learn.splits import shuffle_keys
 from tastemill.studies.skips.tracks import Tracks
 
 LONGEST, HALF = LONGEST_SESSION, LONGEST_SESSION // 2

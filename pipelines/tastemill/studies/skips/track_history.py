@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tastemill.lake.folder import Folder
+from tastemill.engine.storage import Storage
+from tastemill.engine.task import advance
 from tastemill.lake.publish import Draft
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import Block, Ints
-from tastemill.learn.folds import Folded, hashed_folds
-from tastemill.steps.storage import Storage
-from tastemill.steps.task import advance
+from tastemill.learn.splits import Folded, hashed_folds
 from tastemill.studies.skips.sessions import HALF, LONGEST, Sessions
 from tastemill.studies.skips.tracks import find
 

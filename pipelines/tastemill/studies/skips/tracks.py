@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.lake.folder import Folder
-from tastemill.lake.overlap import PartFile
+from tastemill.engine.task import advance
 from tastemill.lake.publish import Draft
+from tastemill.lake.scans import PartFile
 from tastemill.lake.schemas import TRACKS
+from tastemill.lake.storage_path import Folder
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.folds import shuffle_keys
-from tastemill.steps.task import advance
+from tastemill.learn.splits import shuffle_keys
 
 AUDIO = TRACKS.names[1:]
 

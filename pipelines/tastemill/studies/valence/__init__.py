@@ -5,22 +5,22 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import TABLE
 from tastemill.errors import InputError
+from tastemill.features.song_predictions import predicted_songs, sheets_to_predict
+from tastemill.features.songs import OPTIONAL, Sheet, shared_columns, sheets_of
 from tastemill.lake.sources import Source
-from tastemill.learn.evaluation import Experiment
 from tastemill.learn.examples import Examples, Ints
-from tastemill.learn.folds import Grouped
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy, auc, balanced_accuracy
-from tastemill.learn.new_songs import predicted_songs, sheets_to_predict
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
-from tastemill.learn.songs import OPTIONAL, Sheet, shared_columns, sheets_of
+from tastemill.learn.splits import Grouped
 from tastemill.learn.study import Inputs, Study
-from tastemill.steps.step import Step, step
-from tastemill.steps.storage import TABLE
-from tastemill.studies.valence.analyses import figures
-from tastemill.studies.valence.examples import labelled_songs, lyric_words, new_songs
+from tastemill.studies.valence.dataset import labelled_songs, lyric_words, new_songs
+from tastemill.studies.valence.figures import figures
 from tastemill.studies.valence.models import ValenceOptions, models, own_model
 
 

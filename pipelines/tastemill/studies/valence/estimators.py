@@ -17,13 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from tastemill.errors import InputError
-from tastemill.learn.bags import WordCounts
+from tastemill.features.songs import CATEGORIES
+from tastemill.features.word_counts import WordCounts
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.model import Estimator
 from tastemill.learn.predictions import NOTE
-from tastemill.learn.songs import CATEGORIES
 from tastemill.learn.trees import grow, raw_scores
-from tastemill.studies.valence.examples import WORDS
+from tastemill.studies.valence.dataset import WORDS
 
 MOST_CATEGORIES = 128
 # Most songs have next to none of these, so a model sees the log of each, with this added.

@@ -11,8 +11,8 @@ from msgspec import Meta
 
 from tastemill.lake.schemas import AUDIO
 from tastemill.learn.examples import Block, join
-from tastemill.learn.folds import balanced_rows, inner_splits
 from tastemill.learn.model import IMPORTING, Estimator, Model, Training
+from tastemill.learn.splits import balanced_rows, inner_splits
 from tastemill.learn.study import MAJORITY, Folds, Options
 
 NEIGHBOURS = (15, 50, 150)
@@ -141,7 +141,7 @@ def best(training: Training) -> Estimator:
 def _on_lyrics(training: Training, least: int | None, share: float, *steps: Estimator) -> Estimator:
     from sklearn.pipeline import make_pipeline
 
-    from tastemill.learn.bags import WordCounts
+    from tastemill.features.word_counts import WordCounts
     from tastemill.studies.valence.estimators import OnLyrics
 
     songs = sum(int(block.tag("has_lyrics").sum()) for block in training.blocks)

@@ -1,0 +1,1 @@
+"""Looking at a lake and looking after it: status, export, verify and clean."""

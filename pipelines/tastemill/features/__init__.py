@@ -1,0 +1,1 @@
+"""What studies share about the data: text, songs and bots."""

@@ -1,0 +1,61 @@
+"""From the bodies of posts to features. It learns nothing, so it is done once for all folds."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tastemill.engine.storage import Lazy
+from tastemill.engine.task import advance
+from tastemill.features.text import ENGLISH, languages, lemmatiser, mended, plain, reduced, split_words
+from tastemill.lake.scans import Stretch
+from tastemill.lake.schemas import UNREAD
+from tastemill.learn.examples import FAULT, GROUP, Block, Description, Examples
+from tastemill.studies.cities.options import Text
+
+FEATURES = ["text", "words", "language"]
+
+
+def prepared(posts: pa.Table, steps: Text) -> pa.Table:
+    """With the features in place of `body`."""
+    advance()
+    text = posts["body"].combine_chunks().fill_null("")
+    text = plain(mended(text) if steps.mend else text)
+    split = split_words(text)
+    language = languages(text, split) if steps.detect_language else pa.repeat(ENGLISH, len(text))
+    others = {name: posts[name] for name in posts.column_names if name != "body"}
+    return pa.table({**others, "text": text, "words": prepared_words(split, language, steps), "language": language})
+
+
+def prepared_words(split: pa.ListArray, language: pa.Array, steps: Text) -> pa.Array:
+    """Each post's words, thinned and lemmatised in its language."""
+    words = pa.nulls(len(split), pa.string())
+    for name in language.unique().to_pylist():
+        own, root = pc.equal(language, name), lemmatiser(name) if steps.lemmatise else None
+        words = pc.replace_with_mask(words, own, reduced(split.filter(own), name, steps.remove_stop_words, root))
+    return words
+
+
+def as_block(posts: pa.Table) -> Block:
+    tags = {GROUP: posts[GROUP].combine_chunks().cast(pa.string())} if GROUP in posts.column_names else {}
+    tags |= {FAULT: posts[UNREAD].combine_chunks()} if UNREAD in posts.column_names else {}
+    y = posts["y"].to_numpy() if "y" in posts.column_names else np.full(len(posts), -1)
+    return Block(posts["id"].combine_chunks(), posts.select(FEATURES).to_pandas(use_threads=False), y, tags)
+
+
+def new_posts(stretch: Stretch, first_row: int, trained: Examples, steps: Text) -> Examples:
+    """In a file without ids, a post's is its row, counted from 0."""
+
+    def block(number: int) -> Block:
+        part = stretch.parts[number]
+        posts = part.folder.read_table(part.name, ["id", "body", UNREAD])
+        if posts["id"].null_count == len(posts):
+            start = first_row + sum(earlier.rows() for earlier in stretch.parts[:number])
+            posts = posts.set_column(0, "id", pa.array(start + np.arange(len(posts))).cast(pa.string()))
+        return as_block(prepared(posts, steps))
+
+    blocks = Lazy([partial(block, number) for number in range(len(stretch.parts))])
+    return Examples(blocks, Description(trained.about.classes, FEATURES, [], []))

@@ -1,0 +1,124 @@
+"""The figures of the skip study."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tastemill.figures import Figure, Lines, Ranking, columns
+from tastemill.learn.fitting import Encoder
+from tastemill.learn.model import IMPORTING, Estimator
+from tastemill.learn.predictions import Predictions
+from tastemill.learn.scores import Scored, Scoring
+from tastemill.learn.splits import Folded
+from tastemill.learn.study import Figures, Results, drawn
+from tastemill.studies.skips.models import SkipOptions
+from tastemill.studies.skips.scoring import STEPS, mean_average_accuracy
+from tastemill.studies.skips.strong_features import strong_features
+
+CURVE_SHARES = (64, 16, 4)  # the learning curve trains on one in so many sessions
+LEAST_SESSIONS = 40
+CALIBRATION_BINS = 10
+SHOWN_FEATURES = 20
+
+
+def figures(results: Results[SkipOptions]) -> list[Figures]:
+    learnings, experiment, leading = results.learnings, results.experiment, results.leading
+    names = list(learnings)
+    found = [drawn("by_position", by_position, names, *(learning.folds for learning in learnings.values()))]
+    if "best" in learnings:
+        found.append(
+            drawn("feature_importance", feature_importance, leading.refits[:1], experiment.folded, leading.encoder)
+        )
+    if leading.model.name not in ("always_skip", "repeat_last"):
+        most = min(experiment.size, leading.model.subsets.size if leading.model.subsets else experiment.size)
+        shares = [-(-experiment.size * share // most) for share in CURVE_SHARES if most // share >= LEAST_SESSIONS]
+        points = [experiment.on_share(leading.model, share, Scoring([mean_average_accuracy])) for share in shares]
+        found.append(
+            drawn(
+                "learning_curve",
+                learning_curve,
+                leading.model.name,
+                experiment.folded,
+                shares,
+                points,
+                leading.subsets,
+                leading.scored,
+            )
+        )
+    return found
+
+
+def by_position(names: list[str], *by_model: Sequence[Predictions]) -> list[Figure]:
+    accuracy, calibration = [], []
+    for name, folds in zip(names, by_model, strict=True):
+        y, prediction, p = (np.concatenate(parts) for parts in zip(*(fold.outcome for fold in folds), strict=True))
+        asked = y >= 0
+        correct, plays = ((y == prediction) & asked).sum(axis=0), asked.sum(axis=0)
+        accuracy += [(name, *row) for row in zip(STEPS, correct / plays.clip(1), plays, strict=True) if row[2]]
+        p_skip = p[asked][:, 1]
+        bins = np.minimum(p_skip * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        totals = zip(np.bincount(bins, p_skip), np.bincount(bins, y[asked]), np.bincount(bins), strict=True)
+        calibration += [(name, said / size, skipped / size, size) for said, skipped, size in totals if size >= 20]
+    return [
+        Figure(
+            "accuracy_by_position",
+            "Accuracy by position",
+            "Held-out plays, counted from the start of the second half. Only long sessions reach the last positions.",
+            columns(["model", "position in the second half", "accuracy", "plays"], accuracy),
+            Lines("position in the second half", "accuracy", "model"),
+        ),
+        Figure(
+            "calibration",
+            "Calibration",
+            "Held-out plays in ten bins of the model's own probability, before the temperature that predict applies. "
+            "On the diagonal, a probability means what it says.",
+            columns(["model", "predicted probability of a skip", "share skipped", "plays"], calibration),
+            Lines("predicted probability of a skip", "share skipped", "model", diagonal=True),
+        ),
+    ]
+
+
+def feature_importance(estimators: Sequence[Estimator], folded: Folded, encoder: Encoder) -> list[Figure]:
+    with IMPORTING:
+        from tastemill.learn.openmp import lightgbm
+
+    names, _ = strong_features(encoder.apply(folded.held_out(0)[0].take(np.arange(1))).X)
+    gains = lightgbm.Booster(model_str=estimators[0].model_).feature_importance("gain")
+    rows = [(names[n], gains[n] / gains.sum()) for n in np.argsort(-gains, kind="stable")[:SHOWN_FEATURES] if gains[n]]
+    return [
+        Figure(
+            "feature_importance",
+            "What best relies on",
+            "Each feature's share of the gain of all splits in the refitted model.",
+            columns(["feature", "share of gain"], rows),
+            Ranking("feature", "share of gain"),
+        )
+    ]
+
+
+def learning_curve(
+    model: str,
+    folded: Folded,
+    shares: list[int],
+    points: Sequence[Scored],
+    subsets: list[tuple[int, int]],
+    whole: Scored,
+) -> list[Figure]:
+    sizes = [folded.training_size(0, 0, share) for share in shares]
+    sizes.append(sum(folded.training_size(0, *subset) for subset in subsets))
+    rows = [
+        (size, score.value, score.low, score.high)
+        for size, score in zip(sizes, (scored.scores[0] for scored in [*points, whole]), strict=True)
+    ]
+    return [
+        Figure(
+            "learning_curve",
+            f"The learning curve of {model}",
+            "The same held-out sessions throughout, with 95% intervals. The tracks' skip rates are always those of all "
+            "training sessions.",
+            columns(["training sessions", "mean average accuracy", "low", "high"], rows),
+            Lines("training sessions", "mean average accuracy", log_x=True),
+        )
+    ]

@@ -1,0 +1,106 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+
+import tastemill
+from tastemill.learn import experiment as evaluation
+from tastemill.studies import fans
+from tests.dumps import comment, write
+
+
+@pytest.fixture
+def job(tmp_path, dumps):
+    path = tmp_path / "job.toml"
+    path.write_text(
+        f'study = "fans"\nreport = false\n[inputs]\ncomments = "{dumps[0]}"\n[options]\nmodels = ["logistic", "best"]'
+    )
+    return path
+
+
+@pytest.fixture
+def trained(job, client):
+    return tastemill.run(job, client=client, quiet=True)
+
+
+def test_new_comments_are_predicted_well_and_join_no_table(trained, dumps, run, lake, client, monkeypatch):
+    predicted = trained.predict(dumps[1], client=client).set_index("author")
+    assert list(predicted) == ["prediction", "p_hiphop", "p_rockmetal"]
+    assert len(lake.read("comments")) == 100_000
+    truth = run(dumps[1], models=["logistic"]).predictions.set_index("author")["truth"]
+    assert (predicted["prediction"].reindex(truth.index) == truth).mean() > 0.7
+    monkeypatch.setattr(fans, "ROWS_PER_SHARD", 40_000)
+    pd.testing.assert_frame_equal(trained.predict(dumps[1], client=client).set_index("author").sort_index(), predicted)
+
+
+def test_activity_gives_what_the_comments_that_it_counts_do(trained, dumps, lake, tmp_path, run, client):
+    activity = lake.read("comments").compute().groupby(["author", "subreddit"]).size().rename("comments")
+    activity.to_csv(tmp_path / "activity.csv")
+    found, expected = (trained.predict(path, client=client) for path in (tmp_path / "activity.csv", dumps[0]))
+    pd.testing.assert_frame_equal(found, expected)
+    job = {
+        "study": "fans",
+        "name": "job",
+        "report": False,
+        "lake": lake.url,
+        "inputs": {"activity": tmp_path / "activity.csv"},
+    }
+    again = tastemill.run(job, set={"models": ["logistic", "best"]}, client=client)
+    pd.testing.assert_frame_equal(again.metrics, trained.metrics)
+
+
+def test_out_of_fold_predictions_give_the_scores_and_are_calibrated(run, dumps):
+    trained = run(dumps)
+    rows = trained.predictions
+    accuracy = (rows["truth"] == rows["prediction"]).groupby([rows["model"], rows["fold"]]).mean()
+    scores = trained.metrics.query("metric == 'accuracy' and subset == 'all'").set_index(["model", "fold"])["value"]
+    assert accuracy.to_dict() == pytest.approx(scores.to_dict())
+    confidence = rows[["p_hiphop", "p_rockmetal"]].max(axis=1).groupby(rows["model"]).mean()
+    assert np.allclose(confidence, accuracy.groupby("model").mean(), atol=0.06)
+
+
+def test_the_command_uses_the_run_with_the_jobs_own_options(trained, job, cli, tmp_path, client):
+    other = tastemill.run(job, set={"seed": 1}, client=client)
+    new = write(tmp_path / "new.gz", [comment(0, author="-=x", subreddit="AskReddit"), comment(1, subreddit="unseen")])
+    result = cli("predict", job, new, "-o", "out.csv", "--json")
+    printed = json.loads(result.stdout)
+    assert (printed["run"], printed["model"], printed["generated"]) == (trained.id, "best", True)
+    assert "generated data" in result.stderr
+    assert {"metric": "authors_without_features", "value": 1, "subset": "all"} in printed["counts"]
+    assert pd.read_csv(tmp_path / "out.csv")["author"].tolist() == ["'-=x"]
+    assert other.id in cli("predict", job, new, "-o", "out.parquet", "--run", other.id, "--pseudonymise").stdout
+    assert pd.read_parquet(tmp_path / "out.parquet")["author"].item().startswith("user_")
+    assert "no finished run" in cli("predict", job, new, "-o", "out.csv", "--set", "seed=2", status=1).stderr
+    assert "one of the inputs" in cli("predict", job, "out.csv", "-o", "out.csv", status=2).stderr
+
+
+def test_a_trial_on_other_inputs_does_not_replace_the_jobs_run_even_when_its_files_are_gone(
+    job, dumps, client, tmp_path
+):
+    own = {"inputs.comments": shutil.copy(dumps[0], tmp_path)}
+    first = tastemill.run(job, set=own, client=client)
+    tastemill.run(job, set={"inputs.comments": dumps[1]}, client=client)
+    assert tastemill.load_run(job).id == first.id
+    os.remove(own["inputs.comments"])
+    assert tastemill.load_run(job, set=own).id == first.id
+    first.lake.clean(sources=first.record.subject.inputs["comments"].sources)
+    with pytest.raises(tastemill.TastemillError, match="is gone from the lake"):
+        tastemill.load_run(job, first.id)
+
+
+def test_after_an_upgrade_of_a_library_the_model_is_fitted_again(trained, job, dumps, client, monkeypatch, capsys):
+    before = trained.predict(dumps[1], client=client)
+    monkeypatch.setattr(evaluation, "library_versions", lambda: {"scikit-learn": "99.0"})
+    pd.testing.assert_frame_equal(tastemill.load_run(job).predict(dumps[1], client=client), before)
+    assert "fitted again" in capsys.readouterr().err
+
+
+def test_a_model_file_that_names_other_code_is_not_loaded(trained, dumps, tmp_path, client):
+    for path in tmp_path.glob("lake/**/model.skops"):
+        skops.io.dump(os.getcwd, path)
+    with pytest.raises(tastemill.TastemillError, match="Untrusted types"):
+        trained.predict(dumps[1], client=client)
