@@ -12,8 +12,8 @@ from race import Row, agree, headline, peer, printed, race, race_here, run_comma
 
 import tastemill
 from tastemill.cluster import ClusterOptions
-from tastemill.engine.builder import building
-from tastemill.learn.examples import join
+from tastemill.engine.builder import open_builder
+from tastemill.learn.examples import concat_blocks
 from tastemill.runs.execute import plan_as_ingested
 from tastemill.runs.job import load_job
 
@@ -70,12 +70,12 @@ def matrix(folder, rounds):
         shutil.rmtree(folder / "month/_steps" / name, ignore_errors=True)
     choices = [{"a": GROUPS["a"], "b": [*GROUPS["b"], f"topic{5000 + n}"]} for n in range(rounds + 1)]
     found, job = {}, {"study": "fans", "lake": lake.url, "inputs": {"comments": {"table": "comments"}}}
-    with building(load_job(job, {}).lake, ClusterOptions(), None, quiet=True) as builder:
+    with open_builder(load_job(job, {}).lake, ClusterOptions(), None, quiet=True) as builder:
 
         def ours(groups):
             plan = plan_as_ingested(load_job(job, {"groups": groups, "models": ["logistic"]}), builder.cluster)
-            builder.build([plan.experiment.examples]).checked()
-            return join(plan.experiment.examples.load(builder.lake).blocks).X
+            builder.build([plan.experiment.examples]).raise_if_failed()
+            return concat_blocks(plan.experiment.examples.load(builder.lake).blocks).X
 
         def turns(name, work):
             groups = itertools.cycle(choices)

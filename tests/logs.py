@@ -5,7 +5,7 @@ import tarfile
 
 import pandas as pd
 
-VISIBLE = ["session_id", "session_position", "session_length", "track_id_clean"]
+VISIBLE_COLUMNS = ["session_id", "session_position", "session_length", "track_id_clean"]
 
 
 def in_second_half(plays):
@@ -21,7 +21,7 @@ def save(plays, path, **options):
 def save_test_pair(plays, folder, name="0"):
     later = in_second_half(plays)
     save(plays[~later], folder / f"log_prehistory_{name}.csv.gz")
-    save(plays.loc[later, VISIBLE], folder / f"log_input_{name}.csv.gz")
+    save(plays.loc[later, VISIBLE_COLUMNS], folder / f"log_input_{name}.csv.gz")
     return folder
 
 

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from tastemill.errors import InputError, TastemillError, UsageError, check_platform
+from tastemill.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tastemill.api import Lake, Run, detach, dry_run, load_run, run
 
-__version__ = "0.3.0"
 __all__ = ["InputError", "Lake", "Run", "TastemillError", "UsageError", "detach", "dry_run", "load_run", "run"]
 
 

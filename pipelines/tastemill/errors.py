@@ -48,7 +48,7 @@ def _is_io_fault(error: Exception) -> bool:
 
 
 @contextmanager
-def as_messages(prefix: str = "") -> Iterator[None]:
+def translate_io_errors(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -59,7 +59,7 @@ def as_messages(prefix: str = "") -> Iterator[None]:
         ) from None
 
 
-def persistently(work: Callable[[], T], prefix: str = "") -> T | TastemillError:
+def with_retries(work: Callable[[], T], prefix: str = "") -> T | TastemillError:
     """A disk or a store may fail for a moment. Bad input stays bad.
 
     An error that the user can act on is returned, not raised: on a worker, Dask would log its traceback.
@@ -72,7 +72,7 @@ def persistently(work: Callable[[], T], prefix: str = "") -> T | TastemillError:
                 if not _is_io_fault(error):
                     raise
             time.sleep(pause)
-        with as_messages(prefix):
+        with translate_io_errors(prefix):
             return work()
     except TastemillError as error:
         return type(error)(str(error))  # without its cause, which may not survive pickling
@@ -89,10 +89,12 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
     if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
-    return f"There are: {listing(sorted(by_lower_case.values()), most=30)}." if by_lower_case else "There are none."
+    return (
+        f"There are: {format_list(sorted(by_lower_case.values()), limit=30)}." if by_lower_case else "There are none."
+    )
 
 
-def listing(names: Iterable[str], most: int = 8) -> str:
+def format_list(names: Iterable[str], limit: int = 8) -> str:
     names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tastemill
-from tastemill.lake.leases import Attempt, under_way
+from tastemill.lake.leases import Attempt, hold_lease
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import locate
 from tests.dumps import comments, lines, write
@@ -50,14 +50,14 @@ def test_following_the_advice_of_verify_rebuilds_the_lake(dumps, run, lake, cli)
         next(root.glob(pattern)).write_bytes(b"rot")
     found = json.loads(cli("verify", "--json", status=1).stdout)
     assert len(found["damage"]) == 3
-    cli("clean", "--damaged", "--source", before.record.subject.inputs["comments"].sources[0])
+    cli("clean", "--damaged", "--source", before.record.spec.inputs["comments"].sources[0])
     assert run(dumps[0], **QUICK).metrics.equals(expected)
     assert "no damage" in cli("verify").stdout
 
 
 def test_verify_notes_a_source_that_a_run_read_and_that_is_gone(dumps, run, ingest, lake):
     finished = run(dumps[0], **QUICK)
-    (key,) = finished.record.subject.inputs["comments"].sources
+    (key,) = finished.record.spec.inputs["comments"].sources
     lake.clean(sources=key)
     verified = lake.verify()
     (note,) = verified.notes
@@ -72,7 +72,7 @@ def test_clean_takes_dead_staging_and_spares_the_living_and_the_foreign(ingest, 
     ingest(write(tmp_path / "a.zst", comments(5)))
     folder, living = locate(lake.url), Attempt()
     (Path(lake.url) / "_staging/notes.txt").write_text("mine")
-    with under_way(living, folder):
+    with hold_lease(living, folder):
         for owner in (living.id, Attempt().id):
             (dead := Draft.begin(folder, owner)).write("part", b"12345")
         before = files(lake)

@@ -182,7 +182,7 @@ def test_a_wrong_hint_is_refused(hints, ingest):
 )
 def test_a_damaged_or_boundless_table_is_refused(content, cause, tmp_path, ingest, monkeypatch):
     for module in (lines, json_array):
-        monkeypatch.setattr(module, "LONGEST_RECORD", 300_000)
+        monkeypatch.setattr(module, "MAX_RECORD_LENGTH", 300_000)
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         ingest(tmp_path / "a")

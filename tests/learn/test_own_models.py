@@ -13,7 +13,7 @@ from sklearn.preprocessing import Binarizer, FunctionTransformer
 from sklearn.svm import LinearSVC
 
 import tastemill
-from tastemill.learn.examples import join
+from tastemill.learn.examples import concat_blocks
 from tastemill.sample import write_sample
 
 MODULE = """
@@ -94,7 +94,7 @@ def test_an_edit_is_met_within_one_process_and_what_an_estimator_knew_is_dropped
     def run(estimator):
         return tastemill.run(tmp_path / "job.toml", models={"mine": estimator}, client=client, quiet=True)
 
-    forest, fans = RandomForestClassifier(5, warm_start=True), join(runs[0].examples())
+    forest, fans = RandomForestClassifier(5, warm_start=True), concat_blocks(runs[0].examples())
     assert run(forest).id == run(forest.fit(fans.X, fans.y)).id
     with pytest.raises(tastemill.TastemillError, match="no class"):
         run(LinearRegression())

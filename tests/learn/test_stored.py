@@ -24,7 +24,7 @@ JOBS = {
 PREDICT = """
 import sys, tastemill
 run = tastemill.load_run("job.toml")
-for model in run.record.subject.params:
+for model in run.record.spec.params:
     run.save_predictions(sys.argv[1:], f"{model}.parquet", model=model)
 """
 
@@ -45,7 +45,7 @@ def test_a_model_loaded_in_a_new_process_predicts_what_it_did_before_it_was_stor
     monkeypatch.setattr(stored.skops_io(), "dumps", remember)
     monkeypatch.setattr(stored.skops_io(), "loads", lambda content, trusted: fitted[content])
     run, new = tastemill.run(job, client=client, quiet=True), list(inputs.values())
-    before = {model: run.predict(new, model=model, client=client) for model in run.record.subject.params}
+    before = {model: run.predict(new, model=model, client=client) for model in run.record.spec.params}
     shutil.rmtree(tmp_path / "lake/_steps/predict_blocks")
     subprocess.run([sys.executable, "-c", PREDICT, *new], cwd=tmp_path, check=True)
     for model, expected in before.items():

@@ -87,7 +87,7 @@ def test_a_trial_on_other_inputs_does_not_replace_the_jobs_run_even_when_its_fil
     assert tastemill.load_run(job).id == first.id
     os.remove(own["inputs.comments"])
     assert tastemill.load_run(job, set=own).id == first.id
-    first.lake.clean(sources=first.record.subject.inputs["comments"].sources)
+    first.lake.clean(sources=first.record.spec.inputs["comments"].sources)
     with pytest.raises(tastemill.TastemillError, match="is gone from the lake"):
         tastemill.load_run(job, first.id)
 

@@ -11,10 +11,10 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import tastemill
 from tastemill.features.word_counts import WordCounts
-from tastemill.learn.examples import join
+from tastemill.learn.examples import concat_blocks
 from tastemill.sample import write_sample
 from tastemill.studies import cities
-from tastemill.studies.cities import corpus
+from tastemill.studies.cities import dataset
 from tastemill.studies.cities.features import prepared
 from tastemill.studies.cities.nbsvm import _views
 from tastemill.studies.cities.options import Text
@@ -104,12 +104,12 @@ def test_on_shuffled_labels_every_model_is_at_chance_even_with_repeated_posts(po
 
 
 def test_the_result_ignores_the_order_and_the_cut_of_the_input(posts, study, monkeypatch, tmp_path):
-    monkeypatch.setattr(corpus, "BLOCK_POSTS", 100)
+    monkeypatch.setattr(dataset, "BLOCK_POSTS", 100)
     whole = study(posts, per_class=100, **QUICK)
     for n in range(3):
         posts.sample(frac=1, random_state=0)[n::3].to_json(tmp_path / f"{n}.ndjson", orient="records", lines=True)
     pd.testing.assert_frame_equal(study(tmp_path / "*.ndjson", per_class=100, **QUICK).metrics, whole.metrics)
-    assert np.bincount(join(whole.examples()).y).tolist() == [100] * 4
+    assert np.bincount(concat_blocks(whole.examples()).y).tolist() == [100] * 4
 
 
 def test_comments_are_sampled_without_bots_and_the_deleted_and_threads_stay_whole(study, tmp_path):
@@ -145,7 +145,7 @@ def test_an_authors_name_that_people_type_is_no_telling_word(study, tmp_path):
 
 
 def test_a_large_corpus_holds_out_one_share(posts, study, monkeypatch):
-    monkeypatch.setattr(corpus, "MOST_FOLDED", 100)
+    monkeypatch.setattr(dataset, "MAX_FOLDED", 100)
     run = study(posts, models=["incremental", "logistic"], most_posts=200)
     assert run.metrics["fold"].max() == 0
     assert "one share in 10" in run.record.notes[0]
@@ -177,7 +177,7 @@ def test_a_class_of_ten_is_in_every_fold_and_gets_its_true_precision(posts, stud
 def test_real_posts_keep_their_accents_and_reach_their_scores(real_data, study):
     for name, least in {"melbourne": 0.75, "toronto": 0.71}.items():
         run = study(real_data / f"cities/{name}/train.csv", models=["best"])
-        assert join(run.examples()).X["text"].str.contains("Montréal").any()
+        assert concat_blocks(run.examples()).X["text"].str.contains("Montréal").any()
         assert accuracies(run)["best"] > least
     five = study(real_data / "reddit/five_subreddits", "comments", models=["bernoulli_nb"])
     assert five.classes == ["Genealogy", "optometry", "scala", "xkcd"]

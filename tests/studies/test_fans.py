@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import tastemill
 from tastemill import InputError
-from tastemill.learn.examples import join
+from tastemill.learn.examples import concat_blocks
 from tastemill.studies import fans as study
 from tastemill.studies.fans import matrix
 from tastemill.studies.fans.agglomeration import CoPostingAgglomeration, GroupSums, PhiRanking, phi
@@ -160,7 +160,7 @@ def test_a_sweep_equals_plain_fits_ranks_once_a_fold_and_is_widened_by_what_is_m
         lake.read("sweeps").compute().query("metric == 'accuracy' and subset == 'all'").set_index(["params", "fold"])
     )
     blocks = swept.examples()
-    fans, folds = join(blocks), np.concatenate([block.folds for block in blocks])
+    fans, folds = concat_blocks(blocks), np.concatenate([block.folds for block in blocks])
     for n in (3, 27):
         plain = make_pipeline(PhiRanking(), GroupSums(n), LogisticRegression(max_iter=1000))
         plain.fit(fans.X[folds == 1].sign(), fans.y[folds == 1])
@@ -174,7 +174,7 @@ def test_a_sweep_equals_plain_fits_ranks_once_a_fold_and_is_widened_by_what_is_m
 def test_active_fans_and_instability_equal_naive_ones(dumps, run):
     result = run(dumps, models=["logistic"])
     blocks = result.examples()
-    fans, folds = join(blocks), np.concatenate([block.folds for block in blocks])
+    fans, folds = concat_blocks(blocks), np.concatenate([block.folds for block in blocks])
     X, found = fans.X.sign(), result.metrics.set_index(["metric", "subset"])["value"].sort_index()
     training = [(folds >= 0) & (folds != fold) for fold in range(4)]
     fitted = [LogisticRegression(max_iter=1000).fit(X[rows], fans.y[rows]) for rows in training]

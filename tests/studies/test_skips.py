@@ -16,7 +16,7 @@ from tastemill.sample import write_sample
 from tastemill.studies import skips
 from tastemill.studies.skips import blocks, scoring
 from tastemill.studies.skips.published_features import published_features, published_names
-from tests.logs import VISIBLE, archive, in_second_half, save, save_test_pair
+from tests.logs import VISIBLE_COLUMNS, archive, in_second_half, save, save_test_pair
 
 QUICK = {"best": {"trees": 25}, "chained": {"trees": 10, "rows_per_leaf": 30}, "incremental": {"epochs": 2}}
 MODELS = ["always_skip", "repeat_last", "chained", "incremental", "best"]
@@ -53,7 +53,7 @@ def counts(run):
 def scrambled(plays, keep=()):
     """With the hidden columns of the second halves shuffled among the rows."""
     later, plays = in_second_half(plays), plays.copy()
-    for seed, name in enumerate(plays.columns.difference([*VISIBLE, *keep])):
+    for seed, name in enumerate(plays.columns.difference([*VISIBLE_COLUMNS, *keep])):
         plays.loc[later, name] = plays.loc[later, name].sample(frac=1, random_state=seed).to_numpy()
     return plays
 

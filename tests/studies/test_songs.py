@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import tastemill
 from tastemill import InputError
-from tastemill.learn.examples import join
+from tastemill.learn.examples import concat_blocks
 from tastemill.learn.trees import BoostedTrees
 from tastemill.sample import write_sample
 from tastemill.studies.hits.models import SIX
@@ -65,7 +65,7 @@ def test_lyrics_match_however_they_are_named_and_never_multiply_a_song(files, st
     lyrics = pd.concat([lyrics.assign(text="la la love"), lyrics.assign(text="Loving you, the loved one!")])[20:-20]
     songs["track_name"] += " - 2009 Remaster"
     inputs = {"songs": saved(songs, tmp_path / "s.csv"), "lyrics": saved(lyrics, tmp_path / "l.csv")}
-    words = join(study("valence", inputs, models=["majority"]).examples()).X["words"]
+    words = concat_blocks(study("valence", inputs, models=["majority"]).examples()).X["words"]
     assert words.value_counts().to_dict() == {"love love on": 80, "la la love": 20}
 
 

@@ -13,11 +13,19 @@ from datetime import UTC, datetime, timedelta
 
 from tastemill.admin.verify import MOVE_OUT, STEPS, files_in, own_folders, verify
 from tastemill.cluster import Cluster
-from tastemill.cluster.options import HERE
-from tastemill.errors import TastemillError, UsageError, listing, suggest
-from tastemill.lake.leases import ATTEMPTS, CLEANING, LOST_SECONDS, Attempt, attempts, live_attempts, under_way
-from tastemill.lake.publish import STAGING, Draft, existing
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
+from tastemill.cluster.options import ONE_LOCAL_WORKER
+from tastemill.errors import TastemillError, UsageError, format_list, suggest
+from tastemill.lake.leases import (
+    ATTEMPTS,
+    CLEAN_SIGNATURE,
+    LOST_SECONDS,
+    Attempt,
+    hold_lease,
+    list_attempts,
+    live_attempts,
+)
+from tastemill.lake.publish import STAGING, Draft, require_lake
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
 from tastemill.runs.current import current
 from tastemill.runs.record import STEPS_FILE, records, run_folder
 
@@ -26,7 +34,7 @@ STAGED = re.compile(r"(?:([0-9a-f]{12})-)?[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
-class Unwanted:
+class CleanOptions:
     """What to remove besides dead staging folders."""
 
     runs_older_than: float | None = None  # seconds
@@ -43,15 +51,15 @@ class Removal:
 
 
 @dataclass(frozen=True)
-class Cleaned:
+class CleanResult:
     removed: list[Removal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def clean(lake: Folder, unwanted: Unwanted, dry_run: bool) -> Cleaned:
+def clean(lake: StoragePath, unwanted: CleanOptions, dry_run: bool) -> CleanResult:
     """It announces itself before it looks for others, and they do likewise, so that one of two always yields."""
-    own, cleaned = Attempt(signature=CLEANING), Cleaned()
-    with nullcontext(existing(lake)) if dry_run else under_way(own, existing(lake)):
+    own, cleaned = Attempt(signature=CLEAN_SIGNATURE), CleanResult()
+    with nullcontext(require_lake(lake)) if dry_run else hold_lease(own, require_lake(lake)):
         # Listed first: whoever wrote these has announced it by now.
         staged = [one for one in (lake / STAGING).children() if not _may_be_an_announcement(one)]
         live = {attempt.id for attempt in live_attempts(lake, besides=own)}
@@ -75,7 +83,7 @@ def clean(lake: Folder, unwanted: Unwanted, dry_run: bool) -> Cleaned:
     return cleaned
 
 
-def _may_be_an_announcement(staged: Folder) -> bool:
+def _may_be_an_announcement(staged: StoragePath) -> bool:
     """On a disk, an attempt's own file passes through staging before anyone can know of the attempt."""
     with suppress(FileNotFoundError):
         return (
@@ -86,14 +94,14 @@ def _may_be_an_announcement(staged: Folder) -> bool:
     return True
 
 
-def _dead_staging(staged: list[Folder], live: set[str], own: str) -> Iterator[tuple[str, str]]:
+def _dead_staging(staged: list[StoragePath], live: set[str], own: str) -> Iterator[tuple[str, str]]:
     for folder in staged:
         if (match := STAGED.fullmatch(folder.name)) and (match[1] not in (*live, own) if match[1] else not live):
             yield f"{STAGING}/{folder.name}", "left by a command that was stopped"
 
 
-def _published(lake: Folder, unwanted: Unwanted) -> Iterator[tuple[str, str]]:
-    paths = own_folders(lake) if unwanted != Unwanted() else []
+def _published(lake: StoragePath, unwanted: CleanOptions) -> Iterator[tuple[str, str]]:
+    paths = own_folders(lake) if unwanted != CleanOptions() else []
     by_name: dict[str, list[str]] = {}
     # A source goes before its rejects, and a run before its report: while the first is there, it counts as whole.
     for path in sorted(paths, key=lambda path: path.startswith(("rejects/", "sweeps/", "_"))):
@@ -101,7 +109,7 @@ def _published(lake: Folder, unwanted: Unwanted) -> Iterator[tuple[str, str]]:
     for source in unwanted.sources:
         yield from ((path, "named") for path in _source_folders(source, paths))
     if unwanted.damaged:
-        for damage in (one for one in verify(lake, Cluster(HERE, print)).damage if one.remedy != MOVE_OUT):
+        for damage in (one for one in verify(lake, Cluster(ONE_LOCAL_WORKER, print)).damage if one.remedy != MOVE_OUT):
             table, _, name = damage.folder.rpartition("/")
             if table.startswith("_"):
                 yield damage.folder, "damaged"
@@ -119,26 +127,28 @@ def _source_folders(source: str, paths: list[str]) -> list[str]:
     holders = [path for path in sources if path.endswith(f"/source={key}") and path not in rejects]
     named = [path for path in holders if not table or path.startswith(f"{table}/")]
     if len(named) > 1:
-        raise UsageError(f"Several tables hold that source. Name one: {listing(named).replace('source=', '')}.")
+        raise UsageError(f"Several tables hold that source. Name one: {format_list(named).replace('source=', '')}.")
     if not named and (holders or not rejects):
         known = [path.replace("source=", "") for path in sources]
         raise UsageError(f"The lake has no source {source!r}: `tastemill status` lists them. {suggest(source, known)}")
     return named + rejects * (named == holders)
 
 
-def _runs_and_steps(lake: Folder, unwanted: Unwanted, by_name: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
+def _runs_and_steps(
+    lake: StoragePath, unwanted: CleanOptions, by_name: dict[str, list[str]]
+) -> Iterator[tuple[str, str]]:
     age = unwanted.runs_older_than
     since = datetime.now(UTC) - timedelta(days=min(age / 86_400, 100_000)) if age is not None else None
     jobs, needed = set(), set()
     for id, record in records(lake).items():
         run = run_folder(lake, id)
-        superseded = (record.subject.job, record.subject.study) in jobs and current(lake, record.subject.job).run != id
+        superseded = (record.spec.job, record.spec.study) in jobs and current(lake, record.spec.job).run != id
         if since and record.finished < since and superseded:
             yield from ((path, "an old run") for path in by_name.get(run.name, []))
         elif unwanted.steps and run.has(STEPS_FILE):
             needed.update(run.read_json(STEPS_FILE, list[str]))
-        jobs.add((record.subject.job, record.subject.study))
-    for attempt in attempts(lake):
+        jobs.add((record.spec.job, record.spec.study))
+    for attempt in list_attempts(lake):
         if since and attempt.beat < since and attempt.status not in ("running", "queued"):
             yield f"{ATTEMPTS}/{attempt.id}.json", "an old run"
     for path in (path for paths in by_name.values() for path in paths if unwanted.steps):
@@ -146,7 +156,7 @@ def _runs_and_steps(lake: Folder, unwanted: Unwanted, by_name: dict[str, list[st
             yield path, "a cached step that no run needs"
 
 
-def _foreign(lake: Folder, path: str, files: dict[str, int]) -> str | None:
+def _foreign(lake: StoragePath, path: str, files: dict[str, int]) -> str | None:
     if lake.on_disk and os.path.realpath((lake / path).path) != os.path.join(os.path.realpath(lake.path), path):
         return "it lies behind a link"
     if path.startswith((STAGING, ATTEMPTS)):
@@ -158,7 +168,7 @@ def _foreign(lake: Folder, path: str, files: dict[str, int]) -> str | None:
     return next((f"Tastemill did not write its {name}" for name in files if name not in own), None)
 
 
-def _remove(lake: Folder, path: str, owner: str) -> None:
+def _remove(lake: StoragePath, path: str, owner: str) -> None:
     """In one stroke, it stops being published."""
     folder = lake / path
     with suppress(FileNotFoundError):

@@ -12,37 +12,37 @@ import msgspec
 import pyarrow as pa
 
 from tastemill.errors import UsageError
-from tastemill.ingest.filters import only_last
-from tastemill.ingest.notes import absent_names
-from tastemill.ingest.plan import checked_selection
-from tastemill.ingest.prefetch import map_ahead
+from tastemill.ingest.filters import restrict_to_last_months
+from tastemill.ingest.notes import unmatched_name_notes
+from tastemill.ingest.plan import validated_selection
+from tastemill.ingest.prefetch import prefetch_map
 from tastemill.ingest.request import Input
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.reading import Table, open_table, partitions
 from tastemill.lake.saving import check_outside, check_target, save, suffix_of
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 ROWS_PER_FILE = 2_000_000
 PARTITION_ROWS = 250_000
-MOST_THREADS = 4
+MAX_THREADS = 4
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     files: list[str]
     rows: int
     notes: list[str]
 
 
-def export(lake: Folder, request: Input, target: Folder, pseudonymise: bool) -> Exported:
+def export(lake: StoragePath, request: Input, target: StoragePath, pseudonymise: bool) -> ExportResult:
     """A target with no suffix is a folder."""
     as_folder = not suffix_of(target) or target.fs.isdir(target.path)
     (check_outside if as_folder else check_target)(target, lake)
     if as_folder and (target.children() or target.fs.isfile(target.path)):
         raise UsageError(f"{target.url} is not empty. Name a new folder, or a .csv, .ndjson or .parquet file.")
     table = open_table(lake, request.table or "")
-    selection = checked_selection(table.kind, msgspec.structs.replace(request, columns=None), Path.cwd())
-    selection = only_last(request.last, selection, table.sources)
+    selection = validated_selection(table.kind, msgspec.structs.replace(request, columns=None), Path.cwd())
+    selection = restrict_to_last_months(request.last, selection, table.sources)
     table = replace(table, sources=[replace(source, selection=selection) for source in table.sources])
     columns = table.columns(request.columns, labels=table.kind in ("metrics", "sweeps"))
 
@@ -55,19 +55,19 @@ def export(lake: Folder, request: Input, target: Folder, pseudonymise: bool) -> 
 
     tables = map(Pseudonyms.of(lake).replace, selected()) if pseudonymise else selected()
     saved = _save_parts(tables, target) if as_folder else {target.url: save(tables, target)}
-    return Exported(list(saved), sum(saved.values()), absent_names(selection, matched))
+    return ExportResult(list(saved), sum(saved.values()), unmatched_name_notes(selection, matched))
 
 
 def _rows(table: Table, columns: list[str]) -> Iterator[pa.Table]:
     """In the order of the months. The first table is empty, and tells the columns even if no row is selected."""
     yield table.schema.empty_table().select(columns)
     stretches = sorted(table.stretches(PARTITION_ROWS), key=lambda stretch: stretch.month)
-    threads = min(pa.cpu_count(), MOST_THREADS)
+    threads = min(pa.cpu_count(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        yield from map_ahead(lambda some: some.read(columns), partitions(stretches, PARTITION_ROWS), pool, threads)
+        yield from prefetch_map(lambda some: some.read(columns), partitions(stretches, PARTITION_ROWS), pool, threads)
 
 
-def _save_parts(tables: Iterator[pa.Table], folder: Folder) -> dict[str, int]:
+def _save_parts(tables: Iterator[pa.Table], folder: StoragePath) -> dict[str, int]:
     """A file ends with the table that fills it."""
 
     def numbered() -> Iterator[tuple[int, pa.Table]]:

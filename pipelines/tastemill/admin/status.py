@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tastemill.ingest.plan import describe
-from tastemill.lake.publish import existing
+from tastemill.lake.publish import require_lake
 from tastemill.lake.reading import Table, open_table
 from tastemill.lake.scans import overlaps, shared_comments
 from tastemill.lake.sources import Source, table_names
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class TableStatus:
     overlaps: list[Overlap]
 
 
-def status(lake: Folder) -> list[TableStatus]:
-    return [_table(name, open_table(lake, name)) for name in table_names(existing(lake))]
+def status(lake: StoragePath) -> list[TableStatus]:
+    return [_table(name, open_table(lake, name)) for name in table_names(require_lake(lake))]
 
 
 def _table(name: str, table: Table) -> TableStatus:
     sources = sorted(map(_source, table.sources), key=lambda source: (source.months, source.file))
-    options = table.sources[0].contents.options if sources else {}
+    options = table.sources[0].metadata.options if sources else {}
     pairs = (Overlap((one.key, other.key), shared_comments(one, other)) for one, other in overlaps(table.sources))
     return TableStatus(
         table=name,
@@ -66,11 +66,11 @@ def _table(name: str, table: Table) -> TableStatus:
 
 
 def _source(source: Source) -> SourceStatus:
-    held = source.contents
+    held = source.metadata
     months = sorted({part.span.month for part in held.parts if part.span})
     size = _bytes(source.folder)
     return SourceStatus(source.key, held.file, held.rows, months, size, held.repeats, held.rejects, held.generated)
 
 
-def _bytes(folder: Folder) -> int:
+def _bytes(folder: StoragePath) -> int:
     return sum(file.size for file in folder.read_json(RECEIPT, Receipt).files.values())

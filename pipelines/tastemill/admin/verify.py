@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 import xxhash
 
 from tastemill.cluster import Cluster
-from tastemill.errors import TastemillError, listing
+from tastemill.errors import TastemillError, format_list
 from tastemill.lake.leases import live_attempts
-from tastemill.lake.publish import existing
+from tastemill.lake.publish import require_lake
 from tastemill.lake.schemas import RUN_TABLES
-from tastemill.lake.sources import Contents
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
+from tastemill.lake.sources import SourceMetadata
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
 from tastemill.report import REPORTS
 from tastemill.runs.record import RECORD, Record
 
@@ -40,7 +40,7 @@ class Damage:
 
 
 @dataclass(frozen=True)
-class Verified:
+class VerifyResult:
     folders: int
     files: int
     bytes: int
@@ -48,31 +48,31 @@ class Verified:
     notes: list[str] = field(default_factory=list)
 
 
-def verify(lake: Folder, cluster: Cluster) -> Verified:
-    paths = own_folders(existing(lake))
+def verify(lake: StoragePath, cluster: Cluster) -> VerifyResult:
+    paths = own_folders(require_lake(lake))
     shares = [paths[start : start + FOLDERS_PER_TASK] for start in range(0, len(paths), FOLDERS_PER_TASK)]
     found = cluster.map(partial(verify_folders, lake), shares)
     damage = [one for share in found for one in share.damage]
     if damage and not lake.on_disk and live_attempts(lake):  # in an object store, a receipt comes after its files
         damage = [one for one in damage if (lake / one.folder).is_published()]
     files, size = sum(share.files for share in found), sum(share.bytes for share in found)
-    return Verified(len(paths), files, size, damage, list(_gone_sources(lake, paths)))
+    return VerifyResult(len(paths), files, size, damage, list(_gone_sources(lake, paths)))
 
 
-def own_folders(lake: Folder) -> list[str]:
+def own_folders(lake: StoragePath) -> list[str]:
     """The paths of all that is named as Tastemill names what it publishes."""
     parents = [folder for top in lake.children() for folder in (top.children() if top.name == STEPS else [top])]
     paths = (folder.path.removeprefix(f"{lake.path}/") for parent in parents for folder in parent.children())
     return list(filter(OWN_PATH.fullmatch, paths))
 
 
-def files_in(folder: Folder) -> dict[str, int]:
+def files_in(folder: StoragePath) -> dict[str, int]:
     """With their sizes."""
     found = folder.fs.find(folder.path, detail=True)
     return {path.removeprefix(f"{folder.path}/"): info["size"] for path, info in found.items()}
 
 
-def verify_folders(lake: Folder, paths: list[str]) -> Verified:
+def verify_folders(lake: StoragePath, paths: list[str]) -> VerifyResult:
     files = size = 0
     damage = []
     for path in paths:
@@ -80,13 +80,17 @@ def verify_folders(lake: Folder, paths: list[str]) -> Verified:
         files, size = files + len(present), size + sum(present.values())
         for problem in _problems(lake / path, present):
             damage.append(Damage(path, problem, MOVE_OUT if problem.endswith(FOREIGN) else _remedy(lake, path)))
-    return Verified(len(paths), files, size, damage)
+    return VerifyResult(len(paths), files, size, damage)
 
 
-def _problems(folder: Folder, present: dict[str, int]) -> Iterator[str]:
+def _problems(folder: StoragePath, present: dict[str, int]) -> Iterator[str]:
     try:
         receipt = folder.read_json(RECEIPT, Receipt)
-        parts = msgspec.convert(receipt.summary, Contents).parts if receipt.step == "ingest" and receipt.summary else []
+        parts = (
+            msgspec.convert(receipt.summary, SourceMetadata).parts
+            if receipt.step == "ingest" and receipt.summary
+            else []
+        )
         if receipt.step == "write_metrics" and receipt.summary:
             msgspec.convert(receipt.summary, Record)
     except (TastemillError, msgspec.ValidationError):
@@ -107,28 +111,29 @@ def _problems(folder: Folder, present: dict[str, int]) -> Iterator[str]:
             yield f"{name} {FOREIGN}"
 
 
-def _gone_sources(lake: Folder, paths: list[str]) -> Iterator[str]:
+def _gone_sources(lake: StoragePath, paths: list[str]) -> Iterator[str]:
     """They are no damage, since `clean --source` leaves no trace either."""
     readers: dict[str, set[str]] = {}
     for run in (path for path in paths if path.startswith("metrics/")):
         with suppress(TastemillError):  # a damaged record is among the damage
-            for used in RECORD.load(lake / run).subject.inputs.values():
+            for used in RECORD.load(lake / run).spec.inputs.values():
                 for key in used.sources:
                     readers.setdefault(f"{used.table}/source={key}", set()).add(run.removeprefix("metrics/run="))
     for source in sorted(readers.keys() - paths):
         if not lake.has(source):  # else it came after the folders were listed
             yield (
-                f"{source} is gone, so the runs that read it cannot predict: {listing(sorted(readers[source]), 3)}. "
+                f"{source} is gone, so the runs that read it cannot predict: "
+                f"{format_list(sorted(readers[source]), 3)}. "
                 "Unless it was removed on purpose, restore a backup or ingest its file again."
             )
 
 
-def _remedy(lake: Folder, path: str) -> str:
+def _remedy(lake: StoragePath, path: str) -> str:
     table, _, name = path.rpartition("/")
     if table.startswith((STEPS, REPORTS)) or name.startswith("run="):
         return "Run `tastemill clean --damaged`, and then the job: it is computed again."
     try:
-        file = (lake / path).summary(Contents).file if table not in RUN_TABLES else "its file"
+        file = (lake / path).summary(SourceMetadata).file if table not in RUN_TABLES else "its file"
     except TastemillError:
         file = "its file"
     key = path.replace("source=", "") if table not in RUN_TABLES else name.removeprefix("source=")

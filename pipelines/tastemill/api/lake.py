@@ -10,23 +10,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tastemill.admin.clean import Cleaned, Unwanted, clean
-from tastemill.admin.export import Exported, export
+from tastemill.admin.clean import CleanOptions, CleanResult, clean
+from tastemill.admin.export import ExportResult, export
 from tastemill.admin.status import TableStatus, status
-from tastemill.admin.verify import Verified, verify
+from tastemill.admin.verify import VerifyResult, verify
 from tastemill.cluster import ClusterOptions
-from tastemill.cluster.options import seconds_of
-from tastemill.engine.builder import Builder, building
-from tastemill.errors import UsageError, as_messages
+from tastemill.cluster.options import parse_duration
+from tastemill.engine.builder import Builder, open_builder
+from tastemill.errors import UsageError, translate_io_errors
 from tastemill.ingest.plan import plan_ingest
 from tastemill.ingest.request import Input
-from tastemill.lake.publish import check_format, existing
+from tastemill.lake.publish import check_format, require_lake
 from tastemill.lake.reading import read_frame, table_files
-from tastemill.lake.storage_path import Folder, locate
+from tastemill.lake.storage_path import StoragePath, locate
 from tastemill.runs import execute
 from tastemill.runs.comparison import Difference, compare
 from tastemill.runs.job import convert, plain
-from tastemill.runs.listing import Listed, finished_id, list_runs
+from tastemill.runs.listing import ListedRun, finished_id, list_runs
 from tastemill.runs.record import RECORD, run_folder
 from tastemill.runs.reports import find_report
 
@@ -40,7 +40,7 @@ Settings = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
-class Ingested:
+class IngestResult:
     """One source of an ingest."""
 
     file: str
@@ -55,9 +55,9 @@ class Ingested:
 class Lake:
     """A lake on a disk or at any fsspec URL. It is created by the first write."""
 
-    def __init__(self, url: PathLike | Folder = "lake", storage_options: Settings = None) -> None:
-        self._folder = url if isinstance(url, Folder) else locate(url, storage_options=storage_options or {})
-        with as_messages():
+    def __init__(self, url: PathLike | StoragePath = "lake", storage_options: Settings = None) -> None:
+        self._folder = url if isinstance(url, StoragePath) else locate(url, storage_options=storage_options or {})
+        with translate_io_errors():
             check_format(self._folder)
 
     @property
@@ -76,7 +76,7 @@ class Lake:
         cluster: Settings = None,
         quiet: bool = False,
         **options: Any,
-    ) -> list[Ingested]:
+    ) -> list[IngestResult]:
         """Store the files that the lake lacks. `options` and `cluster` are those of a job's input and [cluster].
 
         If a file is refused, the others are stored before the error is raised.
@@ -86,10 +86,10 @@ class Lake:
             raise UsageError("`last` chooses among months that are ingested already. Use `since` here.")
         with self._building(cluster, client, quiet) as builder:
             plan = plan_ingest(kind, request, self._folder, Path.cwd(), builder.cluster)
-            done = set(execute.ingest([plan], builder).checked())
+            done = set(execute.ingest([plan], builder).raise_if_failed())
         return [
-            Ingested(step.label, plan.table, step.key, held.rows, held.repeats, held.rejects, step in done)
-            for step, held in zip(plan.steps, (source.contents for source in plan.named()), strict=True)
+            IngestResult(step.label, plan.table, step.key, held.rows, held.repeats, held.rejects, step in done)
+            for step, held in zip(plan.steps, (source.metadata for source in plan.named()), strict=True)
         ]
 
     def read(self, table: str, columns: str | Sequence[str] | None = None) -> dd.DataFrame:
@@ -100,7 +100,7 @@ class Lake:
         """The Parquet files of a table. Sources that overlap repeat comments here."""
         return table_files(self._folder, table)
 
-    def export(self, table: str, output: PathLike, *, pseudonymise: bool = False, **filters: Any) -> Exported:
+    def export(self, table: str, output: PathLike, *, pseudonymise: bool = False, **filters: Any) -> ExportResult:
         """Stream a table to a .csv, .ndjson or .parquet file, or to a folder of Parquet files."""
         request = convert(plain({"table": table, **filters}), Input)
         return export(self._folder, request, locate(output), pseudonymise)
@@ -108,22 +108,22 @@ class Lake:
     def status(self) -> list[TableStatus]:
         return status(self._folder)
 
-    def runs(self) -> list[Listed]:
+    def runs(self) -> list[ListedRun]:
         """The newest first, with those that are running, failed or lost."""
-        return list_runs(existing(self._folder))
+        return list_runs(require_lake(self._folder))
 
     def compare(self, *ids: str) -> list[Difference]:
         """What differs between these runs in options, inputs and scores."""
-        lake = existing(self._folder)
+        lake = require_lake(self._folder)
         return compare(lake, [RECORD.load(run_folder(lake, finished_id(id, lake))) for id in ids])
 
     def report(self, id: str | None = None, *, client: Client | None = None, quiet: bool = False) -> str:
         """The path of a run's HTML page, by default the newest run's. It is written if the run has none."""
-        existing(self._folder)
+        require_lake(self._folder)
         with self._building(None, client, quiet) as builder:
             return find_report(id, builder).url
 
-    def verify(self, *, client: Client | None = None, cluster: Settings = None) -> Verified:
+    def verify(self, *, client: Client | None = None, cluster: Settings = None) -> VerifyResult:
         """Check every file against its recorded size, rows and checksum."""
         with self._building(cluster, client, quiet=True) as builder:
             return verify(self._folder, builder.cluster)
@@ -136,14 +136,14 @@ class Lake:
         sources: str | Iterable[str] = (),
         damaged: bool = False,
         dry_run: bool = False,
-    ) -> Cleaned:
+    ) -> CleanResult:
         """Remove what stopped commands left behind, and what the options name."""
         if re.fullmatch(r"[\d. ]*m", (runs_older_than or "").lower().strip()):
             raise UsageError(f"{runs_older_than!r} may be months or minutes. Write days, such as 180d, or 6min.")
-        age = None if runs_older_than is None else seconds_of(runs_older_than)
+        age = None if runs_older_than is None else parse_duration(runs_older_than)
         keys = (sources,) if isinstance(sources, str) else tuple(sources)
-        with as_messages():
-            return clean(self._folder, Unwanted(age, steps, keys, damaged), dry_run)
+        with translate_io_errors():
+            return clean(self._folder, CleanOptions(age, steps, keys, damaged), dry_run)
 
     def _building(self, cluster: Settings, client: Client | None, quiet: bool) -> AbstractContextManager[Builder]:
-        return building(self._folder, convert(plain(cluster or {}), ClusterOptions), client, quiet)
+        return open_builder(self._folder, convert(plain(cluster or {}), ClusterOptions), client, quiet)

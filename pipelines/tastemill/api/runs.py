@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from tastemill.api.lake import Lake, PathLike, Paths, Settings
-from tastemill.engine.builder import building
-from tastemill.engine.scheduler import missing
+from tastemill.engine.builder import open_builder
+from tastemill.engine.scheduler import missing_steps
 from tastemill.engine.step import Step
-from tastemill.engine.storage import Lazy
-from tastemill.errors import InputError, UsageError, listing
+from tastemill.engine.storage import LazySequence
+from tastemill.errors import InputError, UsageError, format_list
 from tastemill.ingest.discovery import find_files
 from tastemill.ingest.request import Hints, Input
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.saving import check_target, save, suffix_of
-from tastemill.lake.storage_path import Folder, locate
+from tastemill.lake.storage_path import StoragePath, locate
 from tastemill.learn.examples import Block, Count
 from tastemill.report import page_of
 from tastemill.report.history import latest_path
 from tastemill.runs import execute
 from tastemill.runs import predict as predicting
 from tastemill.runs.detach import hand_over
-from tastemill.runs.execute import Executed, Work
+from tastemill.runs.execute import Execution, Work
 from tastemill.runs.job import Job, convert, load_job, plain
 from tastemill.runs.plan import StudyPlan
 from tastemill.runs.record import METRICS_FILE, RECORD, Record, run_folder
@@ -40,7 +40,7 @@ Models = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedPredictions:
     """Predictions that were written to a file."""
 
     file: str
@@ -52,7 +52,7 @@ class Saved:
 
 
 @dataclass(frozen=True)
-class Matrix(Lazy[Block]):
+class Matrix(LazySequence[Block]):
     """The blocks of a run's examples, each loaded when it is asked for."""
 
     feature_names: list[str]
@@ -89,14 +89,14 @@ class Run:
     @property
     def latest_report(self) -> str | None:
         """The path that always holds the page of the run that the job last came to, with its scores across runs."""
-        path = latest_path(self.record.subject.job)
+        path = latest_path(self.record.spec.job)
         return (self._job.lake / path).url if self._job.lake.has(path) else None
 
     def examples(self) -> Matrix:
         """The blocks of the matrix, with their folds, and the names of its features and classes."""
         self._ensure([self._plan.experiment.folded])
         folded = self._plan.experiment.folded.load(self._job.lake)
-        return Matrix(folded.blocks.loaders, folded.examples.about.feature_names, folded.examples.about.classes)
+        return Matrix(folded.blocks.loaders, folded.examples.metadata.feature_names, folded.examples.metadata.classes)
 
     @property
     def classes(self) -> list[str]:
@@ -110,7 +110,9 @@ class Run:
         """Predictions for new files, in memory. It takes what `save_predictions` does."""
         return _frame(self._predict(path, **details).tables)
 
-    def save_predictions(self, path: Paths, output: PathLike, *, submission: bool = False, **details: Any) -> Saved:
+    def save_predictions(
+        self, path: Paths, output: PathLike, *, submission: bool = False, **details: Any
+    ) -> SavedPredictions:
         """Stream predictions to a file. `details`: `model`, `pseudonymise`, an input's hints, `client`, `quiet`."""
         if submission and not (columns := self._job.study.submission):
             raise UsageError("Only the cities study takes `submission`. For skips, name an output that ends in .txt.")
@@ -124,14 +126,14 @@ class Run:
         if gaps and suffix_of(target) in formats:
             raise InputError(
                 f"{target.url} was not written. It has no ids, and its lines would shift: the inputs have "
-                f"{listing(f'{gap.value:,} {gap.metric}'.replace('_', ' ') for gap in gaps)}.\n"
+                f"{format_list(f'{gap.value:,} {gap.metric}'.replace('_', ' ') for gap in gaps)}.\n"
                 "Mend the inputs, or write a .csv or .parquet file."
             )
         tables = predicted.tables
         if submission:
             tables = (table.select(list(columns)).rename_columns(columns) for table in tables)
         rows = save(tables, target, formats)
-        return Saved(target.url, rows, self.id, predicted.model, predicted.generated, predicted.counts)
+        return SavedPredictions(target.url, rows, self.id, predicted.model, predicted.generated, predicted.counts)
 
     def _predict(
         self,
@@ -149,7 +151,7 @@ class Run:
             plain({"path": path, "max_bad_share": max_bad_share, "storage_options": storage_options or {}, **hints}),
             Input,
         )
-        with building(self._job.lake, self._job.cluster, client, quiet) as builder:
+        with open_builder(self._job.lake, self._job.cluster, client, quiet) as builder:
             predicted = predicting.predict(self._plan, request, model, builder)
         if pseudonymise:
             return replace(predicted, tables=map(Pseudonyms.of(self._job.lake).replace, predicted.tables))
@@ -160,12 +162,12 @@ class Run:
         return self._plan.job
 
     def _ensure(self, steps: list[Step[Any]]) -> None:
-        if missing(steps, self._job.lake):
-            with building(self._job.lake, self._job.cluster, None, quiet=False) as builder:
+        if missing_steps(steps, self._job.lake):
+            with open_builder(self._job.lake, self._job.cluster, None, quiet=False) as builder:
                 builder.progress.say(
                     "The lake lacks this for the present version of the code, so it is computed again."
                 )
-                builder.build(steps).checked()
+                builder.build(steps).raise_if_failed()
 
 
 def run(
@@ -176,7 +178,7 @@ def run(
     `set` replaces values by dotted key, as `--set` does. `models` adds scikit-learn classifiers of your own, by name.
     """
     loaded = load_job(job, set or {}, models)
-    with building(loaded.lake, loaded.cluster, client, quiet, loaded.attempt()) as builder:
+    with open_builder(loaded.lake, loaded.cluster, client, quiet, loaded.attempt()) as builder:
         executed = execute.execute(loaded, builder)
         return _finished(executed.plan.record.key, executed)
 
@@ -184,7 +186,7 @@ def run(
 def detach(job: JobLike, *, set: Settings = None, models: Models = None, client: Client | None = None) -> str:
     """Hand the job to a running cluster, and return the id under which `Lake.runs` lists it."""
     loaded = load_job(job, set or {}, models)
-    with building(loaded.lake, loaded.cluster, client, quiet=False) as builder:
+    with open_builder(loaded.lake, loaded.cluster, client, quiet=False) as builder:
         hand_over(loaded, attempt := loaded.attempt(), builder)
     return attempt.id
 
@@ -192,24 +194,24 @@ def detach(job: JobLike, *, set: Settings = None, models: Models = None, client:
 def load_run(job: JobLike, id: str | None = None, *, set: Settings = None, models: Models = None) -> Run:
     """A finished run, without running anything: by default that of the job's inputs and options."""
     loaded = load_job(job, set or {}, models)
-    with building(loaded.lake, loaded.cluster, None, quiet=True) as builder:
+    with open_builder(loaded.lake, loaded.cluster, None, quiet=True) as builder:
         id, plan = predicting.find_run(loaded, id, builder.cluster)
-        return _finished(id, Executed(plan, [], []))
+        return _finished(id, Execution(plan, [], []))
 
 
 def dry_run(job: JobLike, *, set: Settings = None, models: Models = None) -> list[Work]:
     """What `run` would do, and why."""
     loaded = load_job(job, set or {}, models)
-    with building(loaded.lake, loaded.cluster, None, quiet=True) as builder:
+    with open_builder(loaded.lake, loaded.cluster, None, quiet=True) as builder:
         return execute.rehearse(loaded, builder.cluster)
 
 
-def _finished(id: str, executed: Executed) -> Run:
+def _finished(id: str, executed: Execution) -> Run:
     lake = executed.plan.job.lake
     return Run(id, Lake(lake), RECORD.load(run_folder(lake, id)), executed.work, executed.notices, executed.plan)
 
 
-def _found_here(request: Input, lake: Folder) -> list[Folder]:
+def _found_here(request: Input, lake: StoragePath) -> list[StoragePath]:
     """None of the files that only the workers can see."""
     try:
         return find_files(request, Path.cwd(), lake)

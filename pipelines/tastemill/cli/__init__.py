@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 
 from tastemill.cli.commands import app
-from tastemill.errors import TastemillError, UsageError, as_messages, without_secrets
+from tastemill.errors import TastemillError, UsageError, translate_io_errors, without_secrets
 
 
 def main() -> NoReturn:
@@ -20,7 +20,7 @@ def main() -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with as_messages():
+        with translate_io_errors():
             app(prog_name="tastemill")
     except SystemExit as end:
         status = int(end.code or 0)

@@ -67,9 +67,9 @@ def run(
     elif detach:
         output.show_detached(tastemill.detach(job, set=changes), as_json)
     elif every is not None:
-        from tastemill.cluster.options import seconds_of
+        from tastemill.cluster.options import parse_duration
 
-        schedule.repeat(one_round, max(seconds_of(every), 1), as_json)
+        schedule.repeat(one_round, max(parse_duration(every), 1), as_json)
     else:
         one_round()
 

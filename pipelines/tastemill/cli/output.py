@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tastemill.errors import listing
+from tastemill.errors import format_list
 
 if TYPE_CHECKING:
-    from tastemill.admin.clean import Cleaned
-    from tastemill.admin.export import Exported
+    from tastemill.admin.clean import CleanResult
+    from tastemill.admin.export import ExportResult
     from tastemill.admin.status import SourceStatus, TableStatus
-    from tastemill.admin.verify import Verified
-    from tastemill.api import Ingested, Run, Saved
+    from tastemill.admin.verify import VerifyResult
+    from tastemill.api import IngestResult, Run, SavedPredictions
     from tastemill.runs.comparison import Difference
     from tastemill.runs.execute import Work
-    from tastemill.runs.listing import Listed
+    from tastemill.runs.listing import ListedRun
 
 
 def show_run(run: Run, as_json: bool, briefly: bool = False) -> None:
     if as_json:
         return _print_json(_run_json(run))
     if briefly:
-        return print(f"Run {run.id} of {run.record.subject.job}: nothing new")
+        return print(f"Run {run.id} of {run.record.spec.job}: nothing new")
     from tastemill.runs.record import score_tables
 
     record = run.record
-    print(f"Run {run.id} of {record.subject.job}{'' if run.work else ': nothing new'}\n")
+    print(f"Run {run.id} of {record.spec.job}{'' if run.work else ': nothing new'}\n")
     counts: dict[str, list[str]] = {}
     for count in record.counts:
-        if count.subset.partition(" ")[0] in record.subject.parts:
+        if count.subset.partition(" ")[0] in record.spec.parts:
             continue
         subset = "" if count.subset == "all" else f" {count.subset}"
         counts.setdefault(count.metric.replace("_", " "), []).append(f"{count.value:,}{subset}")
@@ -43,7 +43,7 @@ def show_run(run: Run, as_json: bool, briefly: bool = False) -> None:
     rows = tables.pop(record.headline.subset)
     _print_table(rows)
     if tables:
-        print(f"\nAlso scored: {listing(tables)}.", end="")
+        print(f"\nAlso scored: {format_list(tables)}.", end="")
     print("\nMeans over the folds, with 95% intervals.", *record.notes, sep="\n")
     print(f"Metrics: {run.lake.url}/metrics/run={run.id}")
     if run.report:
@@ -56,7 +56,7 @@ def show_detached(id: str, as_json: bool) -> None:
     print(id)
 
 
-def show_runs(runs: list[Listed], as_json: bool) -> None:
+def show_runs(runs: list[ListedRun], as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "done", "runs": runs})
     rows = [["run", "job", "study", "status", "time (UTC)", ""]]
@@ -68,7 +68,7 @@ def show_runs(runs: list[Listed], as_json: bool) -> None:
     _print_table(rows)
 
 
-def show_verified(verified: Verified, as_json: bool) -> None:
+def show_verified(verified: VerifyResult, as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "failed" if verified.damage else "done", **msgspec.to_builtins(verified)})
     for (folder, remedy), damage in itertools.groupby(verified.damage, lambda one: (one.folder, one.remedy)):
@@ -81,7 +81,7 @@ def show_verified(verified: Verified, as_json: bool) -> None:
     )
 
 
-def show_cleaned(cleaned: Cleaned, dry_run: bool, as_json: bool) -> None:
+def show_cleaned(cleaned: CleanResult, dry_run: bool, as_json: bool) -> None:
     if as_json:
         status = "unchanged" if not cleaned.removed else "planned" if dry_run else "done"
         return _print_json({"status": status, **msgspec.to_builtins(cleaned)})
@@ -100,7 +100,7 @@ def show_differences(ids: list[str], differences: list[Difference], as_json: boo
 
 def _spelled(value: Any) -> str:
     if isinstance(value, list):
-        return listing(map(str, value), most=4)
+        return format_list(map(str, value), limit=4)
     return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
@@ -129,7 +129,7 @@ def show_plan(work: list[Work], as_json: bool) -> None:
     )
 
 
-def show_ingest(sources: list[Ingested], as_json: bool) -> None:
+def show_ingest(sources: list[IngestResult], as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "done" if any(s.new for s in sources) else "unchanged", "sources": sources})
     rows = [
@@ -139,7 +139,7 @@ def show_ingest(sources: list[Ingested], as_json: bool) -> None:
     _print_table([["file", "table", "rows", "repeats", "rejects", ""], *rows])
 
 
-def show_saved(saved: Saved, as_json: bool) -> None:
+def show_saved(saved: SavedPredictions, as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "done", **msgspec.to_builtins(saved)})
     source = f"{saved.model} of run {saved.run}{', trained on generated data' if saved.generated else ''}"
@@ -149,10 +149,10 @@ def show_saved(saved: Saved, as_json: bool) -> None:
             print(f"{count.metric.replace('_', ' ')}: {count.value:,}")
 
 
-def show_export(exported: Exported, as_json: bool) -> None:
+def show_export(exported: ExportResult, as_json: bool) -> None:
     if as_json:
         return _print_json({"status": "done", **msgspec.to_builtins(exported)})
-    print(f"Wrote {exported.rows:,} rows to {listing(exported.files, most=3)}", *exported.notes, sep="\n")
+    print(f"Wrote {exported.rows:,} rows to {format_list(exported.files, limit=3)}", *exported.notes, sep="\n")
 
 
 def show_status(tables: list[TableStatus], as_json: bool) -> None:
@@ -185,14 +185,14 @@ def _run_json(run: Run) -> dict[str, Any]:
     return {
         "status": "done" if run.work else "unchanged",
         "run": run.id,
-        "job": record.subject.job,
-        "study": record.subject.study,
+        "job": record.spec.job,
+        "study": record.spec.study,
         "lake": run.lake.url,
         "report": run.report,
         "latest_report": run.latest_report,
         "notices": run.notices,
-        "inputs": record.subject.inputs,
-        "generated": record.subject.generated,
+        "inputs": record.spec.inputs,
+        "generated": record.spec.generated,
         "steps": run.work,
         "counts": record.counts,
         "scores": record.scores,

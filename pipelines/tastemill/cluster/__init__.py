@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tastemill.cluster.local import local_cluster
 from tastemill.cluster.options import ClusterOptions
 from tastemill.cluster.remote import check_code, connected, on_each_worker, started
-from tastemill.errors import InputError, TastemillError, listing, persistently
+from tastemill.errors import InputError, TastemillError, format_list, with_retries
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -96,8 +96,9 @@ class Cluster(ExitStack):
             answers = on_each_worker(self.client, _off_the_loop, can_reach)
             if failed := {address: answer for address, answer in answers.items() if answer is not True}:
                 cause = next((f": {answer}" for answer in failed.values() if answer), ".")
+                who = "No worker can" if len(failed) == len(answers) else f"The workers {format_list(failed)} cannot"
                 raise InputError(
-                    f"{'No worker can' if len(failed) == len(answers) else f'The workers {listing(failed)} cannot'} "
+                    f"{who} "
                     f"reach {what}{cause}\nWorkers read and write by themselves. Check the path, and use a disk that "
                     "they all share or an object store."
                 )
@@ -111,7 +112,7 @@ class Cluster(ExitStack):
             except TimeoutError:
                 self.workers()
             except KilledWorker:
-                raise out_of_memory("Reading the files") from None
+                raise out_of_memory_error("Reading the files") from None
             except CancelledError:
                 raise TastemillError(DROPPED) from None
 
@@ -135,12 +136,12 @@ class Cluster(ExitStack):
         return workers
 
 
-def out_of_memory(work: object) -> TastemillError:
+def out_of_memory_error(work: object) -> TastemillError:
     return TastemillError(f"{work} ran out of memory, or its workers died. Give each worker more, and rerun.")
 
 
 def _caught(item: Any, function: Callable[[Any], T]) -> T | TastemillError:
-    return persistently(partial(function, item))
+    return with_retries(partial(function, item))
 
 
 def _raised(outcome: T | TastemillError) -> T:

@@ -31,18 +31,18 @@ class ClusterOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     def __post_init__(self) -> None:
         if self.arguments and not self.cluster_class:
             raise UsageError("`arguments` in [cluster] go with a `class`.")
-        seconds_of(self.wait or "1m")
+        parse_duration(self.wait or "1m")
 
     @property
     def patience(self) -> float:
-        return seconds_of(self.wait or ("30m" if self.cluster_class else "1m"))
+        return parse_duration(self.wait or ("30m" if self.cluster_class else "1m"))
 
 
-def seconds_of(duration: str) -> float:
+def parse_duration(duration: str) -> float:
     match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([a-z]+)", duration.strip().lower())
     if not match or not (units := [seconds for unit, seconds in UNITS.items() if unit.startswith(match[2])]):
         raise UsageError(f"{duration!r} is not a duration such as 30s, 15m, 1h or 7d.")
     return float(match[1]) * units[0]
 
 
-HERE = ClusterOptions(workers=1)  # whatever Dask's settings say
+ONE_LOCAL_WORKER = ClusterOptions(workers=1)  # whatever Dask's settings say

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tastemill.cluster.options import ClusterOptions
-from tastemill.errors import TastemillError, UsageError, listing
+from tastemill.errors import TastemillError, UsageError, format_list
 
 if TYPE_CHECKING:
     from distributed import Client
 
 CHECK_SECONDS = 20
-SAME_CODE = "Install the same version of Tastemill there, and restart them."
+SAME_CODE_ADVICE = "Install the same version of Tastemill there, and restart them."
 
 
 @contextmanager
@@ -79,12 +79,12 @@ def check_code(client: Client) -> None:
     found = {f"the worker {address}": digest for address, digest in on_each_worker(client, digest_there).items()}
     found = {"the scheduler": client.run_on_scheduler(digest_there), **found}
     problems = [
-        f"{problem} on {listing(places)}."
+        f"{problem} on {format_list(places)}."
         for problem, lacking in (("Tastemill is missing or older", True), ("Tastemill's code differs", False))
         if (places := [name for name, digest in found.items() if digest != code_digest() and (not digest) == lacking])
     ]
     if problems:
-        raise TastemillError("\n".join([*problems, SAME_CODE]))
+        raise TastemillError("\n".join([*problems, SAME_CODE_ADVICE]))
 
 
 @cache

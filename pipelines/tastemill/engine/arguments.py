@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from tastemill.engine.storage import Lazy
+from tastemill.engine.storage import LazySequence
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ class Call(Generic[T]):
         if isinstance(template, Unkeyed):
             return template.value
         if isinstance(template, _ListWithSteps):
-            return Lazy([partial(self._fill, child) for child in template])
+            return LazySequence([partial(self._fill, child) for child in template])
         if type(template) in (list, tuple):
             return type(template)(map(self._fill, template))
         if type(template) is dict:

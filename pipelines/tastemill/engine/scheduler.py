@@ -12,36 +12,36 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tastemill.cluster import DROPPED, POLL_SECONDS, Cluster, out_of_memory
+from tastemill.cluster import DROPPED, POLL_SECONDS, Cluster, out_of_memory_error
 from tastemill.cluster.remote import code_digest
 from tastemill.engine.progress import Progress
 from tastemill.engine.step import Step, with_dependencies
 from tastemill.engine.task import Task
 from tastemill.errors import TastemillError
 from tastemill.lake import publish
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 if TYPE_CHECKING:
     from distributed import Future
 
 Answer = concurrent.futures.Future[TastemillError | None]
 USABLE_MEMORY = 0.8  # of a worker's limit: a remote one pauses above it
-MOST_LOSSES = 3  # of workers under one step, before the step is blamed
+MAX_LOSSES = 3  # of workers under one step, before the step is blamed
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BuildResult:
     done: list[Step[Any]]
     failed: list[tuple[Step[Any], TastemillError]]
 
-    def checked(self) -> list[Step[Any]]:
+    def raise_if_failed(self) -> list[Step[Any]]:
         if self.failed:
             messages = dict.fromkeys(str(error) for _, error in self.failed)
             raise type(self.failed[0][1])("\n\n".join(messages))
         return self.done
 
 
-def missing(goals: Iterable[Step[Any]], lake: Folder) -> list[Step[Any]]:
+def missing_steps(goals: Iterable[Step[Any]], lake: StoragePath) -> list[Step[Any]]:
     return with_dependencies(goals, is_done=lambda step: (lake / step.path).is_published())
 
 
@@ -52,8 +52,10 @@ class _Flight:
     worker: str | None
 
 
-class Build:
-    def __init__(self, steps: list[Step[Any]], lake: Folder, cluster: Cluster, progress: Progress, owner: str) -> None:
+class Scheduler:
+    def __init__(
+        self, steps: list[Step[Any]], lake: StoragePath, cluster: Cluster, progress: Progress, owner: str
+    ) -> None:
         self.lake, self.cluster, self.client, self.progress, self.owner = lake, cluster, cluster.client, progress, owner
         self.topic = f"tastemill-{uuid.uuid4().hex}"
         paths = {step.path for step in steps}
@@ -66,11 +68,11 @@ class Build:
         self.ready = deque(sorted((s for s in steps if not self.waits_for[s.path]), key=lambda step: -step.size))
         self.flights: dict[Answer, _Flight] = {}
         self.landed: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-        self.outcome = Outcome([], [])
+        self.outcome = BuildResult([], [])
         self.losses: Counter[str] = Counter()
         self.workers: dict[str, Any] = {}
 
-    def run(self) -> Outcome:
+    def run(self) -> BuildResult:
         self.client.subscribe_topic(self.topic, lambda event: self.progress.advance(event[1]["path"], event[1]["size"]))
         try:
             self._survey()
@@ -97,10 +99,10 @@ class Build:
             if flight.worker and flight.worker not in self.workers and not answer.done():
                 self.flights.pop(answer).future.release()
                 self.losses[flight.step.path] += 1
-                if self.losses[flight.step.path] < MOST_LOSSES:
+                if self.losses[flight.step.path] < MAX_LOSSES:
                     self.ready.appendleft(flight.step)
                 else:
-                    self.outcome.failed.append((flight.step, out_of_memory(flight.step)))
+                    self.outcome.failed.append((flight.step, out_of_memory_error(flight.step)))
         self.progress.tick(len(self.workers))
 
     def _launch(self) -> None:
@@ -170,6 +172,6 @@ def _error_of(step: Step[Any], answer: Answer) -> TastemillError | None:
     try:
         return answer.result()
     except (KilledWorker, MemoryError):
-        return out_of_memory(step)
+        return out_of_memory_error(step)
     except concurrent.futures.CancelledError:
         raise TastemillError(DROPPED) from None

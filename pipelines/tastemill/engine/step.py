@@ -11,7 +11,7 @@ from tastemill.engine.arguments import Call, split_steps
 from tastemill.engine.keys import fingerprint
 from tastemill.engine.storage import Storage
 from tastemill.lake import layout
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 T = TypeVar("T")
 
@@ -62,18 +62,18 @@ class Step(Generic[T]):
             dependencies += [argument] if argument.storage else argument.dependencies
         return dependencies
 
-    def bind(self, lake: Folder) -> Call[Any]:
+    def bind(self, lake: StoragePath) -> Call[Any]:
         """Return the call that computes the result, once the dependencies are in `lake`."""
         template, arguments = self._split_arguments
         return Call(self.function, template, [argument.loader(lake) for argument in arguments])
 
-    def loader(self, lake: Folder) -> Call[T]:
+    def loader(self, lake: StoragePath) -> Call[T]:
         """Return the call that loads the result, or computes it if it is never stored."""
         if self.storage:
             return Call(self.storage.load, (lake / self.path,))
         return self.bind(lake)
 
-    def load(self, lake: Folder) -> T:
+    def load(self, lake: StoragePath) -> T:
         """Return the result of a step that has been built."""
         return self.loader(lake)()
 

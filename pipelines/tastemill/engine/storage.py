@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, overload
 import pyarrow as pa
 
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 T = TypeVar("T")
 TABLE_FILE = "table.parquet"
@@ -18,14 +18,14 @@ TABLE_FILE = "table.parquet"
 
 @dataclass(frozen=True)
 class Storage(Generic[T]):
-    load: Callable[[Folder], T]
+    load: Callable[[StoragePath], T]
     # Writes the files and returns the receipt's summary. None: the step's function streams its result out,
     # so it takes the draft as its first argument and returns the summary itself.
     save: Callable[[T, Draft], Any] | None = None
 
 
 @dataclass(frozen=True)
-class Lazy(Sequence[T]):
+class LazySequence(Sequence[T]):
     """A sequence that loads an item each time it is asked for, and keeps none."""
 
     loaders: Sequence[Callable[[], T]]
@@ -39,12 +39,12 @@ class Lazy(Sequence[T]):
     @overload
     def __getitem__(self, index: int) -> T: ...
     @overload
-    def __getitem__(self, index: slice) -> Lazy[T]: ...
-    def __getitem__(self, index: int | slice) -> T | Lazy[T]:
-        return Lazy(self.loaders[index]) if isinstance(index, slice) else self.loaders[index]()
+    def __getitem__(self, index: slice) -> LazySequence[T]: ...
+    def __getitem__(self, index: int | slice) -> T | LazySequence[T]:
+        return LazySequence(self.loaders[index]) if isinstance(index, slice) else self.loaders[index]()
 
 
-def _load_table(folder: Folder) -> pa.Table:
+def _load_table(folder: StoragePath) -> pa.Table:
     return folder.read_table(TABLE_FILE)
 
 
@@ -59,14 +59,14 @@ def _as_summary(value: T, _: Draft) -> T:
 TABLE: Storage[pa.Table] = Storage(_load_table, _save_table)
 
 
-def _itself(folder: Folder) -> Folder:
+def _itself(folder: StoragePath) -> StoragePath:
     return folder
 
 
 # For a step that writes its own files, and whose users read what they need of them.
-FOLDER: Storage[Folder] = Storage(_itself)
+FOLDER: Storage[StoragePath] = Storage(_itself)
 
 
-def summary(shape: type[T]) -> Storage[T]:
+def json_storage(shape: type[T]) -> Storage[T]:
     """A small value, kept as JSON in the receipt."""
-    return Storage(partial(Folder.summary, shape=shape), _as_summary)
+    return Storage(partial(StoragePath.summary, shape=shape), _as_summary)

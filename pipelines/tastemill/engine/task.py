@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tastemill.cluster.remote import SAME_CODE, code_digest
+from tastemill.cluster.remote import SAME_CODE_ADVICE, code_digest
 from tastemill.engine.arguments import Call
 from tastemill.engine.storage import Storage
-from tastemill.errors import TastemillError, persistently
+from tastemill.errors import TastemillError, with_retries
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder, StoredFile
+from tastemill.lake.storage_path import StoragePath, StoredFile
 
 T = TypeVar("T")
 REPORT_SECONDS = 0.2
@@ -26,31 +26,33 @@ class Task:
     title: str
     call: Call[Any]
     storage: Storage[Any]
-    lake: Folder
+    lake: StoragePath
     path: str
     side_outputs: tuple[str, ...]
     topic: str
     owner: str  # the attempt that it is part of
     code: str  # the digest of the driver's code
 
-    def run(self, shared: Folder | None, pieces: Sequence[PieceOutcome]) -> TastemillError | None:
+    def run(self, shared: StoragePath | None, pieces: Sequence[PieceOutcome]) -> TastemillError | None:
         draft = Draft(shared) if shared else Draft.begin(self.lake, self.owner)
         try:
             return self._persist(lambda: self._publish(Draft(draft.folder), pieces))
         finally:
             draft.discard()
 
-    def run_piece(self, piece: Callable[[Draft], Any], shared: Folder) -> PieceOutcome:
+    def run_piece(self, piece: Callable[[Draft], Any], shared: StoragePath) -> PieceOutcome:
         draft = Draft(shared)
         return self._persist(lambda: (piece(draft), draft.files))
 
     def _persist(self, work: Callable[[], T]) -> T | TastemillError:
         reporter = _Reporter(self)
         if code_digest() != self.code:  # it joined after the workers were checked
-            return TastemillError(f"Tastemill's code differs on the worker {reporter.worker.address}.\n{SAME_CODE}")
+            return TastemillError(
+                f"Tastemill's code differs on the worker {reporter.worker.address}.\n{SAME_CODE_ADVICE}"
+            )
         token = _reporter.set(reporter)
         try:
-            return persistently(work, f"{self.title} failed: ")
+            return with_retries(work, f"{self.title} failed: ")
         finally:
             _reporter.reset(token)
 
@@ -98,7 +100,7 @@ class _Reporter:
 _reporter: ContextVar[_Reporter | None] = ContextVar("reporter", default=None)
 
 
-def advance(size: int = 0) -> None:
+def report_progress(size: int = 0) -> None:
     """Report bytes read. A long step calls this often, for it is also where a cancelled step ends."""
     if reporter := _reporter.get():
         reporter.advance(size)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tastemill.figures import Figure, Ranking, columns
+from tastemill.figures import Figure, Ranking, to_columns
 from tastemill.learn.examples import Ints
-from tastemill.learn.model import IMPORTING
+from tastemill.learn.model import IMPORT_LOCK
 
 WORDS_PER_CLASS = 15
 
 
-class Telling(NamedTuple):
+class FeatureLogOdds(NamedTuple):
     label: int
     rank: int
     column: int
@@ -21,8 +21,8 @@ class Telling(NamedTuple):
     examples: int  # of any class, that have the feature
 
 
-def telling_words(texts: Any, y: Ints, classes: list[str], noun: str) -> Figure:
-    with IMPORTING:
+def discriminative_words(texts: Any, y: Ints, classes: list[str], noun: str) -> Figure:
+    with IMPORT_LOCK:
         from tastemill.features.word_counts import WordCounts
 
     counter = WordCounts(least=3)
@@ -33,7 +33,7 @@ def telling_words(texts: Any, y: Ints, classes: list[str], noun: str) -> Figure:
         "The most telling words",
         f"The log of the odds that a {noun} of the class has the word, over the odds for the other {noun}s, with a 95% "
         "interval. They are ranked by its lower end. Being the pick of many, they overstate a little.",
-        columns(
+        to_columns(
             ["class", "word", "log-odds", "low", "high", f"{noun}s"],
             ((classes[row.label], words[row.column], *row.span, row.examples) for row in telling),
         ),
@@ -41,7 +41,7 @@ def telling_words(texts: Any, y: Ints, classes: list[str], noun: str) -> Figure:
     )
 
 
-def log_odds(present: Any, y: Ints, classes: int, most: int) -> list[Telling]:
+def log_odds(present: Any, y: Ints, classes: int, most: int) -> list[FeatureLogOdds]:
     """For each class against the rest, by the lower end of the interval. `present` is a sparse matrix of 0 and 1."""
     having, sizes = present.T @ np.eye(classes)[y], np.bincount(y, minlength=classes)
     others = having.sum(axis=1, keepdims=True) - having
@@ -50,7 +50,7 @@ def log_odds(present: Any, y: Ints, classes: int, most: int) -> list[Telling]:
     margin = 1.96 * np.sqrt((1 / cells).sum(axis=0))
     spans = np.stack([ratio, ratio - margin, ratio + margin], axis=-1)
     return [
-        Telling(label, rank, column, tuple(spans[column, label].tolist()), int(having[column].sum()))
+        FeatureLogOdds(label, rank, column, tuple(spans[column, label].tolist()), int(having[column].sum()))
         for label in range(classes)
         for rank, column in enumerate(np.argsort(-spans[:, label, 1], kind="stable")[:most].tolist())
         if ratio[column, label] > 0 and having[column, label]

@@ -9,29 +9,29 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tastemill.engine.storage import Lazy
-from tastemill.errors import InputError, listing
-from tastemill.features.songs import OPTIONAL, Sheet, faults, features, sheets_of
+from tastemill.engine.storage import LazySequence
+from tastemill.errors import InputError, format_list
+from tastemill.features.songs import OPTIONAL, SongFile, faults, features, song_files
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import FAULT, Block, Description, Examples
+from tastemill.learn.examples import UNUSABLE_REASON, Block, DatasetMetadata, Examples
 from tastemill.learn.predictions import NOTE, Predictions
 
 
-def sheets_to_predict(sources: list[Source], wanted: Sequence[str]) -> list[tuple[Sheet, list[str]]]:
+def song_files_to_predict(sources: list[Source], wanted: Sequence[str]) -> list[tuple[SongFile, list[str]]]:
     """Each file of songs, and which of the `wanted` features it has."""
-    sheets, _ = sheets_of(sources)
+    sheets, _ = song_files(sources)
     if not sheets:
         raise InputError("These files hold only lyrics. Give the table of songs with them.")
     found = [(sheet, [name for name in wanted if name in sheet.filled]) for sheet in sheets]
     for sheet, names in found:
         if not set(names) - set(OPTIONAL):
-            raise InputError(f"{sheet.file} has none of the model's features: {listing(wanted, most=20)}.")
+            raise InputError(f"{sheet.file} has none of the model's features: {format_list(wanted, limit=20)}.")
     return found
 
 
 def predicted_songs(predictions: Predictions, **answers: Any) -> pa.Table:
     """A row for each song, with the study's own columns after `prediction`."""
-    (y, prediction, _), about = predictions.outcome, predictions.about
+    (y, prediction, _), about = predictions.outcome, predictions.table
     truth = pa.array(y.astype(np.int8), mask=y < 0)
     said = pa.array(prediction.astype(np.int8), mask=~predictions.answered)
     names = {"artist": about["artist"], "title": about["title"]}
@@ -39,16 +39,22 @@ def predicted_songs(predictions: Predictions, **answers: Any) -> pa.Table:
 
 
 def song_rows(
-    sheet: Sheet, names: list[str], classes: list[str], extend: Callable[[pa.Table, Block], None] | None = None
+    sheet: SongFile, names: list[str], classes: list[str], extend: Callable[[pa.Table, Block], None] | None = None
 ) -> Examples:
     """`extend` adds features to a block, given its rows."""
 
     def block(number: int) -> Block:
         rows = sheet.read(number).combine_chunks()
-        tags = {"artist": rows["artist"].chunk(0), "title": rows["title"].chunk(0), FAULT: faults(rows, names)}
+        tags = {
+            "artist": rows["artist"].chunk(0),
+            "title": rows["title"].chunk(0),
+            UNUSABLE_REASON: faults(rows, names),
+        }
         songs = Block(tags["title"], features(rows, names), np.full(len(rows), -1), tags)
         if extend:
             extend(rows, songs)
         return songs
 
-    return Examples(Lazy([partial(block, n) for n in range(len(sheet.parts))]), Description(classes, names, [], []))
+    return Examples(
+        LazySequence([partial(block, n) for n in range(len(sheet.parts))]), DatasetMetadata(classes, names, [], [])
+    )

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.errors import InputError, listing
+from tastemill.errors import InputError, format_list
 from tastemill.features.song_names import main_artist, match_keys, simplified
 from tastemill.lake.scans import PartFile
-from tastemill.lake.schemas import AUDIO, SONGS, UNREAD
+from tastemill.lake.schemas import AUDIO, REJECT_REASON, SONGS
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Count
 
@@ -30,14 +30,14 @@ MATCHING_TITLES = 0.98  # of two files that match by position
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SongFile:
     """One file of songs, in its order."""
 
     parts: tuple[PartFile, ...]
     sizes: tuple[int, ...]
     filled: tuple[str, ...]  # the columns that hold anything
     file: str = field(compare=False)
-    names: Sheet | None = None  # a second file, with the artist of each row
+    names: SongFile | None = None  # a second file, with the artist of each row
 
     @property
     def has_audio(self) -> bool:
@@ -66,7 +66,7 @@ class Sheet:
         return rows.slice(start - ends[first] + self.sizes[first], count)
 
 
-def sheets_of(sources: list[Source]) -> tuple[list[Sheet], list[Sheet]]:
+def song_files(sources: list[Source]) -> tuple[list[SongFile], list[SongFile]]:
     """The files with audio features, and those with lyrics."""
     sheets = list(_sheets(sources))
     audio = [sheet for sheet in sheets if sheet.has_audio]
@@ -78,19 +78,19 @@ def sheets_of(sources: list[Source]) -> tuple[list[Sheet], list[Sheet]]:
                 f"of {sum(names.sizes):,} songs without artists whose rows it names."
             )
         own = fitting[0]
-        audio[audio.index(own)] = Sheet(own.parts, own.sizes, own.filled, own.file, names)
+        audio[audio.index(own)] = SongFile(own.parts, own.sizes, own.filled, own.file, names)
     return audio, [sheet for sheet in sheets if "lyrics" in sheet.filled]
 
 
-def shared_columns(sheets: Sequence[Sheet], wanted: Sequence[str]) -> list[str]:
+def shared_columns(sheets: Sequence[SongFile], wanted: Sequence[str]) -> list[str]:
     """Those that most songs' files have."""
     songs = sum(sum(sheet.sizes) for sheet in sheets)
     return [name for name in wanted if 2 * sum(sum(s.sizes) for s in sheets if name in s.filled) > songs]
 
 
-def lacking_notes(sheets: Sequence[Sheet], needed: Sequence[str]) -> list[str]:
+def lacking_notes(sheets: Sequence[SongFile], needed: Sequence[str]) -> list[str]:
     lacks = ((sheet, [name for name in needed if name not in (*sheet.filled, *OPTIONAL)]) for sheet in sheets)
-    return [f"{sheet.file} has no {listing(names)}, so its songs are left out." for sheet, names in lacks if names]
+    return [f"{sheet.file} has no {format_list(names)}, so its songs are left out." for sheet, names in lacks if names]
 
 
 def faults(rows: pa.Table, needed: Sequence[str]) -> pa.Array:
@@ -103,16 +103,18 @@ def faults(rows: pa.Table, needed: Sequence[str]) -> pa.Array:
     blank = ~np.nan_to_num(np.where(audio == SILENCE, 0, audio)).any(axis=1)
     reasons[blank] = "its audio features are all zero"
     reasons[np.isnan(audio).all(axis=1)] = "its audio features are empty"
-    return pc.coalesce(rows[UNREAD].combine_chunks(), pa.array(reasons, pa.string()))
+    return pc.coalesce(rows[REJECT_REASON].combine_chunks(), pa.array(reasons, pa.string()))
 
 
-def distinct_songs(sheets: Sequence[Sheet], needed: Sequence[str], subset: str = "all") -> tuple[pa.Table, list[Count]]:
+def distinct_songs(
+    sheets: Sequence[SongFile], needed: Sequence[str], subset: str = "all"
+) -> tuple[pa.Table, list[Count]]:
     """With the columns `id`, `group` and `match`, in an order that only their contents decide."""
     tables, unusable = [], 0
     for rows in (sheet.read(number) for sheet in sheets for number in range(len(sheet.parts))):
         fault = faults(rows, needed)
-        unusable += rows[UNREAD].null_count - fault.null_count
-        tables.append(rows.filter(fault.is_null()).drop_columns([UNREAD, "lyrics"]))
+        unusable += rows[REJECT_REASON].null_count - fault.null_count
+        tables.append(rows.filter(fault.is_null()).drop_columns([REJECT_REASON, "lyrics"]))
     rows = pa.concat_tables(tables)
     sound = pc.binary_join_element_wise(*(rows[name].cast(pa.string()).fill_null("") for name in AUDIO), " ")
     artist, title = main_artist(rows["artist"]), simplified(rows["title"])
@@ -143,13 +145,13 @@ def _firsts(rows: pa.Table, column: str) -> pa.Table:
     return rows.take(np.unique(codes, return_index=True)[1])
 
 
-def _sheets(sources: list[Source]) -> Iterator[Sheet]:
+def _sheets(sources: list[Source]) -> Iterator[SongFile]:
     for source in sources:
-        for member, group in itertools.groupby(source.contents.parts, lambda part: part.member):
+        for member, group in itertools.groupby(source.metadata.parts, lambda part: part.member):
             parts = list(group)
-            yield Sheet(
+            yield SongFile(
                 tuple(PartFile(source.key, part.name, source.folder) for part in parts),
                 tuple(part.rows for part in parts),
                 tuple(sorted({column for part in parts for column in part.filled})),
-                source.contents.file + f":{member}" * bool(member),
+                source.metadata.file + f":{member}" * bool(member),
             )

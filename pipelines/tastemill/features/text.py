@@ -39,7 +39,7 @@ LOST_APOSTROPHES = [
 MENTION = r"(?i)(\bu/|/user/|\br/u_)[\w\\-]+"
 # Scripts without spaces, and symbols, count a word for each character.
 SINGLE_SIGNS = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Sc}\p{So}])"
-LONGEST_TEXT = 40_000  # characters: Reddit's limit for a post
+MAX_TEXT_LENGTH = 40_000  # characters: Reddit's limit for a post
 
 _loading = threading.Lock()
 
@@ -54,7 +54,7 @@ def mended(texts: pa.Array) -> pa.Array:
 
 def plain(texts: pa.Array) -> pa.Array:
     """With single spaces and composed accents, and without the names of users."""
-    texts = pc.utf8_slice_codeunits(texts.fill_null(""), 0, LONGEST_TEXT)
+    texts = pc.utf8_slice_codeunits(texts.fill_null(""), 0, MAX_TEXT_LENGTH)
     texts = _where(texts, r"[\x{300}-\x{36f}]", lambda some: pc.utf8_normalize(some, "NFC"))
     texts = _where(texts, "/", lambda some: pc.replace_substring_regex(some, MENTION, " "))
     return pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), " ")

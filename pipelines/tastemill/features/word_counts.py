@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tastemill.features.text import as_lists, offsets_of
 from tastemill.learn.examples import Ints
-from tastemill.learn.splits import shuffle_keys
+from tastemill.learn.splits import stable_hash
 
 
 class _OnTexts(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -71,7 +71,7 @@ class HashedWords(_OnTexts):
     def transform(self, X: Any) -> csr_matrix:
         words = as_lists(text_array(X))
         encoded = words.flatten().dictionary_encode()
-        columns = (shuffle_keys(encoded.dictionary, 0) % np.uint64(self.width_)).astype(np.int32)
+        columns = (stable_hash(encoded.dictionary, 0) % np.uint64(self.width_)).astype(np.int32)
         return counted(columns[encoded.indices.to_numpy()], offsets_of(words), self.width_).sign()
 
 

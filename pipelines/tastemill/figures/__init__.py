@@ -66,7 +66,7 @@ class Figure(msgspec.Struct, frozen=True):
     chart: Chart | None = None  # None: the table is shown
 
 
-def columns(names: Iterable[str], rows: Iterable[Iterable[Any]]) -> Columns:
+def to_columns(names: Iterable[str], rows: Iterable[Iterable[Any]]) -> Columns:
     """Rows as a figure's table, with NumPy's values as plain ones."""
     table: Columns = {name: [] for name in names}
     for row in rows:

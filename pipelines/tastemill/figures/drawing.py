@@ -24,8 +24,8 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "os^DvPX*<"
 DASHES = ["-", "--", "-.", ":"]
 WIDTH = 8.4  # inches
-MOST_PANELS = 12
-LONGEST_LABEL = 34
+MAX_PANELS = 12
+MAX_LABEL_LENGTH = 34
 STYLE: Any = {
     "svg.fonttype": "none",  # the browser then finds glyphs for any script
     "svg.hashsalt": "tastemill",
@@ -46,7 +46,7 @@ def draw(chart: Chart, table: Columns) -> bytes:
     """As SVG."""
     with _drawing, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        panels = list(_split(table, getattr(chart, "panel", None)))[:MOST_PANELS]
+        panels = list(_split(table, getattr(chart, "panel", None)))[:MAX_PANELS]
         across = min(len(panels), 2 if len(panels) == 4 else 3)
         if isinstance(chart, Heatmap):
             across = min(len(panels), 2 if len(set(table[chart.row])) <= 8 else 1)
@@ -186,4 +186,4 @@ def _numbers(values: list[Any]) -> Any:
 def _short(label: Any) -> str:
     """Control characters would make the SVG unreadable."""
     text = "".join(filter(str.isprintable, str(label)))
-    return text if len(text) <= LONGEST_LABEL else textwrap.wrap(text, LONGEST_LABEL - 1)[0] + "…"
+    return text if len(text) <= MAX_LABEL_LENGTH else textwrap.wrap(text, MAX_LABEL_LENGTH - 1)[0] + "…"

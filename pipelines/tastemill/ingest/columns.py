@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tastemill.errors import UnreadableError, listing, suggest
-from tastemill.ingest.fields import Wanted
+from tastemill.errors import UnreadableError, format_list, suggest
+from tastemill.ingest.fields import ReadSpec
 
 # Other names of a field, the likeliest first.
 ALIASES = {
@@ -27,11 +27,11 @@ ALIASES = {
     "hist_user_behavior_reason_start": ["hist_user_behaviour_reason_start", "reason_start"],
     "hist_user_behavior_reason_end": ["hist_user_behaviour_reason_end", "reason_end"],
 }
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 TITLE_ROWS = 50  # how far down a header is looked for
 
 
-def find_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
+def find_columns(names: Sequence[str], wanted: ReadSpec) -> dict[str, int]:
     """The position in `names` of each wanted field that is there."""
     renamed = {_bare(old): new for old, new in wanted.hints.rename.items()}
     positions: dict[str, list[int]] = {}
@@ -51,7 +51,7 @@ def find_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
     return found
 
 
-def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
+def check_columns(names: Sequence[str], wanted: ReadSpec) -> dict[str, int]:
     """`find_columns`, refusing a file that lacks a field that it must have."""
     found, fields = find_columns(names, wanted), wanted.fields
     renamed = {_bare(old): _bare(new) for old, new in wanted.hints.rename.items()}
@@ -68,23 +68,23 @@ def check_columns(names: Sequence[str], wanted: Wanted) -> dict[str, int]:
             hint = suggest(field, names if field in fields.required else [*names, *fields.known])
             raise UnreadableError(
                 f"has no field {field!r}",
-                f"{hint + ' ' if hint.startswith('Did') else ''}It has: {listing(shown, most=30) or 'nothing'}.\n"
+                f"{hint + ' ' if hint.startswith('Did') else ''}It has: {format_list(shown, limit=30) or 'nothing'}.\n"
                 f"If it is a table of {fields.kind}, use `rename`, or `header` if it has no line of names.",
             )
     return found
 
 
-def header_scores(rows: Sequence[Sequence[str]], wanted: Wanted) -> list[int]:
+def header_scores(rows: Sequence[Sequence[str]], wanted: ReadSpec) -> list[int]:
     """How many cells of each row name a wanted field."""
     names = [name for field in wanted.fields.schema.names for name in _spellings(field, wanted)]
     known = {*map(_bare, [*names, *wanted.hints.rename])}
-    return [len(known.intersection(_bare(cell[:LONGEST_NAME]) for cell in cells)) for cells in rows]
+    return [len(known.intersection(_bare(cell[:MAX_NAME_LENGTH]) for cell in cells)) for cells in rows]
 
 
-def _spellings(field: str, wanted: Wanted) -> list[str]:
+def _spellings(field: str, wanted: ReadSpec) -> list[str]:
     return [field, *ALIASES.get(field, []), *wanted.fields.aliases.get(field, [])]
 
 
 @lru_cache(maxsize=4096)
 def _bare(name: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:LONGEST_NAME]).lower())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:MAX_NAME_LENGTH]).lower())

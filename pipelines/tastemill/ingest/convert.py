@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tastemill.ingest.fields import Batch, Fields, Rows, Wanted
-from tastemill.ingest.locale_format import Spelling, judge_spelling
+from tastemill.ingest.fields import Batch, Fields, ReadSpec, Rows
+from tastemill.ingest.locale_format import LocaleFormat, judge_spelling
 from tastemill.ingest.readers.lines import Records
 from tastemill.lake.schemas import TIME
 
@@ -83,7 +83,7 @@ def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[
 def from_text(
     texts: pa.Table,
     fields: Fields,
-    spelling: Spelling | None,
+    spelling: LocaleFormat | None,
     origin: Callable[[Rows], Records],
     reasons: dict[int, str] | None = None,
 ) -> Batch:
@@ -92,7 +92,7 @@ def from_text(
     return Batch(rows, [], origin).refusing(more_reasons | (reasons or {}))
 
 
-def respelled(texts: pa.Table, fields: Fields, spelling: Spelling | None) -> pa.Table:
+def respelled(texts: pa.Table, fields: Fields, spelling: LocaleFormat | None) -> pa.Table:
     """A column of text for each field."""
     columns = {}
     for field in fields.schema:
@@ -103,7 +103,7 @@ def respelled(texts: pa.Table, fields: Fields, spelling: Spelling | None) -> pa.
     return pa.table(columns)
 
 
-def spelling_of(sample: pa.Table, wanted: Wanted, decimal: str = ".") -> Spelling:
+def detect_locale(sample: pa.Table, wanted: ReadSpec, decimal: str = ".") -> LocaleFormat:
     """`sample` has the text of the fields that the file has."""
     fields = wanted.fields
     return judge_spelling(respelled(sample, fields, None), fields.schema, wanted.hints.date_format, decimal)

@@ -16,10 +16,10 @@ from typing import Any, BinaryIO
 import xxhash
 
 from tastemill.engine.keys import fingerprint
-from tastemill.errors import InputError, UsageError, listing, without_secrets
+from tastemill.errors import InputError, UsageError, format_list, without_secrets
 from tastemill.ingest.request import Input
 from tastemill.lake import publish
-from tastemill.lake.storage_path import Folder, locate
+from tastemill.lake.storage_path import StoragePath, locate
 
 HEAD_BYTES = 512
 ALWAYS_HASHED_BYTES = 8 << 20
@@ -37,7 +37,7 @@ COMPANION = re.compile(
 @dataclass(frozen=True)
 class InputFile:
     digest: str
-    place: Folder = field(compare=False)
+    place: StoragePath = field(compare=False)
     stamp: dict[str, str] = field(compare=False)
     head: bytes = field(compare=False)
 
@@ -70,13 +70,13 @@ def is_companion(path: str) -> bool:
     return any(COMPANION.fullmatch(name) for name in path.split("/") if name not in (".", ".."))
 
 
-def find_files(request: Input, base: Path, lake: Folder) -> list[Folder]:
+def find_files(request: Input, base: Path, lake: StoragePath) -> list[StoragePath]:
     """The files that paths, folders, globs and URLs name. Relative ones start from `base`."""
-    found: dict[str, Folder] = {}
+    found: dict[str, StoragePath] = {}
     for pattern in request.patterns:
         place = locate(pattern, base, request.storage_options)
         files = list(_expand(place, pattern, base))
-        if lake.holds(place) and files:
+        if lake.contains(place) and files:
             raise UsageError(f"{place.url} is inside the lake, {lake.url}. Give the lake a folder of its own.")
         files = [file for file in files if not file.url.startswith(f"{lake.url}/")]
         if not files or not pattern:
@@ -84,18 +84,18 @@ def find_files(request: Input, base: Path, lake: Folder) -> list[Folder]:
             raise InputError(f"No file matches {place.url if pattern else 'an empty path'}. Check the path.")
         found |= {file.path: file for file in files if not _is_excluded(file, request.excluded)}
     if request.patterns and not found:
-        raise InputError(f"`exclude` leaves no file of {without_secrets(listing(request.patterns))}.")
+        raise InputError(f"`exclude` leaves no file of {without_secrets(format_list(request.patterns))}.")
     return [found[path] for path in sorted(found)]
 
 
-def root_of(pattern: str, base: Path, storage_options: dict[str, Any]) -> Folder:
+def root_of(pattern: str, base: Path, storage_options: dict[str, Any]) -> StoragePath:
     """The part of a pattern that has no wildcard."""
     return locate(
         re.split(r"[^/]*[*?\[]", pattern)[0] if not pattern.startswith("http") else pattern, base, storage_options
     )
 
 
-def _is_excluded(file: Folder, patterns: list[str]) -> bool:
+def _is_excluded(file: StoragePath, patterns: list[str]) -> bool:
     """A pattern may match the file's name, a folder on the way to it, or several of these in a row."""
     names = file.url.split("/")
     return any(
@@ -105,7 +105,7 @@ def _is_excluded(file: Folder, patterns: list[str]) -> bool:
     )
 
 
-def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
+def _expand(place: StoragePath, pattern: str, base: Path) -> Iterator[StoragePath]:
     fs = place.fs
     if fs.isfile(place.path):
         yield place
@@ -121,7 +121,7 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
         else:
             if re.search(r"[^/]\*\*|\*\*[^/]", place.path):
                 raise UsageError(f"In {place.url}, ** must stand alone between slashes, as in **/*.zst.")
-            matches = [Folder(fs, path) for path in fs.glob(place.path)]
+            matches = [StoragePath(fs, path) for path in fs.glob(place.path)]
         root = root_of(pattern, base, {}).path  # the user's own folders may have any name
         for match in matches:
             if not is_companion(match.path.removeprefix(root).strip("/")):
@@ -130,7 +130,7 @@ def _expand(place: Folder, pattern: str, base: Path) -> Iterator[Folder]:
         raise InputError(f"{place.url} is a pipe, a device or a broken link. An input must be a file that stays.")
 
 
-def identify(place: Folder, lake: Folder, remember: bool, only_known: bool = False) -> InputFile:
+def identify(place: StoragePath, lake: StoragePath, remember: bool, only_known: bool = False) -> InputFile:
     """Hash a file. With `remember`, the lake keeps the hash of a large one for the next time.
 
     With `only_known`, a large one whose hash is not kept is an error.
@@ -157,14 +157,14 @@ def identify(place: Folder, lake: Folder, remember: bool, only_known: bool = Fal
     return file
 
 
-def _stamp(place: Folder) -> dict[str, str]:
+def _stamp(place: StoragePath) -> dict[str, str]:
     with _readable(place):
         info: dict[str, Any] = place.fs.info(place.path)
     return {name: str(info[name]) for name in STAMP_FIELDS if name in info}
 
 
 @contextmanager
-def _readable(place: Folder) -> Iterator[None]:
+def _readable(place: StoragePath) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:

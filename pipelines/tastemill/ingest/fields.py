@@ -37,7 +37,7 @@ class Fields:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ReadSpec:
     fields: Fields
     hints: Hints
     # A reader may drop rows that it can tell are outside this, and says how many it dropped.
@@ -87,7 +87,7 @@ class InputTable:
 
 
 @contextmanager
-def naming(file: str, progress: Callable[[], str] = str) -> Iterator[None]:
+def errors_naming_file(file: str, progress: Callable[[], str] = str) -> Iterator[None]:
     """Say in which file, and how far into it, the reading stopped."""
     try:
         yield

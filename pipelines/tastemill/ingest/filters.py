@@ -15,7 +15,7 @@ from tastemill.ingest.request import Input
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source
 
-MOST_NAMES = 2_000_000
+MAX_NAMES = 2_000_000
 LARGEST_LIST = 64 << 20
 HEADINGS = {"r": {"subreddit", "subreddits"}, "u": {"author", "authors", "username", "usernames"}}
 
@@ -34,9 +34,9 @@ def months_of(last: str) -> int:
     return int(match[1]) * (12 if match[2] == "year" else 1)
 
 
-def only_last(last: str | None, selection: Selection, sources: list[Source]) -> Selection:
+def restrict_to_last_months(last: str | None, selection: Selection, sources: list[Source]) -> Selection:
     """Narrow the selection to the months up to the newest that it has in the sources."""
-    spans = [part.span for source in sources for part in source.contents.parts if part.span]
+    spans = [part.span for source in sources for part in source.metadata.parts if part.span]
     months = [span.month for span in spans if selection.within(span.first, span.last)]
     if last is None or not months:
         return selection
@@ -44,7 +44,7 @@ def only_last(last: str | None, selection: Selection, sources: list[Source]) -> 
     return msgspec.structs.replace(selection, since=max(int(start.astype("M8[s]").astype(int)), selection.since or 0))
 
 
-def plain_name(name: str, prefix: str) -> str:
+def normalise_name(name: str, prefix: str) -> str:
     """`r/Metal`, `metal` and the link to it are one name."""
     long = {"r": "r", "u": "u|user"}[prefix]
     return re.sub(rf"^((https?://)?(\w+\.)?reddit\.com)?/?({long})/|/$", "", name.strip().lower())
@@ -57,10 +57,10 @@ def _names(given: str | list[str] | None, prefix: str, base: Path) -> list[str] 
     for item in given.split(",") if isinstance(given, str) else given:
         listed = item.strip().startswith("@")
         words = _read_list(base / Path(item.strip()[1:]).expanduser(), prefix) if listed else _words(item)
-        names.update(plain_name(word, prefix) for word in words)
-    if not names or len(names) > MOST_NAMES:
+        names.update(normalise_name(word, prefix) for word in words)
+    if not names or len(names) > MAX_NAMES:
         raise UsageError(
-            f"A filter takes from 1 to the limit of {MOST_NAMES:,} names, and {given!r:.80} has {len(names):,}."
+            f"A filter takes from 1 to the limit of {MAX_NAMES:,} names, and {given!r:.80} has {len(names):,}."
         )
     return sorted(names)
 

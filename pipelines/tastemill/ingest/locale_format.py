@@ -30,7 +30,7 @@ _DATE = re.compile(
 
 
 @dataclass(frozen=True)
-class Spelling:
+class LocaleFormat:
     decimal: str = "."
     date_format: str | None = None
     orders: tuple[str, ...] = ORDERS  # of day, month and year, that fit the first rows
@@ -87,7 +87,7 @@ class Spelling:
         return readings.pop() if readings else text
 
 
-def judge_spelling(sample: pa.Table, schema: pa.Schema, date_format: str | None, decimal: str = ".") -> Spelling:
+def judge_spelling(sample: pa.Table, schema: pa.Schema, date_format: str | None, decimal: str = ".") -> LocaleFormat:
     """`decimal` is the mark to assume if no number in the sample shows it."""
     numbers = [sample[f.name] for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
     shown = {mark: sum(_count(column, _decimal_pattern(mark)) for column in numbers) for mark in ".,"}
@@ -96,7 +96,7 @@ def judge_spelling(sample: pa.Table, schema: pa.Schema, date_format: str | None,
             shown[","] += _count(column, r"^-?[1-9]\d{0,2}(\.\d{3})+$")
     dates = [text for f in schema if pa.types.is_temporal(f.type) for text in _odd_dates(sample[f.name])[:5000]]
     fitting = {order: sum(bool(_read_date(text, order)) for text in dates) for order in ORDERS}
-    return Spelling(
+    return LocaleFormat(
         decimal=max(shown, key=lambda mark: (shown[mark], mark == decimal)),
         date_format=date_format,
         orders=tuple(order for order, count in fitting.items() if count == max(fitting.values())),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tastemill.errors import listing
+from tastemill.errors import format_list
 from tastemill.ingest.plan import IngestPlan
 from tastemill.lake.scans import overlaps, shared_comments
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Source, load_source, published, read_twice
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.sources import Source, duplicate_source_message, load_source, published_folders
+from tastemill.lake.storage_path import StoragePath
 
 SHOWN_OVERLAPS = 5
 
@@ -17,20 +17,20 @@ SHOWN_OVERLAPS = 5
 def unmatched_notes(plan: IngestPlan) -> list[str]:
     if not plan.steps or not plan.selection.names:
         return []
-    return absent_names(plan.selection, {match for source in plan.named() for match in source.contents.matched})
+    return unmatched_name_notes(plan.selection, {match for source in plan.named() for match in source.metadata.matched})
 
 
-def absent_names(selection: Selection, matched: set[tuple[str, str]]) -> list[str]:
+def unmatched_name_notes(selection: Selection, matched: set[tuple[str, str]]) -> list[str]:
     return [
-        f"No selected row has the {column} {listing(names, most=20)}."
+        f"No selected row has the {column} {format_list(names, limit=20)}."
         for column, names in selection.unmatched(matched).items()
     ]
 
 
-def overlap_notes(lake: Folder, table: str, new: set[str]) -> Iterator[str]:
+def overlap_notes(lake: StoragePath, table: str, new: set[str]) -> Iterator[str]:
     """Other programs read a table's folder as it is, so they must be told of repeats."""
-    sources = list(map(load_source, published(lake, table))) if new else []
-    if problem := read_twice(sources):
+    sources = list(map(load_source, published_folders(lake, table))) if new else []
+    if problem := duplicate_source_message(sources):
         yield problem
         return
     pairs = [pair for pair in overlaps(sources) if new & {pair[0].key, pair[1].key}]
@@ -40,12 +40,12 @@ def overlap_notes(lake: Folder, table: str, new: set[str]) -> Iterator[str]:
 
 
 def describe_overlap(winner: Source, loser: Source) -> str | None:
-    both = f"{winner.contents.file} and {loser.contents.file} overlap in time"
+    both = f"{winner.metadata.file} and {loser.metadata.file} overlap in time"
     if (shared := shared_comments(winner, loser)) is None:
         return f"{both}, and lack ids to tell repeats by. They cannot be read together."
     if not shared:
         return None
-    contained = [source for source in (loser, winner) if source.contents.rows == shared]
+    contained = [source for source in (loser, winner) if source.metadata.rows == shared]
     advice = (
         f"To drop the repeats, run `tastemill clean --source {contained[0].table}/{contained[0].key}`"
         if contained

@@ -13,21 +13,21 @@ from typing import Any
 import msgspec
 
 from tastemill.cluster import Cluster
-from tastemill.cluster.options import seconds_of
+from tastemill.cluster.options import parse_duration
 from tastemill.engine.keys import fingerprint
 from tastemill.engine.step import Step
-from tastemill.errors import InputError, TastemillError, UsageError, as_messages, listing, suggest
+from tastemill.errors import InputError, TastemillError, UsageError, format_list, suggest, translate_io_errors
 from tastemill.ingest.discovery import InputFile, find_files, identify, root_of
-from tastemill.ingest.filters import months_of, only_last, selection_of
+from tastemill.ingest.filters import months_of, restrict_to_last_months, selection_of
 from tastemill.ingest.kinds import comments, plain, posts, sessions, songs
-from tastemill.ingest.request import Input, Reading
+from tastemill.ingest.request import Input, ReadOptions
 from tastemill.ingest.settling import growing
 from tastemill.ingest.source import could_hold, source_step
 from tastemill.ingest.writer import check_rejects
 from tastemill.lake.schemas import COMMENTS, RUN_TABLES, TABLES
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Source, load_source, published, read_twice, require_table
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.sources import Source, duplicate_source_message, load_source, published_folders, require_table
+from tastemill.lake.storage_path import StoragePath
 
 KINDS = {
     kind.name: kind
@@ -44,13 +44,13 @@ KINDS = {
 # The options that narrow a table, and the kinds that have each.
 NARROWING: dict[str, tuple[str, ...]] = dict.fromkeys(["columns", "since", "until", "last"], ("comments",))
 NARROWING |= dict.fromkeys(["subreddits", "authors"], ("comments", "activity"))
-LONGEST_TABLE_NAME = 64
+MAX_TABLE_NAME_LENGTH = 64
 CHECKED_ROOTS = 8  # of an input's paths, on every worker before any work
 
 
 @dataclass(frozen=True)
 class IngestPlan:
-    lake: Folder
+    lake: StoragePath
     table: str
     request: Input
     selection: Selection
@@ -62,30 +62,38 @@ class IngestPlan:
         sources = [load_source(self.lake / step.path) for step in self.steps]
         for step, source in zip(self.steps, sources, strict=True):
             # It may have been stored under a wider limit, and under another name.
-            check_rejects(msgspec.structs.replace(source.contents, file=step.label), self.request.max_bad_share)
+            check_rejects(msgspec.structs.replace(source.metadata, file=step.label), self.request.max_bad_share)
         return sources
 
     def studied(self) -> list[Source]:
         """The sources that a study sees, in the order of their keys."""
         sources = self.named()
         if self.request.table:
-            sources = list(map(load_source, published(self.lake, self.table)))
-        if problem := read_twice(sources):
+            sources = list(map(load_source, published_folders(self.lake, self.table)))
+        if problem := duplicate_source_message(sources):
             raise InputError(problem)
         # Files are filtered as they are ingested, and a table as it is read.
-        selection = only_last(self.request.last, Selection() if self.request.patterns else self.selection, sources)
+        selection = restrict_to_last_months(
+            self.request.last, Selection() if self.request.patterns else self.selection, sources
+        )
         return [replace(source, selection=selection) for source in sorted(sources, key=lambda source: source.key)]
 
 
 def plan_ingest(
-    kind: str, request: Input, lake: Folder, base: Path, cluster: Cluster, dry_run: bool = False, patient: bool = False
+    kind: str,
+    request: Input,
+    lake: StoragePath,
+    base: Path,
+    cluster: Cluster,
+    dry_run: bool = False,
+    patient: bool = False,
 ) -> IngestPlan:
     """`patient` leaves out the files that are still being written."""
     if kind not in KINDS:
         raise UsageError(f"{kind!r} is not a kind of input. {suggest(kind, KINDS)}")
     if not request.patterns and not request.table:
         raise UsageError(f"The input {kind!r} names no path and no table.")
-    selection = checked_selection(kind, request, base)
+    selection = validated_selection(kind, request, base)
     options = msgspec.to_builtins(selection) if request.patterns else {}
     if request.columns is not None and (columns := comments.settle_columns(request.columns)) != COMMENTS.names:
         options["columns"] = columns
@@ -94,8 +102,8 @@ def plan_ingest(
 
     if table in RUN_TABLES:
         raise UsageError(f"The name {table!r} is kept for Tastemill's own table. Choose another.")
-    if held := published(lake, table) if request.patterns else require_table(lake, table):
-        contents = load_source(held[0]).contents
+    if held := published_folders(lake, table) if request.patterns else require_table(lake, table):
+        contents = load_source(held[0]).metadata
         if contents.kind != kind or (request.patterns and contents.options != options):
             raise UsageError(
                 f"The table {table!r} holds {describe(contents.kind, contents.options)}, not "
@@ -106,15 +114,15 @@ def plan_ingest(
     files, left = _files(request, base, lake, cluster, remember=not dry_run, patient=patient)
     if left and not files and not (request.table and held):
         raise InputError(
-            f"{listing(left)} is still being written, and there is no other input. Rerun once it is whole."
+            f"{format_list(left)} is still being written, and there is no other input. Rerun once it is whole."
         )
     return IngestPlan(lake, table, request, selection, _steps(kind, files, options, request, table), left)
 
 
-def plan_aside(
+def plan_prediction_inputs(
     kinds: list[str],
     request: Input,
-    lake: Folder,
+    lake: StoragePath,
     base: Path,
     cluster: Cluster,
     like: tuple[str, str],
@@ -132,8 +140,8 @@ def plan_aside(
     fits = partial(could_hold, file=files[0], hints=request.hints)
     fitting = (kind for kind in kinds if len(kinds) > 1 and cluster.map(fits, [KINDS[kind]])[0])
     kind = next(fitting, trained_kind if trained_kind in kinds else kinds[0])
-    in_table = published(lake, table) if kind == trained_kind else []
-    options = load_source(in_table[0]).contents.options if in_table else {}
+    in_table = published_folders(lake, table) if kind == trained_kind else []
+    options = load_source(in_table[0]).metadata.options if in_table else {}
     stored = {"columns": options["columns"]} if "columns" in options else {}
     least = {"columns": comments.settle_columns(columns)} if kind == "comments" and columns is not None else stored
     candidates = zip(
@@ -145,7 +153,7 @@ def plan_aside(
     return IngestPlan(lake, table, request, Selection(), steps)
 
 
-def checked_selection(kind: str, request: Input, base: Path) -> Selection:
+def validated_selection(kind: str, request: Input, base: Path) -> Selection:
     for option, kinds in NARROWING.items():
         if getattr(request, option) is not None and kind not in kinds:
             raise UsageError(f"`{option}` is an option of {' and '.join(kinds)}, not of {kind}.")
@@ -156,7 +164,9 @@ def checked_selection(kind: str, request: Input, base: Path) -> Selection:
 
 def describe(kind: str, options: dict[str, Any]) -> str:
     def short(value: Any) -> str:
-        return listing(value) if isinstance(value, list) else f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M:%S}"
+        return (
+            format_list(value) if isinstance(value, list) else f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M:%S}"
+        )
 
     return f"{kind} with " + (
         "; ".join(f"{name} {short(value)}" for name, value in options.items()) or "the standard options"
@@ -164,13 +174,13 @@ def describe(kind: str, options: dict[str, Any]) -> str:
 
 
 def _files(
-    request: Input, base: Path, lake: Folder, cluster: Cluster, remember: bool, patient: bool
+    request: Input, base: Path, lake: StoragePath, cluster: Cluster, remember: bool, patient: bool
 ) -> tuple[list[InputFile], list[str]]:
     """The files that are whole, and the names of those that are not."""
     if not request.patterns:
         return [], []
     if cluster.is_queued_for:  # with nothing new, this spares starting it
-        with suppress(TastemillError), as_messages():
+        with suppress(TastemillError), translate_io_errors():
             found, unfinished = list_files(request, base, lake, patient)
             known = [identify(file, lake, remember=False, only_known=True) for file in found if file not in unfinished]
             return known, [file.url for file in unfinished]
@@ -182,15 +192,17 @@ def _files(
     return cluster.map(partial(identify, lake=lake, remember=remember), whole), [file.url for file in unfinished]
 
 
-def list_files(request: Input, base: Path, lake: Folder, patient: bool) -> tuple[list[Folder], list[Folder]]:
+def list_files(
+    request: Input, base: Path, lake: StoragePath, patient: bool
+) -> tuple[list[StoragePath], list[StoragePath]]:
     found = find_files(request, base, lake)
-    return found, growing(found, seconds_of(request.min_age or "0s")) if patient else []
+    return found, growing(found, parse_duration(request.min_age or "0s")) if patient else []
 
 
 def _steps(
     kind: str, files: list[InputFile], options: dict[str, Any], request: Input, table: str
 ) -> list[Step[Source]]:
-    reading, home = Reading(options, request.hints, request.max_bad_share), f"{table}/source={{key}}"
+    reading, home = ReadOptions(options, request.hints, request.max_bad_share), f"{table}/source={{key}}"
     distinct = {file.digest: file for file in reversed(files)}
     return [
         source_step(
@@ -205,14 +217,14 @@ def _default_table(kind: str, options: dict[str, Any]) -> str:
     if not options:
         return kind
     name = "_".join([kind, *(options.get("columns", [])[4:] or ["narrow"])])
-    if list(options) == ["columns"] and len(name) <= LONGEST_TABLE_NAME:
+    if list(options) == ["columns"] and len(name) <= MAX_TABLE_NAME_LENGTH:
         return name
     hint = re.sub(r"\W+", "", "_".join(options.get("subreddits", [])[:3]), flags=re.ASCII)[:40]
     return "_".join(filter(None, [kind, hint, fingerprint(options)[:8]]))
 
 
 def _check_name(table: str) -> None:
-    if not re.fullmatch(rf"[A-Za-z][\w-]{{0,{LONGEST_TABLE_NAME - 1}}}", table, re.ASCII):
+    if not re.fullmatch(rf"[A-Za-z][\w-]{{0,{MAX_TABLE_NAME_LENGTH - 1}}}", table, re.ASCII):
         raise UsageError(
             f"{table!r} cannot name a table. Start with a letter, and use up to 64 letters, digits, _ and -."
         )

@@ -24,7 +24,7 @@ class SparePool(ThreadPoolExecutor):
         return done
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T], pool: Executor, ahead: int) -> Iterator[R]:
+def prefetch_map(function: Callable[[T], R], items: Iterable[T], pool: Executor, ahead: int) -> Iterator[R]:
     """Results in order. When an item is taken, at most `ahead` earlier ones are unfinished.
 
     If taking an item fails, the results of the earlier ones come first, so that the first fault is the one raised.

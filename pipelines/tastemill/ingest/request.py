@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from tastemill.cluster.options import seconds_of
+from tastemill.cluster.options import parse_duration
 from tastemill.errors import UsageError, without_secrets
 from tastemill.lake.selection import Selection
 
@@ -46,7 +46,7 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     ] = MAX_BAD_SHARE
 
     def __post_init__(self) -> None:
-        seconds_of(self.min_age or "0s")
+        parse_duration(self.min_age or "0s")
         try:
             b"text".decode(self.encoding or "utf-8", "ignore")
         except (LookupError, ValueError):
@@ -97,7 +97,7 @@ class Hints(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How a file is read. `options` holds how its table differs from the standard one."""
 
     options: dict[str, Any]

@@ -6,14 +6,14 @@ import time
 from datetime import datetime
 from typing import Any
 
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 WATCH_SECONDS = 1.0  # a file that changed more recently is watched for so long
 # What browsers and torrent clients call a file until it is whole.
 UNFINISHED = (".part", ".partial", ".crdownload", ".download", ".!qb", ".aria2")
 
 
-def growing(files: list[Folder], min_age: float) -> list[Folder]:
+def growing(files: list[StoragePath], min_age: float) -> list[StoragePath]:
     paths = {file.path for file in files}
     stamps = {file.path: _stamp(file) for file in files if file.on_disk or min_age}
     ages = {path: time.time() - changed for path, (_, changed) in stamps.items()}
@@ -35,7 +35,7 @@ def growing(files: list[Folder], min_age: float) -> list[Folder]:
     ]
 
 
-def _stamp(file: Folder) -> tuple[int, float]:
+def _stamp(file: StoragePath) -> tuple[int, float]:
     try:
         info: dict[str, Any] = file.fs.info(file.path)
     except FileNotFoundError:  # renamed, now that it is whole

@@ -16,25 +16,25 @@ from tastemill.engine.storage import Storage
 from tastemill.engine.task import worker_threads
 from tastemill.errors import InputError, UnreadableError
 from tastemill.ingest.discovery import InputFile
-from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted, naming
-from tastemill.ingest.prefetch import SparePool, map_ahead
+from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec, errors_naming_file
+from tastemill.ingest.prefetch import SparePool, prefetch_map
 from tastemill.ingest.readers import sqlite
 from tastemill.ingest.readers.decompress import window_memory
 from tastemill.ingest.readers.tables import read_tables
-from tastemill.ingest.request import Hints, Reading
+from tastemill.ingest.request import Hints, ReadOptions
 from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects
 from tastemill.lake.publish import Draft
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Contents, Source, load_source
+from tastemill.lake.sources import Source, SourceMetadata, load_source
 
 T = TypeVar("T")
-MOST_THREADS = 4  # one thread inflates no more than these can parse and write
+MAX_THREADS = 4  # one thread inflates no more than these can parse and write
 STREAM_MEMORY = 800 << 20  # besides the zstd window
 SQLITE_SHARE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
-class Intake:
+class IngestContext:
     """What a kind is given to store a table with. This thread inflates, while the pool parses and writes."""
 
     writer: SourceWriter
@@ -52,7 +52,7 @@ class Intake:
             unselected = batch.unselected + len(batch.rows) - len(rows)
             return then(batch._replace(rows=rows)), unselected, self.selection.matched(rows)
 
-        for result, unselected, matched in map_ahead(work, table.blocks, self.pool, self.ahead):
+        for result, unselected, matched in prefetch_map(work, table.blocks, self.pool, self.ahead):
             self.writer.tally.unselected += unselected
             self.writer.tally.matched |= matched
             yield result
@@ -61,8 +61,8 @@ class Intake:
 @dataclass(frozen=True)
 class Kind:
     name: str
-    fields: Callable[[Reading], Fields] = field(compare=False)
-    store: Callable[[InputTable, Intake], None] = field(compare=False)
+    fields: Callable[[ReadOptions], Fields] = field(compare=False)
+    store: Callable[[InputTable, IngestContext], None] = field(compare=False)
     is_sample: Callable[[pa.Table], bool] = field(compare=False)
     splits: bool = field(compare=False, default=True)  # whether its rows may be read apart from each other
 
@@ -71,7 +71,7 @@ class Kind:
         return {"name": self.name}
 
 
-def source_step(kind: Kind, file: InputFile, reading: Reading, **details: Any) -> Step[Source]:
+def source_step(kind: Kind, file: InputFile, reading: ReadOptions, **details: Any) -> Step[Source]:
     if not file.head.startswith(sqlite.MAGIC):
         details["memory"] = window_memory(file.head, file.size) + min(STREAM_MEMORY, (32 << 20) + 50 * file.size)
     else:
@@ -82,8 +82,8 @@ def source_step(kind: Kind, file: InputFile, reading: Reading, **details: Any) -
 
 
 def ingest(
-    draft: Draft, kind: Kind, file: InputFile, reading: Reading, pieces: list[tuple[Tally, BitMap64]] | None = None
-) -> Contents:
+    draft: Draft, kind: Kind, file: InputFile, reading: ReadOptions, pieces: list[tuple[Tally, BitMap64]] | None = None
+) -> SourceMetadata:
     seen, tallies = BitMap64(), []
     for share, (tally, ids) in enumerate(pieces or [_write(kind, file, reading, None, draft)]):
         if pieces and seen.intersect(ids):  # rare: the piece repeats a row of an earlier one
@@ -95,7 +95,7 @@ def ingest(
         seen |= ids
         tallies.append(tally)
     file.check_unchanged()
-    contents = Contents(
+    contents = SourceMetadata(
         kind=kind.name,
         options=reading.options,
         file=str(file),
@@ -114,7 +114,7 @@ def ingest(
 
 def could_hold(kind: Kind, file: InputFile, hints: Hints) -> bool:
     """Whether the file has the columns of this kind."""
-    wanted = Wanted(kind.fields(Reading({}, hints, 0)), hints)
+    wanted = ReadSpec(kind.fields(ReadOptions({}, hints, 0)), hints)
     with closing(_tables(file, wanted, (0, 1) if file.head.startswith(sqlite.MAGIC) else None)) as tables:
         try:
             return next(tables, None) is not None
@@ -122,26 +122,26 @@ def could_hold(kind: Kind, file: InputFile, hints: Hints) -> bool:
             return False
 
 
-def _tables(file: InputFile, wanted: Wanted, share: tuple[int, int] | None) -> Generator[InputTable]:
+def _tables(file: InputFile, wanted: ReadSpec, share: tuple[int, int] | None) -> Generator[InputTable]:
     yield from [sqlite.read_share(file, wanted, *share)] if share else read_tables(file, wanted)
 
 
 def _write(
     kind: Kind,
     file: InputFile,
-    reading: Reading,
+    reading: ReadOptions,
     share: tuple[int, int] | None,
     draft: Draft,
     seen: BitMap64 | None = None,
 ) -> tuple[Tally, BitMap64]:
-    threads = 1 if share else min(worker_threads(), MOST_THREADS)
-    wanted = Wanted(kind.fields(reading), reading.hints, reading.selection)
+    threads = 1 if share else min(worker_threads(), MAX_THREADS)
+    wanted = ReadSpec(kind.fields(reading), reading.hints, reading.selection)
     piece = share[0] if share else 0
-    with closing(_tables(file, wanted, share)) as tables, SparePool(threads) as pool, naming(str(file)):
+    with closing(_tables(file, wanted, share)) as tables, SparePool(threads) as pool, errors_naming_file(str(file)):
         writer = SourceWriter(draft, pool, piece, kind.is_sample)
-        intake = Intake(writer, pool, ahead=threads + 1, seen=BitMap64(seen or ()), selection=wanted.selection)
+        intake = IngestContext(writer, pool, ahead=threads + 1, seen=BitMap64(seen or ()), selection=wanted.selection)
         for table in tables:
-            with naming(
+            with errors_naming_file(
                 table.name, lambda: f", after {rows:,} rows" if (rows := writer.tally.rows) and not piece else ""
             ):
                 kind.store(table, intake)

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from tastemill.errors import InputError
 from tastemill.ingest.fields import Batch, Reject
-from tastemill.ingest.prefetch import map_ahead
+from tastemill.ingest.prefetch import prefetch_map
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import REJECTS
-from tastemill.lake.sources import Contents, Part
+from tastemill.lake.sources import Part, SourceMetadata
 
 PART_BYTES = 48 << 20  # in memory
 PARTS_AHEAD = 2
@@ -51,7 +51,7 @@ class SourceWriter:
 
     def write(self, file: str, batches: Iterable[Batch], write_parts: WriteParts) -> None:
         named = ((self._next_name(), rows) for rows in self._gather(file, batches))
-        for parts in map_ahead(lambda item: write_parts(self._draft, *item), named, self._pool, PARTS_AHEAD):
+        for parts in prefetch_map(lambda item: write_parts(self._draft, *item), named, self._pool, PARTS_AHEAD):
             self.tally.parts += parts
         self._write_rejects(file)
 
@@ -98,7 +98,7 @@ class SourceWriter:
         return f"part-{self._piece:04}-{self._files - 1:05}.parquet"
 
 
-def check_rejects(contents: Contents, most: float) -> None:
+def check_rejects(contents: SourceMetadata, most: float) -> None:
     good = contents.rows - sum(part.gaps for part in contents.parts) + contents.repeats + contents.unselected
     total = good + contents.rejects
     if not total:

@@ -15,15 +15,15 @@ from typing import Literal
 import msgspec
 import xxhash
 
-from tastemill.errors import TastemillError, as_messages, without_secrets
+from tastemill.errors import TastemillError, translate_io_errors, without_secrets
 from tastemill.lake import publish
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 ATTEMPTS = "_attempts"
 BEAT_SECONDS = 5
 LOST_SECONDS = 45
 QUEUED_SECONDS = 86_400  # for which a detached job may wait for a free thread
-CLEANING = "clean"  # the signature of `clean`, for which every other attempt waits
+CLEAN_SIGNATURE = "clean"  # the signature of `clean`, for which every other attempt waits
 
 _beating: dict[str, threading.Lock] = {}  # in this process, by id
 
@@ -59,12 +59,12 @@ class Attempt(msgspec.Struct):
             return "queued"
         return "lost" if silence > LOST_SECONDS or self._has_died() else "running"
 
-    def save(self, lake: Folder) -> None:
+    def save(self, lake: StoragePath) -> None:
         with _beating.get(self.id, nullcontext()):  # or a heartbeat could write an older state over a newer one
             self.beat = datetime.now(UTC)
             publish.replace(lake, f"{ATTEMPTS}/{self.id}.json", msgspec.json.encode(self), owner=self.id)
 
-    def forget(self, lake: Folder) -> None:
+    def forget(self, lake: StoragePath) -> None:
         lake.fs.rm_file((lake / ATTEMPTS / f"{self.id}.json").path)
 
     def _has_died(self) -> bool:
@@ -74,7 +74,7 @@ class Attempt(msgspec.Struct):
         return self.id not in _beating if self.process == own else _process(self.process.id) != self.process
 
 
-def attempts(lake: Folder) -> list[Attempt]:
+def list_attempts(lake: StoragePath) -> list[Attempt]:
     found = []
     for file in (file for file in (lake / ATTEMPTS).children() if re.fullmatch(r"[0-9a-f]{12}\.json", file.name)):
         with suppress(TastemillError):  # it has just ended
@@ -82,18 +82,20 @@ def attempts(lake: Folder) -> list[Attempt]:
     return found
 
 
-def live_attempts(lake: Folder, besides: Attempt | None = None) -> list[Attempt]:
-    return [other for other in attempts(lake) if other.status == "running" and (not besides or other.id != besides.id)]
+def live_attempts(lake: StoragePath, besides: Attempt | None = None) -> list[Attempt]:
+    return [
+        other for other in list_attempts(lake) if other.status == "running" and (not besides or other.id != besides.id)
+    ]
 
 
 @contextmanager
-def under_way(attempt: Attempt, lake: Folder) -> Iterator[None]:
+def hold_lease(attempt: Attempt, lake: StoragePath) -> Iterator[None]:
     """Keep its file fresh. The file stays only where it has something to tell."""
     ended = threading.Event()
 
     def beat() -> None:
         while not ended.wait(BEAT_SECONDS):
-            with suppress(TastemillError), as_messages():
+            with suppress(TastemillError), translate_io_errors():
                 attempt.save(lake)
 
     heart = threading.Thread(target=beat, daemon=True)
@@ -111,17 +113,17 @@ def under_way(attempt: Attempt, lake: Folder) -> Iterator[None]:
         ended.set()
         heart.join()
         attempt.state, attempt.cause = outcome
-        with suppress(TastemillError), as_messages():  # it then counts as lost
+        with suppress(TastemillError), translate_io_errors():  # it then counts as lost
             (attempt.save if attempt.detached or (attempt.job and attempt.cause) else attempt.forget)(lake)
         _beating.pop(attempt.id, None)
 
 
-def failed_early(attempt: Attempt, lake: Folder, error: Exception) -> None:
+def record_early_failure(attempt: Attempt, lake: StoragePath, error: Exception) -> None:
     """For a run that came to no step. A job that fails so in every round keeps one file."""
     attempt.id = xxhash.xxh3_64_hexdigest(attempt.signature.encode())[:12]
     attempt.state, attempt.cause = "failed", without_secrets(str(error))
-    with suppress(TastemillError), as_messages():
-        publish.existing(lake)
+    with suppress(TastemillError), translate_io_errors():
+        publish.require_lake(lake)
         attempt.save(lake)
 
 

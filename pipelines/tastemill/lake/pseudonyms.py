@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 
 from tastemill.errors import UsageError
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 KEY_VARIABLE = "TASTEMILL_PSEUDONYM_KEY"
 NAME_COLUMNS = re.compile(r"(.*_)?author(_fullname|_id|_name)?|.*_by|user(_?name)?")
 # A mention, a link to a profile, or a profile's subreddit.
 MENTION = r"(?i)(\bu/|/user/|\br/u_|^u_)((?:[a-z0-9_-]|\\+_){2,})"  # Markdown escapes an underscore
-NO_NAMES = ("[deleted]", "[removed]")
+PLACEHOLDER_AUTHORS = ("[deleted]", "[removed]")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Pseudonyms:
     key: bytes
 
     @classmethod
-    def of(cls, lake: Folder) -> Pseudonyms:
+    def of(cls, lake: StoragePath) -> Pseudonyms:
         """Unless the user has a key, the lake keeps a random one. It holds the real names anyway."""
         if given := os.environ.get(KEY_VARIABLE):
             return cls(hashlib.sha256(given.encode()).digest())
@@ -57,7 +57,7 @@ class Pseudonyms:
 
     def _name(self, name: str) -> str:
         digest = hashlib.blake2b(name.lower().encode(), key=self.key, digest_size=10).hexdigest()
-        return name if name in NO_NAMES else f"user_{digest}"
+        return name if name in PLACEHOLDER_AUTHORS else f"user_{digest}"
 
 
 def _mapped(text: pa.Array, function: Callable[[str], str]) -> pa.Array:

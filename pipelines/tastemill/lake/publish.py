@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from tastemill.errors import TastemillError, UsageError, as_messages
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt, StoredFile
+from tastemill.errors import TastemillError, UsageError, translate_io_errors
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath, StoredFile
 
 FORMAT = 1
 MARKER = "_lake.json"
@@ -28,7 +28,7 @@ class Marker(msgspec.Struct):
     format: int
 
 
-def check_format(lake: Folder) -> None:
+def check_format(lake: StoragePath) -> None:
     try:
         found = msgspec.json.decode(lake.read(MARKER), type=Marker).format if lake.has(MARKER) else FORMAT
     except msgspec.DecodeError:
@@ -41,20 +41,20 @@ def check_format(lake: Folder) -> None:
         )
 
 
-def existing(lake: Folder) -> Folder:
+def require_lake(lake: StoragePath) -> StoragePath:
     if not lake.has(MARKER):
         raise UsageError(f"There is no lake at {lake.url}. Name one with --lake.")
     check_format(lake)
     return lake
 
 
-def create(lake: Folder) -> None:
+def create(lake: StoragePath) -> None:
     if not lake.has(MARKER):
         replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
 
 
 @contextmanager
-def unless_read_only() -> Iterator[None]:
+def ignore_if_read_only() -> Iterator[None]:
     """A lake that may not be written can still serve what it holds. Any other fault, such as a full disk, is raised."""
     try:
         yield
@@ -63,7 +63,7 @@ def unless_read_only() -> Iterator[None]:
             raise
 
 
-def replace(lake: Folder, name: str, content: bytes, owner: str = "") -> None:
+def replace(lake: StoragePath, name: str, content: bytes, owner: str = "") -> None:
     """Write one small file so that no reader sees a part of it."""
     target = (lake / name).path
     if lake.on_disk:
@@ -79,11 +79,11 @@ def replace(lake: Folder, name: str, content: bytes, owner: str = "") -> None:
 class Draft:
     """A folder that is being written. Several threads, or copies on several workers, may write to it."""
 
-    folder: Folder
+    folder: StoragePath
     files: dict[str, StoredFile] = field(default_factory=dict)
 
     @classmethod
-    def begin(cls, lake: Folder, owner: str = "") -> Draft:
+    def begin(cls, lake: StoragePath, owner: str = "") -> Draft:
         """`owner` is the attempt whose life keeps `clean` away from it."""
         return cls(_staging(lake, owner))
 
@@ -112,7 +112,7 @@ class Draft:
         names = [name for name in self.files if name.startswith(f"{subfolder}/")]
         return Draft(self.folder / subfolder, {name.partition("/")[2]: self.files.pop(name) for name in names})
 
-    def publish(self, target: Folder, step: str, seconds: float, summary: Any) -> None:
+    def publish(self, target: StoragePath, step: str, seconds: float, summary: Any) -> None:
         """Make `target` hold these files. If another attempt got there first, it wrote the same ones."""
         receipt = msgspec.json.encode(Receipt(step, round(seconds, 3), dict(sorted(self.files.items())), summary))
         if target.on_disk:
@@ -127,15 +127,15 @@ class Draft:
         self.discard()
 
     def discard(self) -> None:
-        with suppress(TastemillError), as_messages():  # what stays behind is only litter
+        with suppress(TastemillError), translate_io_errors():  # what stays behind is only litter
             self.folder.remove()
 
 
-def _staging(lake: Folder, owner: str) -> Folder:
+def _staging(lake: StoragePath, owner: str) -> StoragePath:
     return lake / STAGING / f"{owner}-{uuid.uuid4().hex}".lstrip("-")
 
 
-def _write(file: Folder, content: bytes | memoryview) -> None:
+def _write(file: StoragePath, content: bytes | memoryview) -> None:
     if not file.on_disk:
         file.fs.pipe_file(file.path, bytes(content))
         return
@@ -146,7 +146,7 @@ def _write(file: Folder, content: bytes | memoryview) -> None:
         os.fsync(stream.fileno())
 
 
-def _rename(draft: str, target: Folder) -> None:
+def _rename(draft: str, target: StoragePath) -> None:
     parent = posixpath.dirname(target.path)
     os.makedirs(parent, exist_ok=True)
     for folder, _, _ in os.walk(draft):

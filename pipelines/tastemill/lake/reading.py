@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from tastemill.errors import InputError, UsageError, suggest
-from tastemill.lake.scans import PartFile, Stretch, stretches
+from tastemill.lake.scans import PartFile, ScanTask, plan_scans
 from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, RUN_TABLES, TABLES, comment_schema
-from tastemill.lake.sources import Source, load_source, read_twice, require_table
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
+from tastemill.lake.sources import Source, duplicate_source_message, load_source, require_table
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -26,13 +26,13 @@ SMALLEST_STRETCH = 2000  # opening a file takes as long as reading so many rows
 @dataclass(frozen=True)
 class Table:
     kind: str
-    folders: list[Folder]
+    folders: list[StoragePath]
     sources: list[Source]  # none for metrics, sweeps and rejects
 
     @cached_property
     def schema(self) -> pa.Schema:
         """With the columns that the folders' names hold."""
-        names = self.sources[0].contents.options.get("columns") if self.sources else None
+        names = self.sources[0].metadata.options.get("columns") if self.sources else None
         labels = [(name, pa.string()) for name in PARTITIONS.get(self.kind, ["source"])]
         return pa.schema([*(comment_schema(names) if names else TABLES[self.kind]), *labels])
 
@@ -50,25 +50,25 @@ class Table:
             if name.endswith(".parquet")
         ]
 
-    def stretches(self, most_rows: int) -> list[Stretch]:
-        if problem := read_twice(self.sources):
+    def stretches(self, most_rows: int) -> list[ScanTask]:
+        if problem := duplicate_source_message(self.sources):
             raise InputError(problem)
         if self.sources:
-            return stretches(self.sources, most_rows)
-        return [Stretch("", 0, (file,), ()) for file in self.files()]
+            return plan_scans(self.sources, most_rows)
+        return [ScanTask("", 0, (file,), ()) for file in self.files()]
 
 
 @dataclass(frozen=True)
 class Partition:
     """Small sources share one: each costs Dask, pandas and the writers milliseconds, whatever its size."""
 
-    stretches: list[Stretch]
+    stretches: list[ScanTask]
 
     def read(self, columns: list[str]) -> pa.Table:
         return pa.concat_tables(rows for stretch in self.stretches for rows in _labelled(stretch, columns))
 
 
-def partitions(stretches: list[Stretch], most_rows: int) -> list[Partition]:
+def partitions(stretches: list[ScanTask], most_rows: int) -> list[Partition]:
     packed: list[Partition] = []
     room = 0
     for stretch in stretches:
@@ -81,19 +81,19 @@ def partitions(stretches: list[Stretch], most_rows: int) -> list[Partition]:
     return packed
 
 
-def open_table(lake: Folder, name: str) -> Table:
+def open_table(lake: StoragePath, name: str) -> Table:
     folders = require_table(lake, name)
     if name in RUN_TABLES:
         return Table(name, folders, [])
     sources = list(map(load_source, folders))
-    return Table(sources[0].contents.kind, folders, sources)
+    return Table(sources[0].metadata.kind, folders, sources)
 
 
-def table_files(lake: Folder, name: str) -> list[str]:
+def table_files(lake: StoragePath, name: str) -> list[str]:
     return [(file.folder / file.name).url for file in open_table(lake, name).files()]
 
 
-def _labelled(stretch: Stretch, columns: list[str]) -> Iterator[pa.Table]:
+def _labelled(stretch: ScanTask, columns: list[str]) -> Iterator[pa.Table]:
     """Its rows, with the columns that its path spells as `name=value`."""
     first = stretch.parts[0]
     labels = dict(segment.split("=") for segment in [first.folder.name, *first.name.split("/")[:-1]])
@@ -103,7 +103,7 @@ def _labelled(stretch: Stretch, columns: list[str]) -> Iterator[pa.Table]:
         yield rows.select(columns)
 
 
-def read_frame(lake: Folder, name: str, columns: list[str] | None) -> dd.DataFrame:
+def read_frame(lake: StoragePath, name: str, columns: list[str] | None) -> dd.DataFrame:
     import dask.dataframe as dd
 
     table = open_table(lake, name)

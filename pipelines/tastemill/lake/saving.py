@@ -15,31 +15,31 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from tastemill.errors import UsageError, listing
-from tastemill.lake.storage_path import Folder
+from tastemill.errors import UsageError, format_list
+from tastemill.lake.storage_path import StoragePath
 
 Format = Callable[[Iterable[pa.Table]], Iterable[bytes]]
 FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 FORMULA_STARTS = b" \t\n\f\r=+-@\xef"  # the first bytes of those
 
 
-def check_target(target: Folder, lake: Folder, formats: Iterable[str] = ()) -> None:
+def check_target(target: StoragePath, lake: StoragePath, formats: Iterable[str] = ()) -> None:
     suffixes = [*FORMATS, ".parquet", *formats]
     if suffix_of(target) not in suffixes:
-        raise UsageError(f"{target.url} must end in one of {listing(suffixes)}.")
+        raise UsageError(f"{target.url} must end in one of {format_list(suffixes)}.")
     check_outside(target, lake)
 
 
-def check_outside(target: Folder, lake: Folder) -> None:
-    if lake.holds(target):
+def check_outside(target: StoragePath, lake: StoragePath) -> None:
+    if lake.contains(target):
         raise UsageError(f"{target.url} is inside the lake. Write it somewhere else.")
 
 
-def suffix_of(target: Folder) -> str:
+def suffix_of(target: StoragePath) -> str:
     return os.path.splitext(target.name)[1].lower()
 
 
-def save(tables: Iterable[pa.Table], target: Folder, formats: Mapping[str, Format] = {}) -> int:
+def save(tables: Iterable[pa.Table], target: StoragePath, formats: Mapping[str, Format] = {}) -> int:
     """There must be at least one table, if only an empty one. Returns the number of rows."""
     rows = 0
 
@@ -112,7 +112,7 @@ FORMATS: dict[str, Format] = {".csv": _csv, ".ndjson": _ndjson, ".jsonl": _ndjso
 
 
 @contextmanager
-def _replacing(target: Folder) -> Iterator[Any]:
+def _replacing(target: StoragePath) -> Iterator[Any]:
     fs, parent = target.fs, target.path.rpartition("/")[0]
     aside = f"{parent}/.{target.name}.{uuid.uuid4().hex[:8]}"
     if target.on_disk:

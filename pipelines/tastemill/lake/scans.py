@@ -15,15 +15,15 @@ from pyroaring import BitMap64
 from tastemill.errors import InputError
 from tastemill.lake.ids import drop_seen, id_numbers, id_set
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Part, Source, Span
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.sources import Part, Source, TimeSpan
+from tastemill.lake.storage_path import StoragePath
 
 
 @dataclass(frozen=True)
 class PartFile:
     source: str
     name: str
-    folder: Folder = field(compare=False)
+    folder: StoragePath = field(compare=False)
 
     def cache_key(self) -> dict[str, Any]:
         """Identify the file wherever the lake lies."""
@@ -37,37 +37,37 @@ class PartFile:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ScanTask:
     """Consecutive parts of one source and month, and the parts of other sources that win over them."""
 
     month: str
     rows: int
     parts: tuple[PartFile, ...]
-    rivals: tuple[PartFile, ...]
+    dedup_against: tuple[PartFile, ...]
     selection: Selection = Selection()
 
     def cache_key(self) -> dict[str, Any]:
         """Return what decides the rows that it reads."""
-        return {"parts": self.parts, "dedup_against": self.rivals, "selection": self.selection}
+        return {"parts": self.parts, "dedup_against": self.dedup_against, "selection": self.selection}
 
     def read(self, columns: list[str] | None = None, **options: Any) -> Iterator[pa.Table]:
-        taken = _ids(self.rivals)
-        checked = [*self.selection.columns, *["id"] * bool(self.rivals)]
+        taken = _ids(self.dedup_against)
+        checked = [*self.selection.columns, *["id"] * bool(self.dedup_against)]
         needed = None if columns is None else list(dict.fromkeys([*columns, *checked]))
         for part in self.parts:
             rows = part.folder.read_table(part.name, needed, **options)
-            rows = self.selection.apply(drop_seen(rows, taken) if self.rivals else rows)
+            rows = self.selection.apply(drop_seen(rows, taken) if self.dedup_against else rows)
             yield rows if columns is None else rows.select(columns)
 
 
-def stretches(sources: Iterable[Source], most_rows: int) -> list[Stretch]:
+def plan_scans(sources: Iterable[Source], most_rows: int) -> list[ScanTask]:
     """Cut sources into stretches of up to `most_rows` rows, or one part."""
     sources = sorted(sources, key=lambda source: source.key)
     winners = defaultdict(list)
     for winner, loser in overlaps(sources):
         winners[loser.key].append(winner)
     return [
-        Stretch(
+        ScanTask(
             month,
             sum(part.rows for part in parts),
             tuple(PartFile(source.key, part.name, source.folder) for part in parts),
@@ -85,7 +85,7 @@ def shared_comments(winner: Source, loser: Source) -> int | None:
     """None if ids are missing where the two overlap."""
     try:
         ours, theirs = (
-            list(_rivals(one, other, other.contents.parts)) for one, other in [(winner, loser), (loser, winner)]
+            list(_rivals(one, other, other.metadata.parts)) for one, other in [(winner, loser), (loser, winner)]
         )
     except InputError:
         return None
@@ -107,7 +107,7 @@ def overlaps(sources: Iterable[Source]) -> list[tuple[Source, Source]]:
     spans = sorted(
         (part.span.first, part.span.last, key)
         for key, source in by_key.items()
-        for part in source.contents.parts
+        for part in source.metadata.parts
         if part.span
     )
     pairs: set[tuple[str, str]] = set()
@@ -121,7 +121,7 @@ def overlaps(sources: Iterable[Source]) -> list[tuple[Source, Source]]:
 
 def _runs_of_parts(source: Source, most_rows: int) -> Iterator[tuple[str, list[Part]]]:
     by_month = defaultdict(list)
-    for part in source.contents.parts:
+    for part in source.metadata.parts:
         by_month[part.span.month if part.span else ""].append(part)
     for month, parts in sorted(by_month.items()):
         run: list[Part] = []
@@ -134,17 +134,17 @@ def _runs_of_parts(source: Source, most_rows: int) -> Iterator[tuple[str, list[P
 
 
 def _rivals(winner: Source, loser: Source, parts: Sequence[Part]) -> Iterator[PartFile]:
-    for rival in winner.contents.parts:
+    for rival in winner.metadata.parts:
         met = [part.span for part in parts if part.span and _meet(part.span, rival.span)]
         if met and rival.span:
             if any(span.without_id for span in [rival.span, *met]):
                 raise InputError(
-                    f"{winner.contents.file} and {loser.contents.file} cover the same time in {rival.span.month}, "
+                    f"{winner.metadata.file} and {loser.metadata.file} cover the same time in {rival.span.month}, "
                     "and some of their comments have no id, so repeats cannot be told apart.\n"
                     "Use one of the two, join them into one file, or export them again with the field `id`."
                 )
             yield PartFile(winner.key, rival.name, winner.folder)
 
 
-def _meet(one: Span, other: Span | None) -> bool:
+def _meet(one: TimeSpan, other: TimeSpan | None) -> bool:
     return other is not None and one.first <= other.last and other.first <= one.last

@@ -56,8 +56,8 @@ SESSIONS = pa.schema(
     }
 )
 
-VISIBLE = SESSIONS.names[:4]  # all that the second half of a session shows
-LONGEST_SESSION = 20
+VISIBLE_COLUMNS = SESSIONS.names[:4]  # all that the second half of a session shows
+MAX_SESSION_LENGTH = 20
 
 _TRACK_TYPES = {"track_id": pa.string(), "release_year": pa.int16(), "mode": pa.string()}
 _TRACK_TYPES |= {"key": pa.int8(), "time_signature": pa.int8()}
@@ -71,19 +71,19 @@ TRACKS = pa.schema(
 
 ACTIVITY = pa.schema({"author": pa.string(), "subreddit": pa.string(), "comments": pa.int32()})
 
-UNREAD = "unread"  # in tables that keep a row for each of a file's: why that row is in `rejects`
-SHARES = ["acousticness", "danceability", "energy", "instrumentalness", "liveness", "speechiness", "valence"]
-AUDIO = [*SHARES, "loudness", "tempo"]
+REJECT_REASON = "unread"  # in tables that keep a row for each of a file's: why that row is in `rejects`
+UNIT_FEATURES = ["acousticness", "danceability", "energy", "instrumentalness", "liveness", "speechiness", "valence"]
+AUDIO = [*UNIT_FEATURES, "loudness", "tempo"]
 SONGS = pa.schema(
     {
         **dict.fromkeys(["artist", "title"], pa.string()),
         **dict.fromkeys([*AUDIO, "duration_ms", "popularity"], pa.float32()),
         **dict.fromkeys(["key", "mode", "time_signature"], pa.int8()),
-        **dict.fromkeys(["genre", "lyrics", UNREAD], pa.string()),
+        **dict.fromkeys(["genre", "lyrics", REJECT_REASON], pa.string()),
     }
 )
-LYRICS = pa.schema(dict.fromkeys(["artist", "title", "lyrics", UNREAD], pa.string()))
-POSTS = pa.schema(dict.fromkeys(["id", "body", "subreddit", "author", "link_id", UNREAD], pa.string()))
+LYRICS = pa.schema(dict.fromkeys(["artist", "title", "lyrics", REJECT_REASON], pa.string()))
+POSTS = pa.schema(dict.fromkeys(["id", "body", "subreddit", "author", "link_id", REJECT_REASON], pa.string()))
 
 # What marks a name or an id as generated. No Reddit name has a dot, and no UUID has version 0.
 SAMPLE_AUTHOR = "sample."

@@ -10,10 +10,10 @@ import msgspec
 
 from tastemill.errors import UsageError, suggest
 from tastemill.lake.selection import Selection
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 
-class Span(msgspec.Struct, frozen=True):
+class TimeSpan(msgspec.Struct, frozen=True):
     """When the comments of a part were written, in seconds since 1970."""
 
     month: str
@@ -27,7 +27,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
 
     name: str
     rows: int
-    span: Span | None = None
+    span: TimeSpan | None = None
     sessions: int = 0
     half: Literal["first", "second"] | None = None  # of each session, in the test set's files
     member: str = ""  # the name of the file in an archive that its rows came from
@@ -35,7 +35,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     gaps: int = 0  # and the empty rows that stand for rejects
 
 
-class Contents(msgspec.Struct, frozen=True):
+class SourceMetadata(msgspec.Struct, frozen=True):
     """The summary in a source's receipt."""
 
     kind: str
@@ -57,8 +57,8 @@ class Contents(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Source:
-    folder: Folder
-    contents: Contents
+    folder: StoragePath
+    metadata: SourceMetadata
     selection: Selection = Selection()  # of its rows, for those who read it
 
     @property
@@ -70,33 +70,33 @@ class Source:
         return self.folder.path.split("/")[-2]
 
 
-def load_source(folder: Folder, selection: Selection | None = None) -> Source:
-    return Source(folder, folder.summary(Contents), selection or Selection())
+def load_source(folder: StoragePath, selection: Selection | None = None) -> Source:
+    return Source(folder, folder.summary(SourceMetadata), selection or Selection())
 
 
-def read_twice(sources: Iterable[Source]) -> str | None:
+def duplicate_source_message(sources: Iterable[Source]) -> str | None:
     """What to do, if two of the sources are one file that was read with different hints."""
     seen: dict[str, Source] = {}
     for source in sources:
-        if (other := seen.setdefault(source.contents.digest, source)) is not source:
+        if (other := seen.setdefault(source.metadata.digest, source)) is not source:
             return (
-                f"The table {source.table!r} holds {source.contents.file} twice, read in different ways, so it cannot "
+                f"The table {source.table!r} holds {source.metadata.file} twice, read in different ways, so it cannot "
                 f"be read whole. Remove the wrong one of {other.key} and {source.key} with `tastemill clean --source`."
             )
     return None
 
 
-def published(lake: Folder, table: str) -> list[Folder]:
+def published_folders(lake: StoragePath, table: str) -> list[StoragePath]:
     """The finished folders of a table."""
     return [folder for folder in (lake / table).children() if folder.is_published()]
 
 
-def table_names(lake: Folder) -> list[str]:
+def table_names(lake: StoragePath) -> list[str]:
     tables = [folder for folder in lake.children() if not folder.name.startswith("_")]
     return [table.name for table in tables if any(folder.is_published() for folder in table.children())]
 
 
-def require_table(lake: Folder, table: str) -> list[Folder]:
+def require_table(lake: StoragePath, table: str) -> list[StoragePath]:
     if table not in (names := table_names(lake)):
         raise UsageError(f"The lake {lake.url} has no table {table!r}. {suggest(table, names)}")
-    return published(lake, table)
+    return published_folders(lake, table)

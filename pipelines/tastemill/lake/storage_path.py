@@ -34,12 +34,12 @@ class Receipt(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Folder:
+class StoragePath:
     fs: fsspec.AbstractFileSystem
     path: str
 
-    def __truediv__(self, name: str) -> Folder:
-        return Folder(self.fs, f"{self.path}/{name}")
+    def __truediv__(self, name: str) -> StoragePath:
+        return StoragePath(self.fs, f"{self.path}/{name}")
 
     @property
     def name(self) -> str:
@@ -53,13 +53,13 @@ class Folder:
     def url(self) -> str:
         return self.path if self.on_disk else without_secrets(self.fs.unstrip_protocol(self.path))
 
-    def children(self) -> list[Folder]:
+    def children(self) -> list[StoragePath]:
         try:
-            return [Folder(self.fs, path.rstrip("/")) for path in sorted(self.fs.ls(self.path, detail=False))]
+            return [StoragePath(self.fs, path.rstrip("/")) for path in sorted(self.fs.ls(self.path, detail=False))]
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def holds(self, other: Folder) -> bool:
+    def contains(self, other: StoragePath) -> bool:
         """Whether `other` is this folder or lies in it."""
         outer, inner = (os.path.realpath(f.path) if f.on_disk else f.url for f in (self, other))
         return f"{inner}/".startswith(f"{outer}/")
@@ -99,7 +99,7 @@ class Folder:
         except (pa.ArrowInvalid, FileNotFoundError) as error:
             raise self._damaged(name, error) from None
 
-    def mapped(self, name: str) -> pa.RecordBatch:
+    def read_mapped(self, name: str) -> pa.RecordBatch:
         """What `write_mappable` wrote. On a disk, only the pages that are used get read."""
         try:
             content = pa.memory_map(os.fsencode(f"{self.path}/{name}")) if self.on_disk else self.read(name)
@@ -131,11 +131,13 @@ class Folder:
 
 def locate(
     url: str | os.PathLike[str], base: str | os.PathLike[str] = "", storage_options: Mapping[str, Any] = {}
-) -> Folder:
+) -> StoragePath:
     """The place that a path or URL names. A relative path starts from `base`."""
     url = os.fspath(url)
     if "://" not in url:
-        return Folder(LocalFileSystem(), make_path_posix(os.path.abspath(os.path.join(base, os.path.expanduser(url)))))
+        return StoragePath(
+            LocalFileSystem(), make_path_posix(os.path.abspath(os.path.join(base, os.path.expanduser(url))))
+        )
     if re.match(r"s3a?://.*:.*@", url):
         raise UsageError("An S3 URL cannot hold credentials. Give them in `storage_options`, or in AWS's settings.")
     try:
@@ -144,4 +146,4 @@ def locate(
     except (ImportError, TypeError, ValueError) as error:
         hint = ' S3 needs `pip install "tastemill[s3]"`.' * (isinstance(error, ImportError) and url.startswith("s3"))
         raise UsageError(without_secrets(f"Cannot open {url}: {error}.{hint}")) from None
-    return Folder(fs, path.rstrip("/"))
+    return StoragePath(fs, path.rstrip("/"))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.openmp import lightgbm
 
@@ -30,7 +30,7 @@ class Rows(lightgbm.Sequence):
         return len(self.labels)
 
     def __getitem__(self, rows: Any) -> Any:
-        advance()
+        report_progress()
         return self.features()[rows]
 
 
@@ -64,5 +64,5 @@ def boost(
     """Keeps the trees up to the best on `check`."""
     assert train is not None
     stopping = [lightgbm.early_stopping(patience, verbose=False)] if check else []
-    every_tree: list[Any] = [lambda _: advance(), *stopping, *callbacks]
+    every_tree: list[Any] = [lambda _: report_progress(), *stopping, *callbacks]
     return lightgbm.train(BASE | params, train, trees, [check] if check else None, callbacks=every_tree)

@@ -15,7 +15,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 GROUP = "group"
-FAULT = "fault"  # a tag of new examples: why one cannot be predicted, or null
+UNUSABLE_REASON = "fault"  # a tag of new examples: why one cannot be predicted, or null
 
 
 class Count(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class Block:
         return np.asarray(self.tags[name])
 
 
-class Description(msgspec.Struct, frozen=True):
+class DatasetMetadata(msgspec.Struct, frozen=True):
     classes: list[str]
     feature_names: list[str]
     counts: list[Count]
@@ -62,18 +62,18 @@ class Description(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Examples:
     blocks: Sequence[Block]
-    about: Description
+    metadata: DatasetMetadata
     quick_ids: Sequence[pa.Array] | None = None  # each block's ids or groups, where that spares loading it
 
     def ids(self) -> Iterable[pa.Array]:
         return self.quick_ids or (block.ids for block in self.blocks)
 
 
-class BlocksSummary(msgspec.Struct):
+class BlocksSummary(msgspec.Struct, rename={"metadata": "about"}):
     """What the receipt of stored examples holds."""
 
     blocks: int
-    about: Description
+    metadata: DatasetMetadata
 
 
 def block_file(number: int) -> str:
@@ -85,12 +85,12 @@ def rows_of(X: Any, rows: Ints | Bools) -> Any:
     return getattr(X, "iloc", X)[rows]
 
 
-def ranges(starts: Ints, sizes: Ints) -> Ints:
+def concat_ranges(starts: Ints, sizes: Ints) -> Ints:
     """`sizes` consecutive indices from each of `starts`, all in one array."""
     return np.asarray(np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum()))
 
 
-def join(blocks: Iterable[Block]) -> Block:
+def concat_blocks(blocks: Iterable[Block]) -> Block:
     blocks = list(blocks)
     return Block(
         pa.concat_arrays([block.ids for block in blocks]),

@@ -7,39 +7,39 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from tastemill.engine.step import Step, step
-from tastemill.engine.storage import TABLE, summary
+from tastemill.engine.storage import TABLE, json_storage
 from tastemill.learn.examples import Examples
 from tastemill.learn.fitting import Encoder, Subset, fit, refit
 from tastemill.learn.model import Estimator, Model
 from tastemill.learn.persistence import MODEL, library_versions
 from tastemill.learn.predictions import Predictions, decide
-from tastemill.learn.scores import Scored, Scoring, score
-from tastemill.learn.splits import FOLDS, Folded, Folding, draw_folds
+from tastemill.learn.scores import Evaluation, Scoring, score
+from tastemill.learn.splits import FOLDS, CVDataset, Splitter, draw_folds
 from tastemill.learn.sweeping import choose_point, fit_point, refit_chosen
-from tastemill.learn.user_models import OWN_MODEL, Own, restore
+from tastemill.learn.user_models import OWN_MODEL, UserEstimator, restore
 
 
 class LearnEncoder(Protocol):
-    def __call__(self, folded: Step[Folded], fold: int | None, seed: int, /) -> Step[Any]: ...
+    def __call__(self, folded: Step[CVDataset], fold: int | None, seed: int, /) -> Step[Any]: ...
 
 
 @dataclass(frozen=True)
-class Learning:
+class ModelSteps:
     """The steps of one model."""
 
     model: Model
     folds: list[Step[Predictions]]  # those of each repeat in turn
-    scored: Step[Scored]
+    scored: Step[Evaluation]
     refits: list[Step[Estimator]]
     subsets: list[Subset]
     encoder: Step[Encoder] | None  # that goes with the refits
-    curve: dict[Any, Step[Scored]]  # of a swept model, by value
+    curve: dict[Any, Step[Evaluation]]  # of a swept model, by value
 
 
 @dataclass(frozen=True)
 class Experiment:
     examples: Step[Examples]
-    folding: Folding
+    folding: Splitter
     seed: int
     repeats: int = 1
     size: int = 0  # about how many examples there are. Needed only to cut subsets
@@ -49,19 +49,19 @@ class Experiment:
     parts: dict[str, Experiment] = field(default_factory=dict)
 
     @cached_property
-    def folded(self) -> Step[Folded]:
+    def folded(self) -> Step[CVDataset]:
         return self._folded(self.seed)
 
-    def learn(self, model: Model, scoring: Scoring) -> Learning:
+    def learn(self, model: Model, scoring: Scoring) -> ModelSteps:
         subsets = model.subsets.chosen(self.size) if model.subsets else [(0, 1)]
         if model.sweep:
             return self._sweep(model, scoring)
         predictions = self._predictions(model, subsets)
         refits = [self._refit(model, subset) for subset in subsets]
         encoder = self._encoder(self.folded, None, self.seed)
-        return Learning(model, predictions, self._score(model, predictions, scoring), refits, subsets, encoder, {})
+        return ModelSteps(model, predictions, self._score(model, predictions, scoring), refits, subsets, encoder, {})
 
-    def on_share(self, model: Model, shares: int, scoring: Scoring) -> Step[Scored]:
+    def on_share(self, model: Model, shares: int, scoring: Scoring) -> Step[Evaluation]:
         """The model's score when it is trained on only one of so many equal shares."""
         return self._score(model, self._predictions(model, [(0, shares)]), scoring)
 
@@ -72,15 +72,15 @@ class Experiment:
         ]
 
     @cached_property
-    def _folds(self) -> list[tuple[Step[Folded], int, int]]:
+    def _folds(self) -> list[tuple[Step[CVDataset], int, int]]:
         """The examples, number and seed of each fold of each repeat."""
         by_seed = {seed % 2**32: self._folded(seed % 2**32) for seed in range(self.seed, self.seed + self.repeats)}
         return [(folded, fold, seed) for seed, folded in by_seed.items() for fold in range(self.folding.folds)]
 
-    def _sweep(self, model: Model, scoring: Scoring) -> Learning:
+    def _sweep(self, model: Model, scoring: Scoring) -> ModelSteps:
         assert model.sweep
 
-        def point(value: Any, folded: Step[Folded], fold: int, seed: int) -> Step[Predictions]:
+        def point(value: Any, folded: Step[CVDataset], fold: int, seed: int) -> Step[Predictions]:
             label = f"{model.name} at {value}, fold {fold}"
             return _decided(
                 [step("fit_point", fit_point, model.at(value), folded, fold, seed, stored_as=TABLE, label=label)], model
@@ -95,20 +95,20 @@ class Experiment:
         arguments = model, self.folded, scored, (0, 1), self.seed, library_versions()
         final = step("refit_chosen", refit_chosen, *arguments, stored_as=MODEL, label=model.name)
         curve = {value: self._score(model, by_fold, scoring) for value, by_fold in points.items()}
-        return Learning(model, chosen, scored, [final], [(0, 1)], None, curve)
+        return ModelSteps(model, chosen, scored, [final], [(0, 1)], None, curve)
 
-    def _folded(self, seed: int) -> Step[Folded]:
+    def _folded(self, seed: int) -> Step[CVDataset]:
         folds = step("draw_folds", draw_folds, self.examples, self.folding, seed, stored_as=FOLDS)
-        return step("cv_dataset", Folded, self.examples, folds, stored_as=None)
+        return step("cv_dataset", CVDataset, self.examples, folds, stored_as=None)
 
-    def _encoder(self, folded: Step[Folded], fold: int | None, seed: int) -> Step[Encoder] | None:
+    def _encoder(self, folded: Step[CVDataset], fold: int | None, seed: int) -> Step[Encoder] | None:
         return self.learn_encoder(folded, fold, seed) if self.learn_encoder else None
 
     def _fit(
         self,
         function: Any,
         model: Model,
-        folded: Step[Folded],
+        folded: Step[CVDataset],
         fold: int | None,
         seed: int,
         subset: Subset,
@@ -128,19 +128,19 @@ class Experiment:
         )
 
     def _refit(self, model: Model, subset: Subset) -> Step[Estimator]:
-        own = isinstance(model.make, Own)
+        own = isinstance(model.make, UserEstimator)
         how = model, self.folded, None, self.seed, subset, library_versions()
         stored = self._fit(refit, *how, stored_as=OWN_MODEL if own else MODEL)
         return step("restore", restore, stored, *stored.arguments, stored_as=None) if own else stored
 
-    def _score(self, model: Model, folds: list[Step[Predictions]], scoring: Scoring) -> Step[Scored]:
+    def _score(self, model: Model, folds: list[Step[Predictions]], scoring: Scoring) -> Step[Evaluation]:
         classes: Step[list[str]] = step("classes_of", classes_of, self.examples, stored_as=None)
         arguments = model.name, folds, scoring, classes, self.seed
-        return step("score", score, *arguments, stored_as=summary(Scored), label=model.name, version=2)
+        return step("score", score, *arguments, stored_as=json_storage(Evaluation), label=model.name, version=2)
 
 
 def classes_of(examples: Examples) -> list[str]:
-    return examples.about.classes
+    return examples.metadata.classes
 
 
 def _decided(outputs: list[Step[Any]], model: Model) -> Step[Predictions]:

@@ -10,12 +10,12 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from tastemill.engine.storage import Lazy
+from tastemill.engine.storage import LazySequence
 from tastemill.learn.examples import Block
-from tastemill.learn.model import Decoder, Estimator, Model, Training, one_blas_thread
+from tastemill.learn.model import Decoder, Estimator, Model, TrainingData, one_blas_thread
 from tastemill.learn.predictions import Predictions, annotated, decide, model_output, sharpened
-from tastemill.learn.scores import Scored
-from tastemill.learn.splits import Folded
+from tastemill.learn.scores import Evaluation
+from tastemill.learn.splits import CVDataset
 
 Subset = tuple[int, int]  # which, of how many
 
@@ -28,7 +28,13 @@ class Encoder(Protocol):
 
 
 def fit(
-    model: Model, folded: Folded, encoder: Encoder | None, fold: int, subset: Subset, seed: int, background: Any = None
+    model: Model,
+    folded: CVDataset,
+    encoder: Encoder | None,
+    fold: int,
+    subset: Subset,
+    seed: int,
+    background: Any = None,
 ) -> pa.Table:
     """What a model gives for the examples of one fold, none of which it saw."""
     estimator = model.fit(training_of(model, folded, encoder, fold, subset, seed, background))
@@ -37,7 +43,7 @@ def fit(
 
 def refit(
     model: Model,
-    folded: Folded,
+    folded: CVDataset,
     encoder: Encoder | None,
     fold: None,
     subset: Subset,
@@ -49,43 +55,43 @@ def refit(
 
 
 def held_out_outputs(
-    model: Model, estimator: Estimator, folded: Folded, fold: int, encoder: Encoder | None = None
+    model: Model, estimator: Estimator, folded: CVDataset, fold: int, encoder: Encoder | None = None
 ) -> pa.Table:
     outputs = pa.concat_tables(model_output(estimator, _encoded(encoder, block)) for block in folded.held_out(fold))
     if not model.linear:
         return outputs
-    return annotated(outputs, weights=_weights(estimator, len(folded.examples.about.feature_names)))
+    return annotated(outputs, weights=_weights(estimator, len(folded.examples.metadata.feature_names)))
 
 
 def apply_model(
-    block: Block, estimators: Sequence[Estimator], encoder: Encoder | None, decode: Decoder, scored: Scored
+    block: Block, estimators: Sequence[Estimator], encoder: Encoder | None, decode: Decoder, scored: Evaluation
 ) -> Predictions:
     """Predictions for new examples."""
     block = _encoded(encoder, block)
     return calibrated(decide((model_output(estimator, block) for estimator in estimators), decode), scored)
 
 
-def calibrated(predictions: Predictions, scored: Scored) -> Predictions:
+def calibrated(predictions: Predictions, scored: Evaluation) -> Predictions:
     outcome = predictions.outcome
     return replace(predictions, outcome=outcome._replace(p=sharpened(outcome.p, scored.sharpness)))
 
 
 def training_of(
     model: Model,
-    folded: Folded,
+    folded: CVDataset,
     encoder: Encoder | None,
     fold: int | None,
     subset: Subset,
     seed: int,
     background: Any = None,
-) -> Training:
+) -> TrainingData:
     if model.draws_on_all:
         blocks, size = folded.outside(fold), folded.outside_size(fold)
     else:
         blocks, size = folded.training(fold, *subset), folded.training_size(fold, *subset)
     if encoder:
-        blocks = Lazy([partial(_for_training, encoder, load) for load in blocks.loaders])
-    return Training(blocks, size, len(folded.examples.about.classes), seed, background)
+        blocks = LazySequence([partial(_for_training, encoder, load) for load in blocks.loaders])
+    return TrainingData(blocks, size, len(folded.examples.metadata.classes), seed, background)
 
 
 def _weights(estimator: Estimator, features: int) -> list[float]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tastemill.learn.examples import Bools, Floats, Ints
 
-LEAST_PROBABILITY = 1e-15
+MIN_PROBABILITY = 1e-15
 
 
 class Outcome(NamedTuple):
@@ -63,7 +63,7 @@ def _ratio(above: Bools, below: Bools | Floats) -> Floats:
 def log_loss(outcome: Outcome) -> Floats:
     """An example with several labels gets their mean."""
     y, _, p = outcome
-    losses = -np.log(np.take_along_axis(p, y[..., None], axis=-1).astype(np.float64).clip(LEAST_PROBABILITY))
+    losses = -np.log(np.take_along_axis(p, y[..., None], axis=-1).astype(np.float64).clip(MIN_PROBABILITY))
     return np.asarray(losses.reshape(len(y), -1).mean(axis=1, where=y.reshape(len(y), -1) >= 0))
 
 

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from tastemill.engine.task import advance
-from tastemill.learn.examples import Block, Floats, Ints, join
+from tastemill.engine.task import report_progress
+from tastemill.learn.examples import Block, Floats, Ints, concat_blocks
 
 Estimator = Any
 # From what `predict_proba` returns, averaged over subsets, to predictions and the probability of each class.
 Decoder = Callable[[Floats], tuple[Ints, Floats]]
 
 # scikit-learn's modules import each other in circles, which fails when two threads enter at different points.
-IMPORTING = threading.RLock()
+IMPORT_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingData:
     """What a model may learn from."""
 
     blocks: Sequence[Block]
@@ -39,12 +39,12 @@ class Training:
         return (self.blocks[number] for _ in range(count) for number in rng.permutation(len(self.blocks)).tolist())
 
 
-def in_memory(estimator: Estimator, training: Training) -> Estimator:
-    examples = join(training.blocks)
+def in_memory(estimator: Estimator, training: TrainingData) -> Estimator:
+    examples = concat_blocks(training.blocks)
     return estimator.fit(examples.X, examples.y)
 
 
-def by_blocks(estimator: Estimator, training: Training) -> Estimator:
+def by_blocks(estimator: Estimator, training: TrainingData) -> Estimator:
     """For an estimator that goes through the blocks by itself."""
     return estimator.fit(training)
 
@@ -55,14 +55,14 @@ class Streamed:
 
     epochs: int
 
-    def __call__(self, pipeline: Estimator, training: Training) -> Estimator:
+    def __call__(self, pipeline: Estimator, training: TrainingData) -> Estimator:
         prepare, (name, learner) = pipeline[:-1].fit(training.blocks[0].X), pipeline.steps[-1]
         batches = ((prepare.transform(block.X), block.y) for block in training.epochs(self.epochs))
         pipeline.steps[-1] = name, stream(learner, batches, training)
         return pipeline
 
 
-def averaged_sgd(training: Training, epochs: int, alpha: float, rate: float) -> Estimator:
+def averaged_sgd(training: TrainingData, epochs: int, alpha: float, rate: float) -> Estimator:
     """A logistic regression to stream, whose weights are averaged over the second half of its steps."""
     from sklearn.linear_model import SGDClassifier
 
@@ -72,14 +72,14 @@ def averaged_sgd(training: Training, epochs: int, alpha: float, rate: float) -> 
     )
 
 
-def stream(learner: Estimator, batches: Iterable[tuple[Any, Ints]], training: Training) -> Estimator:
+def stream(learner: Estimator, batches: Iterable[tuple[Any, Ints]], training: TrainingData) -> Estimator:
     """Feed a learner through dask-ml, with one batch in memory."""
-    with IMPORTING:
+    with IMPORT_LOCK:
         from dask_ml.wrappers import Incremental
 
     incremental = Incremental(learner, random_state=training.seed)
     for X, y in batches:
-        advance()
+        report_progress()
         incremental.partial_fit(X, y, classes=np.arange(training.classes))
     return incremental.estimator_
 
@@ -120,7 +120,7 @@ class Model:
     # Called on a worker as make(training, **params), so that planning need not import scikit-learn.
     make: Callable[..., Estimator]
     params: dict[str, Any] = field(default_factory=dict)
-    train: Callable[[Estimator, Training], Estimator] = in_memory
+    train: Callable[[Estimator, TrainingData], Estimator] = in_memory
     decode: Decoder = likeliest
     # Raise it whenever the same params come to mean another model.
     version: int = 1
@@ -137,11 +137,11 @@ class Model:
         assert self.sweep
         return replace(self, params={**self.params, self.sweep.param: value})
 
-    def unfitted(self, training: Training) -> Estimator:
-        with IMPORTING:
+    def unfitted(self, training: TrainingData) -> Estimator:
+        with IMPORT_LOCK:
             return self.make(training, **self.params)
 
-    def fit(self, training: Training) -> Estimator:
+    def fit(self, training: TrainingData) -> Estimator:
         estimator = self.unfitted(training)
         with one_blas_thread():
             return self.train(estimator, training)

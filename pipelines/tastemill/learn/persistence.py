@@ -9,8 +9,8 @@ from typing import Any
 from tastemill.engine.storage import Storage
 from tastemill.errors import TastemillError
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
-from tastemill.learn.model import IMPORTING, Estimator
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
+from tastemill.learn.model import IMPORT_LOCK, Estimator
 from tastemill.learn.stored_classes import present_paths, with_present_names
 
 FILE = "model.skops"
@@ -29,7 +29,7 @@ def library_versions() -> dict[str, str]:
 
 
 def skops_io() -> Any:
-    with IMPORTING:
+    with IMPORT_LOCK:
         import skops.io
 
     return skops.io
@@ -40,9 +40,9 @@ def _save(estimator: Estimator, draft: Draft) -> dict[str, str]:
     return present_paths()
 
 
-def _load(folder: Folder) -> Estimator:
+def _load(folder: StoragePath) -> Estimator:
     content = folder.read(FILE)
-    with IMPORTING:  # it imports the modules that the file names
+    with IMPORT_LOCK:  # it imports the modules that the file names
         try:
             return skops_io().loads(
                 with_present_names(content, folder.read_json(RECEIPT, Receipt).summary), trusted=TRUSTED

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.learn.examples import FAULT, GROUP, Block, Bools, Floats
-from tastemill.learn.metrics import LEAST_PROBABILITY, Outcome
+from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block, Bools, Floats
+from tastemill.learn.metrics import MIN_PROBABILITY, Outcome
 from tastemill.learn.model import Decoder, Estimator, one_blas_thread
 
 CALIBRATION_LABELS = 200_000
@@ -22,33 +22,37 @@ NOTE = "note"  # a column: why a row has no prediction, or a weaker one
 
 @dataclass(frozen=True)
 class Predictions:
-    about: pa.Table  # each example's `id` and tags
+    table: pa.Table  # each example's `id` and tags
     outcome: Outcome  # `p` is NaN for an example that the model has no answer for
 
     @property
     def answered(self) -> Bools:
-        return np.asarray(~np.isnan(self.outcome.p.reshape(len(self.about), -1)[:, 0]))
+        return np.asarray(~np.isnan(self.outcome.p.reshape(len(self.table), -1)[:, 0]))
 
     @property
     def groups(self) -> pa.ChunkedArray:
-        return self.about[GROUP if GROUP in self.about.column_names else "id"]
+        return self.table[GROUP if GROUP in self.table.column_names else "id"]
 
     @property
     def notes(self) -> pa.Array:
-        given = [self.about[name] for name in (FAULT, NOTE) if name in self.about.column_names]
-        return pc.coalesce(*given, pa.nulls(len(self.about), pa.string()))
+        given = [self.table[name] for name in (UNUSABLE_REASON, NOTE) if name in self.table.column_names]
+        return pc.coalesce(*given, pa.nulls(len(self.table), pa.string()))
 
     def tag(self, name: str) -> NDArray[Any]:
-        return np.asarray(self.about[name])
+        return np.asarray(self.table[name])
 
     def noted(self, name: str) -> Any:
         """What `annotated` says of the fit."""
-        return json.loads((self.about.schema.metadata or {}).get(name.encode(), "null"))
+        return json.loads((self.table.schema.metadata or {}).get(name.encode(), "null"))
 
 
 def model_output(estimator: Estimator, block: Block) -> pa.Table:
     """An estimator with `predict_with_remarks` gives further columns beside its probabilities."""
-    usable = np.asarray(block.tags[FAULT].is_null()) if FAULT in block.tags else np.ones(len(block), bool)
+    usable = (
+        np.asarray(block.tags[UNUSABLE_REASON].is_null())
+        if UNUSABLE_REASON in block.tags
+        else np.ones(len(block), bool)
+    )
     # An estimator must not meet the gaps in rows whose answers are dropped anyway.
     X = block.X if usable.all() else block.X.fillna(dict.fromkeys(block.X.select_dtypes("number"), 0))
     with one_blas_thread():
@@ -93,14 +97,14 @@ def fit_sharpness(outcomes: list[Outcome]) -> float:
 
 
 def sharpened(p: Floats, sharpness: float) -> Floats:
-    powers = p.astype(np.float64).clip(LEAST_PROBABILITY) ** sharpness
+    powers = p.astype(np.float64).clip(MIN_PROBABILITY) ** sharpness
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
 def class_rows(id_name: str, predictions: Predictions, classes: list[str]) -> pa.Table:
     """A row for each example: its id, the `truth`, the `prediction`, and `p_` for each class."""
     (y, prediction, p), names = predictions.outcome, pa.array(classes)
-    columns = {id_name: predictions.about["id"], "truth": names.take(pa.array(y, mask=y < 0))}
+    columns = {id_name: predictions.table["id"], "truth": names.take(pa.array(y, mask=y < 0))}
     return pa.table(
         {**columns, "prediction": names.take(prediction), **{f"p_{name}": p[:, n] for n, name in enumerate(classes)}}
     )

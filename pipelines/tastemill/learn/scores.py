@@ -14,7 +14,7 @@ from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.metrics import ForEachClass, Metric, Outcome
 from tastemill.learn.model import one_blas_thread
 from tastemill.learn.predictions import Predictions, fit_sharpness
-from tastemill.learn.splits import shuffle_keys
+from tastemill.learn.splits import stable_hash
 
 RESAMPLES = 1000
 UNITS = 4096  # groups are hashed into so many, and these are resampled: every model then meets the same draws
@@ -32,7 +32,7 @@ class Score(msgspec.Struct, frozen=True):
     subset: str = ALL
 
 
-class Scored(msgspec.Struct, frozen=True):
+class Evaluation(msgspec.Struct, frozen=True):
     scores: list[Score]
     sharpness: float
     # By subset: how far each resample of the first metric strays. Two models' differences are paired.
@@ -42,7 +42,7 @@ class Scored(msgspec.Struct, frozen=True):
     def first(self, subset: str = ALL) -> Score:
         return next(score for score in self.scores if score.subset == subset)
 
-    def less(self, other: Scored, subset: str = ALL) -> tuple[float, float, float]:
+    def less(self, other: Evaluation, subset: str = ALL) -> tuple[float, float, float]:
         """The paired difference in the first metric, and the ends of its interval."""
         difference = self.first(subset).value - other.first(subset).value
         return difference, *interval(difference, np.subtract(self.draws[subset], other.draws[subset]))
@@ -62,7 +62,7 @@ class Measured(NamedTuple):
     units: Ints
 
 
-def score(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: list[str], seed: int) -> Scored:
+def score(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: list[str], seed: int) -> Evaluation:
     folds = list(folds)
     measured: dict[tuple[str, str], dict[int, Measured]] = {}
     for number, fold in enumerate(folds):
@@ -82,7 +82,7 @@ def score(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: l
         spread = float(np.std([fold.noted("weights") for fold in folds], axis=0, ddof=1).mean())
         scores.append(Score(model, "instability", spread, spread, spread, []))
     chosen = [value for fold in folds if (value := fold.noted("value")) is not None]
-    return Scored(scores, fit_sharpness([fold.outcome for fold in folds]), draws, chosen)
+    return Evaluation(scores, fit_sharpness([fold.outcome for fold in folds]), draws, chosen)
 
 
 def bootstrap(folds: list[Measured], seed: int) -> Floats:
@@ -109,7 +109,7 @@ def _measure(
     fold: Predictions, scoring: Scoring, classes: list[str], seed: int
 ) -> Iterator[tuple[tuple[str, str], Measured]]:
     """By subset and metric. A model is scored only on the subsets that it answers in full."""
-    units, answered = (shuffle_keys(fold.groups, 0, purpose="resampling") % np.uint64(UNITS)), fold.answered
+    units, answered = (stable_hash(fold.groups, 0, purpose="resampling") % np.uint64(UNITS)), fold.answered
     subsets = {ALL: np.arange(len(units)), **(scoring.subsets(fold, seed) if scoring.subsets else {})}
     for subset, rows in subsets.items():
         if not len(rows) or not answered[rows].all():

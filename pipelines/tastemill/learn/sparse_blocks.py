@@ -6,9 +6,9 @@ from functools import partial
 
 import pyarrow as pa
 
-from tastemill.engine.storage import Lazy, Storage
+from tastemill.engine.storage import LazySequence, Storage
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Block, BlocksSummary, Examples, block_file
 
 
@@ -17,16 +17,18 @@ def _save(examples: Examples, draft: Draft) -> BlocksSummary:
         columns, values = (pa.ListArray.from_arrays(block.X.indptr, cells) for cells in (block.X.indices, block.X.data))
         table = pa.table({"id": block.ids, "y": block.y, "columns": columns, "values": values, **block.tags})
         draft.write_table(block_file(number), table, use_dictionary=False, write_statistics=False)
-    return BlocksSummary(len(examples.blocks), examples.about)
+    return BlocksSummary(len(examples.blocks), examples.metadata)
 
 
-def _load(folder: Folder) -> Examples:
+def _load(folder: StoragePath) -> Examples:
     summary = folder.summary(BlocksSummary)
-    width = len(summary.about.feature_names)
-    return Examples(Lazy([partial(_load_block, folder, n, width) for n in range(summary.blocks)]), summary.about)
+    width = len(summary.metadata.feature_names)
+    return Examples(
+        LazySequence([partial(_load_block, folder, n, width) for n in range(summary.blocks)]), summary.metadata
+    )
 
 
-def _load_block(folder: Folder, number: int, width: int) -> Block:
+def _load_block(folder: StoragePath, number: int, width: int) -> Block:
     from scipy.sparse import csr_matrix
 
     table = folder.read_table(block_file(number))

@@ -12,27 +12,27 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from tastemill.engine.storage import Lazy, Storage
+from tastemill.engine.storage import LazySequence, Storage
 from tastemill.errors import InputError
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Block, Examples, Ints, block_file
 
 LEFT_OUT = -1  # neither trained on nor scored
 NEVER_HELD_OUT = -2
 INNER_FOLDS = 3
-AMPLE_EXAMPLES = 20_000
+SINGLE_SPLIT_EXAMPLES = 20_000
 Split = tuple[Ints, Ints]
 
 
-def shuffle_keys(ids: pa.Array | pa.ChunkedArray, seed: int, purpose: str = "") -> NDArray[np.uint64]:
+def stable_hash(ids: pa.Array | pa.ChunkedArray, seed: int, purpose: str = "") -> NDArray[np.uint64]:
     """Sorting by these shuffles the ids, the same way whatever others there are. Each purpose has its own shuffle."""
     seed = xxhash.xxh3_64_intdigest(purpose.encode(), seed)
     return np.array([xxhash.xxh3_64_intdigest(id, seed) for id in ids.cast(pa.binary()).to_pylist()], np.uint64)
 
 
 def hashed_folds(ids: pa.Array, folds: int, seed: int, purpose: str = "") -> Ints:
-    return (shuffle_keys(ids, seed, purpose) % np.uint64(folds)).astype(np.int64)
+    return (stable_hash(ids, seed, purpose) % np.uint64(folds)).astype(np.int64)
 
 
 def ranks_in_class(y: Ints, keys: NDArray[np.uint64] | None = None) -> Ints:
@@ -52,7 +52,7 @@ def stratify(keys: NDArray[np.uint64], y: Ints, folds: int, balanced: bool = Fal
 
 def balanced_rows(ids: pa.Array | pa.ChunkedArray, y: Ints, seed: int, purpose: str) -> Ints:
     """A sample with as many examples of each class as the smallest has."""
-    return np.flatnonzero(stratify(shuffle_keys(ids, seed, purpose), y, 1, balanced=True) != LEFT_OUT)
+    return np.flatnonzero(stratify(stable_hash(ids, seed, purpose), y, 1, balanced=True) != LEFT_OUT)
 
 
 def stratify_groups(keys: NDArray[np.uint64], y: Ints, folds: int) -> Ints:
@@ -76,15 +76,15 @@ def inner_splits(examples: Block, seed: int) -> list[Split]:
     Only splits that can train on every class are given, so there may be none.
     """
     y = examples.y
-    assigned = stratify_groups(shuffle_keys(examples.groups, seed, purpose="tuning"), y, INNER_FOLDS)
+    assigned = stratify_groups(stable_hash(examples.groups, seed, purpose="tuning"), y, INNER_FOLDS)
     splits = [(np.flatnonzero(assigned != fold), np.flatnonzero(assigned == fold)) for fold in range(INNER_FOLDS)]
     whole: list[Split] = [
         (train, check) for train, check in splits if len(check) and len(np.unique(y[train])) == len(np.unique(y))
     ]
-    return whole[:1] if len(y) >= AMPLE_EXAMPLES else whole
+    return whole[:1] if len(y) >= SINGLE_SPLIT_EXAMPLES else whole
 
 
-class Folding(Protocol):
+class Splitter(Protocol):
     @property
     def folds(self) -> int: ...
 
@@ -93,13 +93,13 @@ class Folding(Protocol):
 
 
 @dataclass(frozen=True)
-class Stratified:
+class StratifiedKFold:
     folds: int
     balanced: bool
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        keys, labels = zip(*((shuffle_keys(block.ids, seed), block.y) for block in examples.blocks), strict=True)
-        y, classes = np.concatenate(labels), examples.about.classes
+        keys, labels = zip(*((stable_hash(block.ids, seed), block.y) for block in examples.blocks), strict=True)
+        y, classes = np.concatenate(labels), examples.metadata.classes
         for name, size in zip(classes, np.bincount(y, minlength=len(classes)), strict=True):
             if size < self.folds:
                 raise InputError(
@@ -109,19 +109,19 @@ class Stratified:
 
 
 @dataclass(frozen=True)
-class Grouped:
+class GroupKFold:
     """Stratified as far as whole groups allow."""
 
     folds: int
     unit: str  # what the groups are, in the plural
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        keys, labels = zip(*((shuffle_keys(block.groups, seed), block.y) for block in examples.blocks), strict=True)
+        keys, labels = zip(*((stable_hash(block.groups, seed), block.y) for block in examples.blocks), strict=True)
         y, everyone = np.concatenate(labels), np.concatenate(keys)
         assigned = stratify_groups(everyone, y, self.folds)
         has_empty_fold = len(np.unique(assigned)) < self.folds
         for label in np.unique(y):
-            name, own = examples.about.classes[label], y == label
+            name, own = examples.metadata.classes[label], y == label
             if has_empty_fold or len(np.unique(assigned[own])) < 2:
                 raise InputError(
                     f"{name!r} has {own.sum():,} usable examples from {len(np.unique(everyone[own]))} "
@@ -131,19 +131,19 @@ class Grouped:
 
 
 @dataclass(frozen=True)
-class Dealt:
+class KFold:
     """Folds of equal size, dealt in the order of a hash of the id."""
 
     folds: int
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        keys = [shuffle_keys(ids, seed) for ids in examples.ids()]
+        keys = [stable_hash(ids, seed) for ids in examples.ids()]
         everyone = np.concatenate(keys)
         return _by_block(stratify(everyone, np.zeros(len(everyone), np.int8), self.folds), keys)
 
 
 @dataclass(frozen=True)
-class OneShare:
+class Holdout:
     """One of `shares`, cut by a hash of the id, is held out. It needs only one block at a time."""
 
     shares: int
@@ -154,7 +154,7 @@ class OneShare:
 
 
 @dataclass(frozen=True)
-class Holdout:
+class PredefinedHoldout:
     """The first `blocks` are held out."""
 
     blocks: int
@@ -169,7 +169,7 @@ def _by_block(folds: Ints, blocks: Iterable[Sized]) -> Iterator[Ints]:
     return iter(np.split(folds, np.cumsum(list(map(len, blocks)))[:-1]))
 
 
-def draw_folds(draft: Draft, examples: Examples, folding: Folding, seed: int) -> list[list[int]]:
+def draw_folds(draft: Draft, examples: Examples, folding: Splitter, seed: int) -> list[list[int]]:
     """Store each block's folds. Returns, by block, the examples in each fold and then those never held out."""
     sizes = []
     for number, folds in enumerate(folding.assign(examples, seed)):
@@ -186,14 +186,14 @@ def draw_folds(draft: Draft, examples: Examples, folding: Folding, seed: int) ->
 
 @dataclass(frozen=True)
 class Folds:
-    folder: Folder
+    folder: StoragePath
     sizes: Ints  # (blocks, folds + 1), as `draw_folds` returns them
 
     def of_block(self, number: int) -> Ints:
         return np.asarray(self.folder.read_table(block_file(number))["fold"].to_numpy())
 
 
-def _load_folds(folder: Folder) -> Folds:
+def _load_folds(folder: StoragePath) -> Folds:
     return Folds(folder, np.array(folder.summary(list[list[int]])))
 
 
@@ -201,25 +201,27 @@ FOLDS = Storage(_load_folds)
 
 
 @dataclass(frozen=True)
-class Folded:
+class CVDataset:
     """Examples with their folds. To train with `fold` None is to train on them all."""
 
     examples: Examples
     folds: Folds
 
     @property
-    def blocks(self) -> Lazy[Block]:
-        return Lazy([partial(self._block, number) for number in range(len(self.examples.blocks))])
+    def blocks(self) -> LazySequence[Block]:
+        return LazySequence([partial(self._block, number) for number in range(len(self.examples.blocks))])
 
-    def held_out(self, fold: int) -> Lazy[Block]:
-        return Lazy([partial(self._held_out, n, fold) for n in np.flatnonzero(self.folds.sizes[:, fold]).tolist()])
+    def held_out(self, fold: int) -> LazySequence[Block]:
+        return LazySequence(
+            [partial(self._held_out, n, fold) for n in np.flatnonzero(self.folds.sizes[:, fold]).tolist()]
+        )
 
-    def training(self, fold: int | None, subset: int = 0, subsets: int = 1) -> Lazy[Block]:
+    def training(self, fold: int | None, subset: int = 0, subsets: int = 1) -> LazySequence[Block]:
         """The blocks of one of `subsets` equal runs of the training examples."""
         sizes = self._training_sizes(fold)
         start, stop = self._bounds(fold, subset, subsets)
         ends = sizes.cumsum().tolist()
-        return Lazy(
+        return LazySequence(
             [
                 partial(self._training, number, fold, slice(max(start - end + size, 0), stop - end + size))
                 for number, (end, size) in enumerate(zip(ends, sizes.tolist(), strict=True))
@@ -227,9 +229,9 @@ class Folded:
             ]
         )
 
-    def outside(self, fold: int | None) -> Lazy[Block]:
+    def outside(self, fold: int | None) -> LazySequence[Block]:
         """All that is not held out in `fold`, with what the folds left out."""
-        return Lazy([partial(self._outside, number, fold) for number in range(len(self.examples.blocks))])
+        return LazySequence([partial(self._outside, number, fold) for number in range(len(self.examples.blocks))])
 
     def outside_size(self, fold: int | None) -> int:
         return sum(int((self.folds.of_block(number) != fold).sum()) for number in range(len(self.examples.blocks)))

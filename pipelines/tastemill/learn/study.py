@@ -12,14 +12,14 @@ import pyarrow as pa
 from msgspec import Meta
 
 from tastemill.engine.step import Step, step
-from tastemill.engine.storage import summary
+from tastemill.engine.storage import json_storage
 from tastemill.errors import UsageError, suggest
 from tastemill.figures import Figure
 from tastemill.lake.saving import Format
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Examples
-from tastemill.learn.experiment import Experiment, Learning
-from tastemill.learn.model import Estimator, Model, Training
+from tastemill.learn.experiment import Experiment, ModelSteps
+from tastemill.learn.model import Estimator, Model, TrainingData
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
 from tastemill.learn.user_models import own_maker
@@ -52,20 +52,20 @@ class Results(Generic[O]):
     inputs: Inputs
     options: O
     experiment: Experiment
-    learnings: dict[str, Learning]
+    learnings: dict[str, ModelSteps]
 
     @property
-    def leading(self) -> Learning:
+    def leading(self) -> ModelSteps:
         """`best`, or else the last model."""
         return self.learnings.get("best") or list(self.learnings.values())[-1]
 
 
-def drawn(name: str, function: Callable[..., list[Figure]], *arguments: Any, version: int = 1) -> Figures:
+def figure_step(name: str, function: Callable[..., list[Figure]], *arguments: Any, version: int = 1) -> Figures:
     """Figures are cached like any step, so raise `version` when the function comes to draw others."""
-    return step(name, function, *arguments, stored_as=summary(list[Figure]), version=version)
+    return step(name, function, *arguments, stored_as=json_storage(list[Figure]), version=version)
 
 
-def most_frequent(_: Training) -> Estimator:
+def most_frequent(_: TrainingData) -> Estimator:
     from sklearn.dummy import DummyClassifier
 
     return DummyClassifier()

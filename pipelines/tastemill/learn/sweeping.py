@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tastemill.engine.keys import fingerprint
-from tastemill.learn.examples import Block, Ints, join
+from tastemill.learn.examples import Block, Ints, concat_blocks
 from tastemill.learn.fitting import Subset, held_out_outputs, refit, training_of
-from tastemill.learn.model import Estimator, Model, Training, one_blas_thread
+from tastemill.learn.model import Estimator, Model, TrainingData, one_blas_thread
 from tastemill.learn.predictions import Predictions, annotated
-from tastemill.learn.scores import Scored
-from tastemill.learn.splits import Folded, Split, inner_splits
+from tastemill.learn.scores import Evaluation
+from tastemill.learn.splits import CVDataset, Split, inner_splits
 
 FOLDS_HELD = 3  # by a worker. Points are run fold by fold
 
@@ -41,7 +41,7 @@ class _Shared(NamedTuple):
     inner: list[_Inner]
 
 
-def fit_point(model: Model, folded: Folded, fold: int, seed: int) -> pa.Table:
+def fit_point(model: Model, folded: CVDataset, fold: int, seed: int) -> pa.Table:
     assert model.sweep
     training = training_of(model, folded, None, fold, (0, 1), seed)
     pipeline = model.unfitted(training)
@@ -66,7 +66,7 @@ def choose_point(points: Sequence[Predictions]) -> Predictions:
 
 
 def refit_chosen(
-    model: Model, folded: Folded, scored: Scored, subset: Subset, seed: int, versions: dict[str, str]
+    model: Model, folded: CVDataset, scored: Evaluation, subset: Subset, seed: int, versions: dict[str, str]
 ) -> Estimator:
     """With the middle one of the values that the folds chose."""
     value = sorted(scored.chosen)[(len(scored.chosen) - 1) // 2]
@@ -86,7 +86,7 @@ def _slot(key: str) -> Future[_Shared]:
     return Future()
 
 
-def _shared(model: Model, pipeline: Estimator, training: Training, folded: Folded, fold: int) -> _Shared:
+def _shared(model: Model, pipeline: Estimator, training: TrainingData, folded: CVDataset, fold: int) -> _Shared:
     """The first point to ask does the work, and those on other threads wait for it."""
     assert model.sweep
     with _claiming:
@@ -94,7 +94,9 @@ def _shared(model: Model, pipeline: Estimator, training: Training, folded: Folde
         first = not slot.running() and not slot.done() and slot.set_running_or_notify_cancel()
     if first:
         try:
-            slot.set_result(_prepare(pipeline[: model.sweep.shared], join(training.blocks), training.seed, model))
+            slot.set_result(
+                _prepare(pipeline[: model.sweep.shared], concat_blocks(training.blocks), training.seed, model)
+            )
         except BaseException as error:
             _slot.cache_clear()  # a retry must start afresh
             slot.set_exception(error)

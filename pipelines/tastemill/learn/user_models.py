@@ -13,10 +13,10 @@ from tastemill.engine.code_hashing import inspect_code, shippable
 from tastemill.engine.storage import FOLDER, Storage
 from tastemill.errors import TastemillError, UsageError
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.fitting import refit
-from tastemill.learn.model import IMPORTING, Estimator, Model, Training
+from tastemill.learn.model import IMPORT_LOCK, Estimator, Model, TrainingData
 from tastemill.learn.persistence import FILE, TRUSTED, skops_io
 
 # The parts of fitted estimators that skops does not know by itself.
@@ -24,16 +24,16 @@ FITTED_PARTS = ("sklearn.", "lightgbm.basic.Booster", "collections.OrderedDict")
 
 
 @dataclass(frozen=True)
-class Own:
+class UserEstimator:
     """Makes a fresh copy of the estimator on a worker, which need not have the user's modules."""
 
     digest: str  # of its parameters and all the user's code that it reaches
     name: str = field(compare=False)
     types: frozenset[str] = field(compare=False)
     pickled: bytes = field(compare=False, repr=False)
-    adapt: Callable[[Estimator, Training], Estimator] | None = None
+    adapt: Callable[[Estimator, TrainingData], Estimator] | None = None
 
-    def __call__(self, training: Training) -> Estimator:
+    def __call__(self, training: TrainingData) -> Estimator:
         import cloudpickle
 
         estimator = cloudpickle.loads(self.pickled)
@@ -47,7 +47,7 @@ class Own:
         return self.adapt(wrapped, training) if self.adapt else wrapped
 
 
-def own_maker(name: str, given: Any, adapt: Callable[[Estimator, Training], Estimator] | None) -> Own:
+def own_maker(name: str, given: Any, adapt: Callable[[Estimator, TrainingData], Estimator] | None) -> UserEstimator:
     """`given` is an estimator, or a function or class that makes one without arguments."""
     from sklearn.base import clone
 
@@ -57,7 +57,7 @@ def own_maker(name: str, given: Any, adapt: Callable[[Estimator, Training], Esti
             raise TypeError(f"a {type(estimator).__name__} has no `fit` and `predict`")
         estimator = clone(estimator, safe=False)  # what it has learned already may be from held-out examples
         code = inspect_code(estimator)
-        return Own(code.digest, name, code.types, shippable(estimator, code), adapt)
+        return UserEstimator(code.digest, name, code.types, shippable(estimator, code), adapt)
     except Exception as error:
         raise UsageError(
             f"The model {name!r} cannot be used: {error}.\n"
@@ -112,10 +112,10 @@ class Probabilities:
         return result if method == "fit" else np.asarray(result)
 
 
-def restore(stored: Folder, model: Model, *training: Any) -> Estimator:
+def restore(stored: StoragePath, model: Model, *training: Any) -> Estimator:
     """The stored model, if it holds only types that the job's estimator brings with it. Else it is fitted again."""
-    assert isinstance(model.make, Own)
-    with IMPORTING, suppress(Exception):
+    assert isinstance(model.make, UserEstimator)
+    with IMPORT_LOCK, suppress(Exception):
         content = stored.read(FILE)
         types = skops_io().get_untrusted_types(data=content)
         if all(name in model.make.types or name in TRUSTED or _is_fitted_part(name) for name in types):

@@ -15,9 +15,9 @@ from tastemill.figures import Figure
 from tastemill.lake.publish import Draft
 from tastemill.lake.saving import FORMATS
 from tastemill.lake.sources import load_source
-from tastemill.lake.storage_path import RECEIPT, Folder, Receipt
-from tastemill.learn.experiment import Learning
-from tastemill.learn.scores import Scored
+from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
+from tastemill.learn.experiment import ModelSteps
+from tastemill.learn.scores import Evaluation
 from tastemill.learn.study import Figures
 from tastemill.report.anonymity import Anonymiser
 from tastemill.report.findings import finding, scores_figures
@@ -31,19 +31,19 @@ REPORTS = "_reports"
 @dataclass(frozen=True)
 class Provenance:
     run: str
-    lake: Folder = field(compare=False)
+    lake: StoragePath = field(compare=False)
     steps: list[str] = field(compare=False)  # the paths of all that the run was made of
 
 
-def page_of(lake: Folder, run: str) -> Folder:
+def page_of(lake: StoragePath, run: str) -> StoragePath:
     return lake / REPORTS / f"run={run}" / PAGE
 
 
 def report_step(
     provenance: Provenance,
     question: str,
-    learnings: Sequence[Learning] = (),
-    baseline: Learning | None = None,
+    learnings: Sequence[ModelSteps] = (),
+    baseline: ModelSteps | None = None,
     figures: Sequence[Figures] = (),
 ) -> Step[Any]:
     """Without the steps of its study, the page has what the run's record holds."""
@@ -58,8 +58,8 @@ def write_report(
     draft: Draft,
     provenance: Provenance,
     question: str,
-    scored: Sequence[Scored],
-    baseline: Scored | None,
+    scored: Sequence[Evaluation],
+    baseline: Evaluation | None,
     of_study: Sequence[list[Figure]],
 ) -> None:
     from tastemill.figures.drawing import draw
@@ -76,7 +76,7 @@ def write_report(
         shown.append((figure, svg))
     sources = [
         (name, load_source(folder))
-        for name, used in record.subject.inputs.items()
+        for name, used in record.spec.inputs.items()
         for key in used.sources
         if (folder := lake / used.table / f"source={key}").is_published()
     ]
@@ -88,7 +88,7 @@ def write_report(
     draft.write(PAGE, page.encode())
 
 
-def _timings(lake: Folder, paths: list[str]) -> list[tuple[str, int, float]]:
+def _timings(lake: StoragePath, paths: list[str]) -> list[tuple[str, int, float]]:
     """Each kind of step, how many there were, and the seconds that they took when they were first run."""
     receipts = [(lake / path).read_json(RECEIPT, Receipt) for path in paths if (lake / path).is_published()]
     counts = Counter(receipt.step for receipt in receipts)

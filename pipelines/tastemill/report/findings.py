@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tastemill.figures import Figure, Lines, Ranking, columns
-from tastemill.learn.scores import ALL, Score, Scored
+from tastemill.figures import Figure, Lines, Ranking, to_columns
+from tastemill.learn.scores import ALL, Evaluation, Score
 from tastemill.runs.record import Record
 
 
-def finding(record: Record, scored: list[Scored], baseline: Scored | None) -> str:
+def finding(record: Record, scored: list[Evaluation], baseline: Evaluation | None) -> str:
     """It is about `best`, where there is one: the highest of many scores would flatter."""
     lead = record.headline
     metric = spoken(lead.metric) + ("" if lead.subset == ALL else f" ({spoken(lead.subset)})")
@@ -28,16 +28,16 @@ def finding(record: Record, scored: list[Scored], baseline: Scored | None) -> st
     return f"{sentence}, which is {verdict} the {trivial.value:.3f} of the baseline {trivial.model}."
 
 
-def scores_figures(record: Record, scored: list[Scored], baseline: Scored | None) -> Iterator[Figure]:
+def scores_figures(record: Record, scored: list[Evaluation], baseline: Evaluation | None) -> Iterator[Figure]:
     lead, scores = record.headline, with_baseline(record, baseline)
     metric = spoken(lead.metric)
-    shown = [score for score in scores if score.metric == lead.metric and score.subset not in record.subject.parts]
+    shown = [score for score in scores if score.metric == lead.metric and score.subset not in record.spec.parts]
     trivial = next((s.value for s in shown if baseline and s == baseline.first()), None)
     yield Figure(
         "scores",
         f"The {metric} of each model",
         "Means over the folds, with 95% intervals. The grey line is the baseline on all examples.",
-        columns(["model", "subset", metric, "low", "high"], ((s.model, spoken(s.subset), *_span(s)) for s in shown)),
+        to_columns(["model", "subset", metric, "low", "high"], ((s.model, spoken(s.subset), *_span(s)) for s in shown)),
         Ranking("model", metric, "subset" if len({score.subset for score in shown}) > 1 else None, trivial),
     )
     models = {model.scores[0].model: model for model in [*scored, *filter(None, [baseline])] if model.scores}
@@ -53,17 +53,17 @@ def scores_figures(record: Record, scored: list[Scored], baseline: Scored | None
         f"Paired differences from {lead.model}",
         "Both models are scored on the same resamples, so an interval that misses 0 is a real difference even where "
         "the models' own intervals overlap.",
-        columns(["model", "subset", label, "low", "high"], gaps),
+        to_columns(["model", "subset", label, "low", "high"], gaps),
         Ranking("model", label, "subset" if len({gap[1] for gap in gaps}) > 1 else None, 0),
     )
     by_part = [
-        (s.subset, s.model, *_span(s)) for s in scores if s.metric == lead.metric and s.subset in record.subject.parts
+        (s.subset, s.model, *_span(s)) for s in scores if s.metric == lead.metric and s.subset in record.spec.parts
     ]
     yield Figure(
         "months",
         "Month by month",
         "The whole study, repeated on each month alone.",
-        columns(["month", "model", metric, "low", "high"], by_part),
+        to_columns(["month", "model", metric, "low", "high"], by_part),
         Lines("month", metric, "model"),
     )
     for curve in record.curves:
@@ -78,12 +78,12 @@ def scores_figures(record: Record, scored: list[Scored], baseline: Scored | None
             f"The sweep of {curve.model}",
             "Held-out scores, to look at. The model's own score does not come from this curve's peak: inside their "
             f"training examples, the folds chose {', '.join(map(str, curve.chosen))}.",
-            columns([curve.axis, "subset", metric, "low", "high"], points),
+            to_columns([curve.axis, "subset", metric, "low", "high"], points),
             Lines(curve.axis, metric, "subset", log_x=points[-1][0] > 50 * points[0][0]),
         )
 
 
-def with_baseline(record: Record, baseline: Scored | None) -> list[Score]:
+def with_baseline(record: Record, baseline: Evaluation | None) -> list[Score]:
     models = {score.model for score in record.scores}
     return [*(score for score in (baseline.scores if baseline else []) if score.model not in models), *record.scores]
 

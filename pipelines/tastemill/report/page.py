@@ -9,7 +9,7 @@ import msgspec
 
 from tastemill.figures import Figure
 from tastemill.lake.sources import Source
-from tastemill.learn.scores import Scored
+from tastemill.learn.scores import Evaluation
 from tastemill.report.anonymity import Anonymiser
 from tastemill.report.findings import spoken, with_baseline
 from tastemill.runs.record import Record, score_tables
@@ -22,13 +22,13 @@ def render_page(
     record: Record,
     question: str,
     finding: str,
-    baseline: Scored | None,
+    baseline: Evaluation | None,
     figures: list[Shown],
     sources: list[tuple[str, Source]],
     timings: list[tuple[str, int, float]],
     hidden: Anonymiser,
 ) -> str:
-    subject = record.subject
+    subject = record.spec
     job = {"study": subject.study, "name": subject.job, "inputs": msgspec.to_builtins(subject.requests)}
     job = hidden.values(_without_nulls(job | {"options": subject.options}))
     return render(
@@ -43,7 +43,7 @@ def render_page(
         notes=hidden.values(record.notes),
         counts=hidden.values([(spoken(count.metric), count.subset, count.value) for count in record.counts]),
         job=msgspec.toml.encode(job).decode(),
-        sources=[(name, hidden.values(source.contents.file), source.contents) for name, source in sources],
+        sources=[(name, hidden.values(source.metadata.file), source.metadata) for name, source in sources],
         timings=timings,
     )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tastemill.lake.sources import load_source
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.scores import ALL
 from tastemill.runs.record import Record
 
@@ -19,7 +19,7 @@ class Difference:
     values: list[Any]  # by run. None where a run has none
 
 
-def compare(lake: Folder, runs: list[Record]) -> list[Difference]:
+def compare(lake: StoragePath, runs: list[Record]) -> list[Difference]:
     """Of a single run, all its facts."""
     facts = [dict(_facts(lake, record)) for record in runs]
     kinds = list(dict.fromkeys(kind for some in facts for kind, _ in some))
@@ -28,8 +28,8 @@ def compare(lake: Folder, runs: list[Record]) -> list[Difference]:
     return [row for row in rows if len(runs) == 1 or any(value != row.values[0] for value in row.values)]
 
 
-def _facts(lake: Folder, record: Record) -> Iterator[tuple[tuple[str, str], Any]]:
-    subject = record.subject
+def _facts(lake: StoragePath, record: Record) -> Iterator[tuple[tuple[str, str], Any]]:
+    subject = record.spec
     for name, value in {"name": subject.job, "study": subject.study, **record.versions}.items():
         yield ("job", name), value
     for name, value in _dotted(subject.options):
@@ -40,7 +40,7 @@ def _facts(lake: Folder, record: Record) -> Iterator[tuple[tuple[str, str], Any]
     for name, used in subject.inputs.items():
         for key in used.sources:
             folder = lake / used.table / f"source={key}"
-            file = load_source(folder).contents.file.rpartition("/")[2] if folder.is_published() else "(deleted)"
+            file = load_source(folder).metadata.file.rpartition("/")[2] if folder.is_published() else "(deleted)"
             yield ("input", f"{name} {key}"), file
         for field in used.selection.__struct_fields__:
             if (value := getattr(used.selection, field)) is not None:

@@ -10,7 +10,7 @@ import msgspec
 from tastemill.engine.keys import fingerprint
 from tastemill.errors import TastemillError
 from tastemill.lake import publish
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 
 
 class Current(msgspec.Struct, frozen=True):
@@ -24,11 +24,11 @@ def file_stem(job: str) -> str:
     return safe if safe == job else f"{safe}-{fingerprint(job)[:6]}"
 
 
-def current(lake: Folder, job: str) -> Current:
+def current(lake: StoragePath, job: str) -> Current:
     with suppress(TastemillError):
         return lake.read_json(f"_jobs/{file_stem(job)}.json", Current)
     return Current()
 
 
-def set_current(lake: Folder, job: str, now: Current) -> None:
+def set_current(lake: StoragePath, job: str, now: Current) -> None:
     publish.replace(lake, f"_jobs/{file_stem(job)}.json", msgspec.json.encode(now))

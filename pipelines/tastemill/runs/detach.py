@@ -6,10 +6,10 @@ import copy
 import time
 from contextlib import suppress
 
-from tastemill.engine.builder import Builder, building
+from tastemill.engine.builder import Builder, open_builder
 from tastemill.errors import UsageError
 from tastemill.lake import publish
-from tastemill.lake.leases import Attempt, attempts
+from tastemill.lake.leases import Attempt, list_attempts
 from tastemill.runs.execute import execute
 from tastemill.runs.job import Job
 
@@ -33,7 +33,7 @@ def hand_over(job: Job, attempt: Attempt, builder: Builder) -> None:
     # Should its worker die, Dask starts it again on another, where it goes on from the finished steps.
     fire_and_forget(client.submit(_drive, portable, attempt, key=f"run-{attempt.id}", priority=1000))
     deadline = time.monotonic() + HANDOVER_SECONDS
-    while time.monotonic() < deadline and not any(a.id == attempt.id and a.process for a in attempts(lake)):
+    while time.monotonic() < deadline and not any(a.id == attempt.id and a.process for a in list_attempts(lake)):
         cluster.workers()
         time.sleep(0.1)
 
@@ -45,7 +45,7 @@ def _drive(job: Job, attempt: Attempt) -> None:
     with (
         suppress(Exception),  # the attempt's file has the cause, and Dask's log would show the job's credentials
         worker_client() as client,
-        building(job.lake, job.cluster, client, True, attempt) as builder,
+        open_builder(job.lake, job.cluster, client, True, attempt) as builder,
     ):
         builder.begin()
         execute(job, builder)

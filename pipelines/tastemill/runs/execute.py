@@ -10,12 +10,12 @@ import msgspec
 
 from tastemill.cluster import Cluster
 from tastemill.engine.builder import Builder
-from tastemill.engine.scheduler import Outcome, missing
+from tastemill.engine.scheduler import BuildResult, missing_steps
 from tastemill.engine.step import Step
 from tastemill.errors import InputError, TastemillError
 from tastemill.ingest.notes import overlap_notes, unmatched_notes
 from tastemill.ingest.plan import IngestPlan, plan_ingest
-from tastemill.lake.publish import check_format, unless_read_only
+from tastemill.lake.publish import check_format, ignore_if_read_only
 from tastemill.lake.sources import load_source
 from tastemill.learn.study import Inputs
 from tastemill.report.history import latest_path, update_latest
@@ -34,13 +34,13 @@ class Work(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Executed:
+class Execution:
     plan: StudyPlan
     work: list[Work]
     notices: list[str]  # about this round, and no part of the run
 
 
-def execute(job: Job, builder: Builder) -> Executed:
+def execute(job: Job, builder: Builder) -> Execution:
     plans = _plan_inputs(job, builder.cluster, dry_run=False)
     notices = [
         f"{file} is still being written, and is left for the next run." for p in plans.values() for file in p.growing
@@ -49,21 +49,21 @@ def execute(job: Job, builder: Builder) -> Executed:
     builder.attempt.notices = notices
     for notice in notices:
         builder.progress.say(notice)
-    done = ingest(list(plans.values()), builder).checked()
+    done = ingest(list(plans.values()), builder).raise_if_failed()
     plan = plan_study(job, _sources(plans))
     for name, part in plan.experiment.parts.items():
         try:
-            done += builder.build([part.folded]).checked()
+            done += builder.build([part.folded]).raise_if_failed()
         except InputError as error:
             raise InputError(f"In {name}: {error}\nOr leave it out, with `since` or `until`.") from None
     for goals in _stages(plan):
-        done += builder.build(goals).checked()
+        done += builder.build(goals).raise_if_failed()
     builder.attempt.run = plan.record.key
     _make_current(job, plan.record.key)
-    return Executed(plan, _explain(done), notices)
+    return Execution(plan, _explain(done), notices)
 
 
-def ingest(plans: list[IngestPlan], builder: Builder) -> Outcome:
+def ingest(plans: list[IngestPlan], builder: Builder) -> BuildResult:
     outcome = builder.build(step for plan in plans for step in plan.steps)
     notes = [note for plan in plans for note in unmatched_notes(plan)] if outcome.done and not outcome.failed else []
     for table in dict.fromkeys(plan.table for plan in plans):
@@ -76,11 +76,11 @@ def ingest(plans: list[IngestPlan], builder: Builder) -> Outcome:
 def rehearse(job: Job, cluster: Cluster) -> list[Work]:
     """What `execute` would do. Writes nothing."""
     plans = _plan_inputs(job, cluster, dry_run=True)
-    if new := missing([step for plan in plans.values() for step in plan.steps], job.lake):
+    if new := missing_steps([step for plan in plans.values() for step in plan.steps], job.lake):
         models = ", ".join(model.name for model in job.models)
         return [*_explain(new), Work("study", f"{job.study_name}: {models}", "it is planned from the new sources")]
     plan = plan_study(job, _sources(plans))
-    return _explain(missing([goal for goals in _stages(plan) for goal in goals], job.lake))
+    return _explain(missing_steps([goal for goals in _stages(plan) for goal in goals], job.lake))
 
 
 def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
@@ -89,7 +89,7 @@ def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
         plans = _plan_inputs(job, cluster, dry_run=True)
     except TastemillError:
         return None
-    if missing([step for plan in plans.values() for step in plan.steps], job.lake):
+    if missing_steps([step for plan in plans.values() for step in plan.steps], job.lake):
         return None
     return plan_study(job, _sources(plans))
 
@@ -97,7 +97,7 @@ def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
 def _make_current(job: Job, run: str) -> None:
     lake, before = job.lake, current(job.lake, job.name)
     now = Current(run, run if job.report else before.reported)
-    with unless_read_only():
+    with ignore_if_read_only():
         if job.report and (before.reported != run or not lake.has(latest_path(job.name))):
             update_latest(lake, run)
         if now != before:
@@ -107,13 +107,13 @@ def _make_current(job: Job, run: str) -> None:
 def _gone(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
     """The files of the job's last run that its patterns no longer find, under any name."""
     run = run_folder(job.lake, current(job.lake, job.name).run)
-    last = RECORD.load(run).subject if run.is_published() else None
+    last = RECORD.load(run).spec if run.is_published() else None
     for name, plan in plans.items():
         if last and last.requests.get(name) == job.requests[name] and not plan.request.table:
             found = {*plan.growing, *(step.label for step in plan.steps)}
             for key in sorted({*last.inputs[name].sources} - {step.key for step in plan.steps}):
                 source = job.lake / last.inputs[name].table / f"source={key}"
-                if source.is_published() and (file := load_source(source).contents.file) not in found:
+                if source.is_published() and (file := load_source(source).metadata.file) not in found:
                     yield f"{file} was in the last run and is gone, so this one lacks it. `table` would keep it."
 
 

@@ -22,7 +22,7 @@ from tastemill.engine.keys import fingerprint
 from tastemill.errors import UsageError, suggest
 from tastemill.ingest.request import Input
 from tastemill.lake.leases import Attempt
-from tastemill.lake.storage_path import Folder, locate
+from tastemill.lake.storage_path import StoragePath, locate
 from tastemill.learn.model import Model
 from tastemill.learn.study import Options, Study
 from tastemill.studies import STUDIES, study_named
@@ -56,7 +56,7 @@ class Job:
     inputs: dict[str, Input]
     options: Options
     own: Mapping[str, Any]  # the user's estimators, by name
-    lake: Folder
+    lake: StoragePath
     cluster: ClusterOptions
     base: Path
     report: bool = True

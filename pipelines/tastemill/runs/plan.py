@@ -11,13 +11,13 @@ import msgspec
 from tastemill.engine.step import Step, with_dependencies
 from tastemill.errors import TastemillError
 from tastemill.lake.sources import Source, load_source
-from tastemill.lake.storage_path import Folder
-from tastemill.learn.experiment import Experiment, Learning
+from tastemill.lake.storage_path import StoragePath
+from tastemill.learn.experiment import Experiment, ModelSteps
 from tastemill.learn.study import Inputs, Options, Results
-from tastemill.learn.user_models import Own
+from tastemill.learn.user_models import UserEstimator
 from tastemill.report import Provenance, report_step
 from tastemill.runs.job import Job, convert
-from tastemill.runs.record import Record, Subject, Used, record_step
+from tastemill.runs.record import InputSources, Record, RunSpec, record_step
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class StudyPlan:
     job: Job
     inputs: Inputs
     experiment: Experiment
-    learnings: dict[str, Learning]
+    learnings: dict[str, ModelSteps]
     record: Step[Record]
 
     @property
@@ -54,15 +54,15 @@ def plan_study(job: Job, inputs: Inputs) -> StudyPlan:
     experiment = study.experiment(inputs, job.options)
     learnings = [experiment.learn(model, study.scoring) for model in models]
     parts = {name: [part.learn(model, study.scoring) for model in models] for name, part in experiment.parts.items()}
-    contents = [source.contents for sources in inputs.values() for source in sources]
-    subject = Subject(
+    contents = [source.metadata for sources in inputs.values() for source in sources]
+    subject = RunSpec(
         job=job.name,
         study=job.study_name,
         options=msgspec.to_builtins(job.options),
         requests=job.requests,
-        params={m.name: {"code": m.make.digest} if isinstance(m.make, Own) else m.params for m in models},
+        params={m.name: {"code": m.make.digest} if isinstance(m.make, UserEstimator) else m.params for m in models},
         inputs={
-            name: Used(sources[0].table, [source.key for source in sources], sources[0].selection)
+            name: InputSources(sources[0].table, [source.key for source in sources], sources[0].selection)
             for name, sources in inputs.items()
         },
         rejects=sum(held.rejects for held in contents),
@@ -75,7 +75,7 @@ def plan_study(job: Job, inputs: Inputs) -> StudyPlan:
 
 def replan(job: Job, record: Record, options: Options | None = None) -> StudyPlan:
     """On a finished run's sources, by default with its options. Of users' models it has those that `job` names."""
-    subject = record.subject
+    subject = record.spec
     inputs = {name: [_recorded(job.lake, used, key) for key in used.sources] for name, used in subject.inputs.items()}
     if options is None:
         options = convert(subject.options, job.study.options)
@@ -86,7 +86,7 @@ def replan(job: Job, record: Record, options: Options | None = None) -> StudyPla
     return plan_study(replace(job, options=options), inputs)
 
 
-def _recorded(lake: Folder, used: Used, key: str) -> Source:
+def _recorded(lake: StoragePath, used: InputSources, key: str) -> Source:
     if not (folder := lake / used.table / f"source={key}").is_published():
         raise TastemillError(
             f"The run read the source {used.table}/{key}, which is gone from the lake.\n"

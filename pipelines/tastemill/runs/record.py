@@ -14,21 +14,21 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from tastemill import __version__
 from tastemill.engine.step import Step, step, with_dependencies
 from tastemill.engine.storage import Storage
 from tastemill.ingest.request import Input
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import METRICS
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import published
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.sources import published_folders
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Count
-from tastemill.learn.experiment import Experiment, Learning
+from tastemill.learn.experiment import Experiment, ModelSteps
 from tastemill.learn.fitting import Subset
 from tastemill.learn.model import Model
-from tastemill.learn.scores import ALL, Score, Scored
-from tastemill.learn.splits import Folded
+from tastemill.learn.scores import ALL, Evaluation, Score
+from tastemill.learn.splits import CVDataset
+from tastemill.version import __version__
 
 METRICS_FILE = "metrics.parquet"
 STEPS_FILE = "_steps.json"  # the paths of the steps that the run needs, which `clean` keeps
@@ -36,7 +36,7 @@ GENERATED = "The data is generated: what a model learns from it says nothing abo
 LIBRARIES = ("dask", "numpy", "scipy", "pyarrow", "scikit-learn", "lightgbm")
 
 
-class Used(msgspec.Struct, frozen=True, omit_defaults=True):
+class InputSources(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a run read for one input."""
 
     table: str
@@ -45,7 +45,7 @@ class Used(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Subject:
+class RunSpec:
     """What a run is a run of. Options that come to the same steps make the same run."""
 
     job: str
@@ -53,7 +53,7 @@ class Subject:
     options: dict[str, Any] = field(compare=False)
     requests: dict[str, Input] = field(compare=False)  # the job's inputs as it wrote them
     params: dict[str, dict[str, Any]]  # by model
-    inputs: dict[str, Used]
+    inputs: dict[str, InputSources]
     rejects: int
     generated: bool
     parts: list[str] = field(default_factory=list)  # the subsets on which the whole study was repeated
@@ -72,8 +72,8 @@ class Curve(msgspec.Struct, frozen=True):
     chosen: list[Any]  # by fold
 
 
-class Record(msgspec.Struct, frozen=True):
-    subject: Subject
+class Record(msgspec.Struct, frozen=True, rename={"spec": "subject"}):
+    spec: RunSpec
     finished: datetime
     counts: list[Count]
     scores: list[Score]
@@ -84,15 +84,15 @@ class Record(msgspec.Struct, frozen=True):
     @property
     def headline(self) -> Score:
         """The first score of `best`, or else of the last model."""
-        models = [score.model for score in self.scores if score.subset not in self.subject.parts]
+        models = [score.model for score in self.scores if score.subset not in self.spec.parts]
         return self.scores[models.index("best" if "best" in models else models[-1])]
 
 
-RECORD = Storage(partial(Folder.summary, shape=Record))
+RECORD = Storage(partial(StoragePath.summary, shape=Record))
 
 
 def record_step(
-    subject: Subject, experiment: Experiment, learnings: list[Learning], parts: dict[str, list[Learning]]
+    subject: RunSpec, experiment: Experiment, learnings: list[ModelSteps], parts: dict[str, list[ModelSteps]]
 ) -> Step[Record]:
     """Its key is the run's id, so a run with nothing new finds itself finished."""
     subsets = {learning.model.name: learning.subsets for learning in learnings if learning.model.subsets}
@@ -134,24 +134,24 @@ def record_step(
     )
 
 
-def run_folder(lake: Folder, id: str) -> Folder:
+def run_folder(lake: StoragePath, id: str) -> StoragePath:
     return lake / "metrics" / f"run={id}"
 
 
-def records(lake: Folder) -> dict[str, Record]:
+def records(lake: StoragePath) -> dict[str, Record]:
     """The finished runs by id, the newest first."""
-    found = [(folder.name.removeprefix("run="), RECORD.load(folder)) for folder in published(lake, "metrics")]
+    found = [(folder.name.removeprefix("run="), RECORD.load(folder)) for folder in published_folders(lake, "metrics")]
     return dict(sorted(found, key=lambda item: item[1].finished, reverse=True))
 
 
-def curve_of(model: Model, axis: str, values: list[Any], points: Sequence[Scored], scored: Scored) -> Curve:
+def curve_of(model: Model, axis: str, values: list[Any], points: Sequence[Evaluation], scored: Evaluation) -> Curve:
     assert model.sweep
     by_value = [(value, point.scores) for value, point in zip(values, points, strict=True)]
     return Curve(model.name, model.sweep.param, axis, by_value, scored.chosen)
 
 
-def scores_of(part: str, folded: Folded, by_model: Sequence[Scored]) -> tuple[list[Count], list[Score]]:
-    counts = [*folded.examples.about.counts, Count("scored", int(folded.folds.sizes[:, :-1].sum()))]
+def scores_of(part: str, folded: CVDataset, by_model: Sequence[Evaluation]) -> tuple[list[Count], list[Score]]:
+    counts = [*folded.examples.metadata.counts, Count("scored", int(folded.folds.sizes[:, :-1].sum()))]
     scores = [score for scored in by_model for score in scored.scores]
 
     def within(item: Any) -> Any:
@@ -163,8 +163,8 @@ def scores_of(part: str, folded: Folded, by_model: Sequence[Scored]) -> tuple[li
 
 def write_metrics(
     draft: Draft,
-    subject: Subject,
-    folded: Folded,
+    subject: RunSpec,
+    folded: CVDataset,
     whole: tuple[list[Count], list[Score]],
     parts: Sequence[tuple[list[Count], list[Score]]],
     curves: Sequence[Curve],
@@ -193,7 +193,7 @@ def write_metrics(
             for row in _rows(score, {**subject.params[curve.model], curve.param: value})
         )
         _write(draft, "sweeps/sweeps.parquet", subject, points)
-    notes = folded.examples.about.notes + [GENERATED] * subject.generated
+    notes = folded.examples.metadata.notes + [GENERATED] * subject.generated
     versions = {"python": platform.python_version(), "tastemill": __version__}
     versions |= {name: version(name) for name in LIBRARIES}
     return Record(subject, datetime.now(UTC), counts, scores, notes, list(curves), versions)
@@ -221,6 +221,6 @@ def _rows(score: Score, params: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     )
 
 
-def _write(draft: Draft, name: str, subject: Subject, rows: Iterable[tuple[Any, ...]]) -> None:
+def _write(draft: Draft, name: str, subject: RunSpec, rows: Iterable[tuple[Any, ...]]) -> None:
     columns = zip(*((subject.job, subject.study, *row) for row in rows), strict=True)
     draft.write_table(name, pa.table(list(map(list, columns)), schema=METRICS))

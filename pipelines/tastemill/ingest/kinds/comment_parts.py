@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import TIME
-from tastemill.lake.sources import Part, Span
+from tastemill.lake.sources import Part, TimeSpan
 
 ENCODINGS = {"id": "DELTA_BYTE_ARRAY", "body": "DELTA_LENGTH_BYTE_ARRAY", "parent_id": "PLAIN", "permalink": "PLAIN"}
 PAGE_BYTES = 4 << 20
@@ -37,11 +37,11 @@ def write_months(draft: Draft, name: str, comments: pa.Table) -> list[Part]:
     return parts
 
 
-def _by_month(comments: pa.Table) -> Iterator[tuple[Span, pa.Table]]:
+def _by_month(comments: pa.Table) -> Iterator[tuple[TimeSpan, pa.Table]]:
     seconds = comments["created_utc"].cast(pa.int64()).to_numpy() // 1000
     first, last = np.array([seconds.min(), seconds.max()], "datetime64[s]").astype("datetime64[M]")
     if first == last:
-        yield Span(str(first), int(seconds.min()), int(seconds.max()), comments["id"].null_count), comments
+        yield TimeSpan(str(first), int(seconds.min()), int(seconds.max()), comments["id"].null_count), comments
         return
     months = seconds.astype("datetime64[s]").astype("datetime64[M]")
     for month in np.unique(months):

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from tastemill.errors import UnreadableError, UsageError, suggest
 from tastemill.ingest.fields import Batch, Fields, InputTable
 from tastemill.ingest.kinds.comment_parts import write_months
-from tastemill.ingest.request import Reading
-from tastemill.ingest.source import Intake, Kind
+from tastemill.ingest.request import ReadOptions
+from tastemill.ingest.source import IngestContext, Kind
 from tastemill.lake.ids import distinct_ids, drop_seen
 from tastemill.lake.schemas import COMMENTS, KNOWN_COMMENT_FIELDS, RESERVED_COLUMNS, SAMPLE_AUTHOR, comment_schema
 
@@ -35,7 +35,7 @@ def has_sample_author(rows: pa.Table, column: str = "author") -> bool:
     return bool(pc.any(pc.starts_with(rows[column], SAMPLE_AUTHOR)).as_py())
 
 
-def _fields(reading: Reading) -> Fields:
+def _fields(reading: ReadOptions) -> Fields:
     names, known = reading.options.get("columns", COMMENTS.names), tuple(KNOWN_COMMENT_FIELDS.names)
     return Fields(
         "comments",
@@ -57,7 +57,7 @@ def _refuse_submissions(names: set[str], found: set[str]) -> None:
         )
 
 
-def _store(table: InputTable, intake: Intake) -> None:
+def _store(table: InputTable, intake: IngestContext) -> None:
     def each_once() -> Iterator[Batch]:
         for batch, ids in intake.parsed(table, lambda batch: (batch, distinct_ids(batch.rows))):
             new = drop_seen(batch.rows, intake.seen, ids)

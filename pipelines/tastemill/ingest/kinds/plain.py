@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tastemill.errors import UnreadableError
 from tastemill.ingest.fields import Batch, Fields, InputTable
 from tastemill.ingest.kinds.comments import has_sample_author
-from tastemill.ingest.source import Intake, Kind
+from tastemill.ingest.source import IngestContext, Kind
 from tastemill.lake import schemas
 from tastemill.lake.publish import Draft
 from tastemill.lake.sources import Part
@@ -21,11 +21,11 @@ NO_COUNT = re.compile(
 )
 
 
-def _store(table: InputTable, intake: Intake) -> None:
+def _store(table: InputTable, intake: IngestContext) -> None:
     intake.writer.write(table.name, intake.parsed(table, lambda batch: batch), _write_part)
 
 
-def _store_activity(table: InputTable, intake: Intake) -> None:
+def _store_activity(table: InputTable, intake: IngestContext) -> None:
     def counted(batch: Batch) -> Batch:
         if pc.any(pc.less(batch.rows["comments"], 0)).as_py():
             raise UnreadableError("has a negative number of comments", "Check that the column holds counts.")

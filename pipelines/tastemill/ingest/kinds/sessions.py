@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from tastemill.errors import UnreadableError, listing
+from tastemill.errors import UnreadableError, format_list
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
-from tastemill.ingest.source import Intake, Kind
+from tastemill.ingest.source import IngestContext, Kind
 from tastemill.lake.publish import Draft
-from tastemill.lake.schemas import LONGEST_SESSION, SAMPLE_ID, SESSIONS, VISIBLE
+from tastemill.lake.schemas import MAX_SESSION_LENGTH, SAMPLE_ID, SESSIONS, VISIBLE_COLUMNS
 from tastemill.lake.sources import Part
 
 Half = Literal["first", "second"] | None
@@ -28,9 +28,9 @@ STRAYS_IN_MEMORY = 64 << 20
 STRAY_FILES = 64
 
 
-def _store(table: InputTable, intake: Intake) -> None:
-    if table.found > set(VISIBLE) and (absent := [name for name in SESSIONS.names if name not in table.found]):
-        raise UnreadableError(f"has no field {listing(map(repr, absent))}", "Use `rename` if it has another name.")
+def _store(table: InputTable, intake: IngestContext) -> None:
+    if table.found > set(VISIBLE_COLUMNS) and (absent := [name for name in SESSIONS.names if name not in table.found]):
+        raise UnreadableError(f"has no field {format_list(map(repr, absent))}", "Use `rename` if it has another name.")
     first, table = table.peeked()
     if first is None:
         return
@@ -108,7 +108,7 @@ def _in_whole_session(rows: pa.Table, half: Half) -> NDArray[np.bool_]:
     if not len(rows):
         return np.zeros(0, bool)
     ids = rows["session_id"]
-    position, length = (rows[name].to_numpy().astype(np.int16) for name in VISIBLE[1:3])
+    position, length = (rows[name].to_numpy().astype(np.int16) for name in VISIBLE_COLUMNS[1:3])
     another = pc.not_equal(ids[1:], ids[:-1]).to_numpy() | (position == _bounds(length, half)[0])[1:]
     starts = np.flatnonzero(np.concatenate([[True], another]))
     sizes = np.diff(starts, append=len(rows))
@@ -116,7 +116,7 @@ def _in_whole_session(rows: pa.Table, half: Half) -> NDArray[np.bool_]:
     # Each row follows the one before it, and each run has the right two ends.
     fits = np.concatenate([[True], (np.diff(position) == 1) & (np.diff(length) == 0)])
     fits[starts] = (position[starts] == first) & (sizes == last - first + 1)
-    fits[starts] &= (length[starts] >= 2) & (length[starts] <= LONGEST_SESSION)
+    fits[starts] &= (length[starts] >= 2) & (length[starts] <= MAX_SESSION_LENGTH)
     if half != "second" and rows["skip_2"].null_count:
         fits &= rows["skip_2"].is_valid().to_numpy()
     return np.repeat(np.logical_and.reduceat(fits, starts), sizes)
@@ -138,8 +138,8 @@ def _rejects(strays: pa.Table, half: Half) -> Iterator[Reject]:
         *(c.tolist() for c in columns), strays["record"].to_pylist(), strict=True
     ):
         reason = f"incomplete session: it needs each position from {first} to {last} once, with its skip_2"
-        if not 2 <= length <= LONGEST_SESSION:
-            reason = f"session_length is not from 2 to {LONGEST_SESSION}"
+        if not 2 <= length <= MAX_SESSION_LENGTH:
+            reason = f"session_length is not from 2 to {MAX_SESSION_LENGTH}"
         yield Reject(line, reason.removesuffix(", with its skip_2" if half == "second" else ""), record.rstrip(b"\r\n"))
 
 
@@ -171,4 +171,6 @@ def _is_sample(rows: pa.Table) -> bool:
     return SAMPLE_ID in rows["session_id"][0].as_py()
 
 
-KIND = Kind("sessions", lambda _: Fields("sessions", SESSIONS, tuple(VISIBLE)), _store, _is_sample, splits=False)
+KIND = Kind(
+    "sessions", lambda _: Fields("sessions", SESSIONS, tuple(VISIBLE_COLUMNS)), _store, _is_sample, splits=False
+)

@@ -14,8 +14,8 @@ from tastemill.ingest.fields import Batch, Fields, InputTable
 from tastemill.ingest.kinds import notation
 from tastemill.ingest.kinds.comments import has_sample_author
 from tastemill.ingest.kinds.in_order import store_in_order
-from tastemill.ingest.source import Intake, Kind
-from tastemill.lake.schemas import AUDIO, LYRICS, SHARES, SONGS, UNREAD
+from tastemill.ingest.source import IngestContext, Kind
+from tastemill.lake.schemas import AUDIO, LYRICS, REJECT_REASON, SONGS, UNIT_FEATURES
 
 ALIASES = {
     name: aliases.split()
@@ -45,7 +45,7 @@ NOTATIONS = {
     "time_signature": "a metre such as 4 or 3/4",
 }
 Notation = Callable[[str], float | None]
-STORED = SONGS.remove(SONGS.names.index(UNREAD))
+STORED = SONGS.remove(SONGS.names.index(REJECT_REASON))
 JUDGED_ROWS = 2000
 LARGEST_VALUE = 1e9
 
@@ -59,7 +59,7 @@ def _check_names(names: set[str], found: set[str]) -> None:
         )
 
 
-def _store(table: InputTable, intake: Intake) -> None:
+def _store(table: InputTable, intake: IngestContext) -> None:
     first, table = table.peeked()
     if first is None:
         return
@@ -69,7 +69,7 @@ def _store(table: InputTable, intake: Intake) -> None:
     notations |= {"key": notation.pitch_class, "time_signature": notation.beats}
     store_in_order(table, intake, partial(_settled, _in_percent(first), notations))
     filled = {column for part in intake.writer.tally.parts[parts_before:] for column in part.filled}
-    if table.found & set(AUDIO) and filled - {UNREAD} and not filled & set(AUDIO):
+    if table.found & set(AUDIO) and filled - {REJECT_REASON} and not filled & set(AUDIO):
         raise UnreadableError(
             "has audio columns, but they are empty",
             "Spotify stopped serving audio features in 2024: use an earlier export, or a table that has them.",
@@ -78,7 +78,7 @@ def _store(table: InputTable, intake: Intake) -> None:
 
 def _in_percent(rows: pa.Table) -> set[str]:
     """Most of such a column is above 1. Beside one, a column of nothing but 0 and 1 is in percent too."""
-    values = {name: rows[name].drop_null().to_numpy() for name in SHARES}
+    values = {name: rows[name].drop_null().to_numpy() for name in UNIT_FEATURES}
     clear = {name for name, column in values.items() if (column > 1).sum() > (column > 0).sum() / 2}
     return clear | {name for name, column in values.items() if clear and (column % 1 == 0).all()}
 
@@ -93,7 +93,7 @@ def _settled(in_percent: set[str], notations: dict[str, Notation], batch: Batch)
         elif field.type == pa.float32():
             values = column.to_numpy().astype(np.float64) / (100 if field.name in in_percent else 1)
             column, bad = pa.array(values, from_pandas=True).cast(field.type), np.abs(values) > LARGEST_VALUE
-            if field.name in SHARES:
+            if field.name in UNIT_FEATURES:
                 bad, meaning = (values < 0) | (values > 1), f"from 0 to {100 if field.name in in_percent else 1}"
         columns[field.name] = column
         reasons |= dict.fromkeys(np.flatnonzero(bad).tolist(), f"{field.name} is not {meaning}")
@@ -112,7 +112,7 @@ _is_sample = partial(has_sample_author, column="artist")
 _AS_READ = pa.schema((field.name, pa.string() if field.name in NOTATIONS else field.type) for field in STORED)
 _SONG_FIELDS = Fields("songs", _AS_READ, (), check_names=_check_names, aliases=ALIASES)
 _LYRIC_FIELDS = Fields(
-    "lyrics", LYRICS.remove(LYRICS.names.index(UNREAD)), (), ("artist", "title", "lyrics"), aliases=ALIASES
+    "lyrics", LYRICS.remove(LYRICS.names.index(REJECT_REASON)), (), ("artist", "title", "lyrics"), aliases=ALIASES
 )
 SONG_KIND = Kind("songs", lambda _: _SONG_FIELDS, _store, _is_sample, splits=False)
 LYRIC_KIND = Kind("lyrics", lambda _: _LYRIC_FIELDS, store_in_order, _is_sample, splits=False)

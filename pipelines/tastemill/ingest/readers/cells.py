@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest.columns import TITLE_ROWS, check_columns, header_scores
-from tastemill.ingest.fields import Wanted
+from tastemill.ingest.fields import ReadSpec
 
 Cells = Sequence[str]
 
@@ -51,7 +51,7 @@ class Layout:
         return pa.table({field: pa.array(values, pa.binary()) for field, values in columns.items()}), ragged
 
 
-def header_row(rows: Sequence[Cells], wanted: Wanted) -> tuple[int, int]:
+def header_row(rows: Sequence[Cells], wanted: ReadSpec) -> tuple[int, int]:
     """How well the likeliest row fits as a header, and its index. With given names, the first row of their width."""
     if names := wanted.hints.header:
         fitting = [row for row, cells in enumerate(rows[:TITLE_ROWS]) if len(cells) == len(names) and any(cells)]
@@ -61,7 +61,7 @@ def header_row(rows: Sequence[Cells], wanted: Wanted) -> tuple[int, int]:
     return best[0], scores.index(best) if scores else 0
 
 
-def find_layout(rows: Sequence[Cells], wanted: Wanted) -> Layout:
+def find_layout(rows: Sequence[Cells], wanted: ReadSpec) -> Layout:
     score, row = header_row(rows, wanted)
     if names := wanted.hints.header:
         if not score:

@@ -16,7 +16,7 @@ import numpy as np
 import zstandard
 from isal import igzip_lib
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.errors import UnreadableError
 
 READ_BYTES = 1 << 20
@@ -81,12 +81,12 @@ class Counted:
 
     def read(self, size: int) -> bytes:
         content: bytes = self._file.read(size)
-        advance(len(content))
+        report_progress(len(content))
         return content
 
     def readinto(self, buffer: memoryview) -> int:
         size: int = self._file.readinto(buffer)
-        advance(size)
+        report_progress(size)
         return size
 
 
@@ -132,7 +132,7 @@ class SeekableBzip2:
         position = self._reader.tell_compressed() // 8
         if not size and (position != self._size or not self._ends_whole()):
             raise self._file.fault or DamagedStream("is damaged after a bzip2 stream (what follows is not another)")
-        advance(position - self._reported)
+        report_progress(position - self._reported)
         self._reported = position
         return size
 

@@ -15,13 +15,13 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import EARLIEST, LATEST, checked_utf8, from_text, spelling_of
-from tastemill.ingest.fields import Batch, Fields, InputTable, Wanted
-from tastemill.ingest.locale_format import Spelling
+from tastemill.ingest.convert import EARLIEST, LATEST, checked_utf8, detect_locale, from_text
+from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec
+from tastemill.ingest.locale_format import LocaleFormat
 from tastemill.ingest.readers.cells import Layout, find_layout
 from tastemill.ingest.readers.decompress import DamagedStream
 from tastemill.ingest.readers.dialect import Dialect, judge_dialect
-from tastemill.ingest.readers.lines import LONGEST_RECORD, Block, Records, content_of, record_blocks
+from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, Block, Records, content_of, record_blocks
 from tastemill.ingest.readers.slicing import in_slices
 from tastemill.ingest.readers.text import Peeked
 from tastemill.lake.schemas import TIME
@@ -33,8 +33,8 @@ SHORT_FILE_BLOCKS = 2  # do not repay loading Numba
 HEADER_BYTES = 256 << 10
 
 
-def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
+def read_delimited(stream: Peeked, name: str, wanted: ReadSpec) -> InputTable:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_LENGTH))
     if stream.head.startswith(codecs.BOM_UTF8):
         stream.read(len(codecs.BOM_UTF8))
     head = stream.head[:HEADER_BYTES].decode("utf-8-sig", "replace")
@@ -52,7 +52,7 @@ def read_delimited(stream: Peeked, name: str, wanted: Wanted) -> InputTable:
     spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
     sample, _ = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
     parser = _Parser(
-        wanted.fields, layout, dialect, spelling_of(sample, wanted, "," if dialect.separator == ";" else ".")
+        wanted.fields, layout, dialect, detect_locale(sample, wanted, "," if dialect.separator == ";" else ".")
     )
     later = (partial(parser.parse_block, block, n >= SHORT_FILE_BLOCKS) for n, block in enumerate(blocks, 1))
     parse = itertools.chain([partial(parser.parse, first)], later)
@@ -64,7 +64,7 @@ class _Parser:
     fields: Fields
     layout: Layout
     dialect: Dialect
-    spelling: Spelling
+    spelling: LocaleFormat
 
     def parse_block(self, block: Block, in_long_file: bool) -> Batch:
         rows = offsets = None

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.fields import Wanted
+from tastemill.ingest.fields import ReadSpec
 from tastemill.ingest.readers.cells import header_row
 from tastemill.ingest.readers.lines import Records, content_of
 
 SEPARATORS = ",;\t|"
 
 
-def judge_dialect(head: str, wanted: Wanted) -> Dialect:
+def judge_dialect(head: str, wanted: ReadSpec) -> Dialect:
     separator = max(SEPARATORS, key=lambda mark: _fitness(head, mark, wanted))
     # With a space after each separator, a value starts after it. Else that space is part of the text.
     rows = _first_rows(head, separator)
@@ -33,7 +33,7 @@ def _first_rows(head: str, separator: str) -> list[list[str]]:
     return list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), TITLE_ROWS))
 
 
-def _fitness(head: str, separator: str, wanted: Wanted) -> tuple[int, int]:
+def _fitness(head: str, separator: str, wanted: ReadSpec) -> tuple[int, int]:
     rows = _first_rows(head, separator)
     score, row = header_row(rows, wanted)
     return score, len(rows[row])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest.readers.decompress import READ_BYTES, DamagedStream
-from tastemill.ingest.readers.lines import LONGEST_RECORD, too_long
+from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, too_long
 from tastemill.ingest.readers.text import SAMPLE_BYTES, Chunks, Peeked
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
@@ -45,7 +45,7 @@ def _objects(stream: Peeked) -> Iterator[bytes]:
                 raise UnreadableError(f"is not valid JSON in record {count + 1:,} ({reason})") from None
             if ended:
                 raise DamagedStream(f"ends in the middle of its JSON, in record {count + 1:,}") from None
-            if len(text) - at > LONGEST_RECORD:
+            if len(text) - at > MAX_RECORD_LENGTH:
                 raise too_long(f"record {count + 1:,}") from None
             more = stream.read(max(READ_BYTES, len(text) - at))
             text, at, ended = text[at:] + decoder.decode(more, not more), 0, not more

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from tastemill.ingest.columns import check_columns
-from tastemill.ingest.convert import NOT_UTF8, convert, mend_surrogates, query, respelled, spelling_of
-from tastemill.ingest.fields import Batch, Fields, InputTable, Reject, Wanted
-from tastemill.ingest.locale_format import Spelling
+from tastemill.ingest.convert import NOT_UTF8, convert, detect_locale, mend_surrogates, query, respelled
+from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec, Reject
+from tastemill.ingest.locale_format import LocaleFormat
 from tastemill.ingest.readers.decompress import DamagedStream
 from tastemill.ingest.readers.lines import Block, Records, record_blocks
 from tastemill.ingest.readers.prefilter import make_sieve, sieved
@@ -30,7 +30,7 @@ SAMPLED_LINES = 1000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> InputTable:
+def read_json_lines(stream: Peeked, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
     """`padded`: NUL bytes may stand between records. Some real dumps have them, under their checksum."""
     newline = b"\r" if b"\r" in stream.head and b"\n" not in stream.head else b"\n"
     sample = [_mend(line.strip(b"\0")) for line in stream.head.split(newline, SAMPLED_LINES)[:SAMPLED_LINES]]
@@ -43,7 +43,7 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
     wanted_keys = [names[found[field]] if field in found else field for field in wanted.fields.schema.names]
 
     parser = _Parser(wanted.fields, wanted_keys, None, padded, newline)
-    spelling = spelling_of(parser.texts(pa.array(sample, pa.binary())), wanted)
+    spelling = detect_locale(parser.texts(pa.array(sample, pa.binary())), wanted)
     if not spelling.plain_dates or spelling.decimal != "." or not wanted.fields.from_dumps:
         parser = replace(parser, spelling=spelling)
     sieve = None if parser.spelling else make_sieve(wanted.selection, padded)
@@ -58,7 +58,7 @@ def read_json_lines(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> 
 class _Parser:
     fields: Fields
     keys: list[str]
-    spelling: Spelling | None  # None: values are converted as they are, in one pass
+    spelling: LocaleFormat | None  # None: values are converted as they are, in one pass
     padded: bool
     newline: bytes
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tastemill.errors import UnreadableError
 from tastemill.ingest.readers.decompress import DamagedStream, Stream, fill
 
-LONGEST_RECORD = 64 << 20
+MAX_RECORD_LENGTH = 64 << 20
 SLICE_BYTES = 1 << 20  # searched at once: small enough for the cache
 
 
@@ -55,7 +55,7 @@ def content_of(text: pa.BinaryArray) -> NDArray[np.uint8]:
 
 def too_long(what: str) -> UnreadableError:
     return UnreadableError(
-        f"has a record that is too long: {what} is longer than the limit of {LONGEST_RECORD >> 20} MiB",
+        f"has a record that is too long: {what} is longer than the limit of {MAX_RECORD_LENGTH >> 20} MiB",
         "Check that each record ends with its line, and that no quote is left open.",
     )
 
@@ -70,7 +70,7 @@ def record_blocks(
     unfinished = np.empty(0, np.uint8)
     first: Future[int] = Future()
     first.set_result(1)
-    for memory, buffer in _buffers(LONGEST_RECORD + block_bytes):
+    for memory, buffer in _buffers(MAX_RECORD_LENGTH + block_bytes):
         buffer[: len(unfinished)] = unfinished
         size = fill(stream, buffer.data[len(unfinished) : len(unfinished) + block_bytes])
         content, ended, starts = buffer[: len(unfinished) + size], size < block_bytes, None
@@ -80,7 +80,7 @@ def record_blocks(
             if (complete := ends_record(_view(content, offsets))) is not None:
                 starts = np.concatenate([[0], np.flatnonzero(complete) + 1])
                 end = int(offsets[starts[-1]])
-        if len(content) - end > LONGEST_RECORD:
+        if len(content) - end > MAX_RECORD_LENGTH:
             raise too_long(f"line {first.result():,}")
         block = Block(content[:end], newline, starts, first, Future())
         unfinished, first = content[end:].copy(), block.following
@@ -121,7 +121,7 @@ class Block:
             raise
         ends = offsets if self.starts is None else offsets[self.starts]
         lengths = np.diff(ends)
-        if len(lengths) and lengths[0] > LONGEST_RECORD:
+        if len(lengths) and lengths[0] > MAX_RECORD_LENGTH:
             raise too_long(f"line {first:,}")
         text = _view(self.content, ends)
         if lengths.min(initial=3) > 2:

@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.ingest.columns import check_columns
-from tastemill.ingest.convert import checked_utf8, from_text, rendered, spelling_of
-from tastemill.ingest.fields import Batch, InputTable, Wanted
+from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, rendered
+from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.decompress import DamagedStream
 
 BATCH_ROWS = 100_000
 
 
-def read_parquet(file: Any, name: str, wanted: Wanted) -> InputTable:
+def read_parquet(file: Any, name: str, wanted: ReadSpec) -> InputTable:
     with _parquet_errors():
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         names = parquet.schema_arrow.names
@@ -28,14 +28,14 @@ def read_parquet(file: Any, name: str, wanted: Wanted) -> InputTable:
     return InputTable(name, frozenset(columns), _blocks(parquet, columns, wanted))
 
 
-def _blocks(parquet: pq.ParquetFile, columns: dict[str, str], wanted: Wanted) -> Iterator[Callable[[], Batch]]:
+def _blocks(parquet: pq.ParquetFile, columns: dict[str, str], wanted: ReadSpec) -> Iterator[Callable[[], Batch]]:
     fields, spelling, first = wanted.fields, None, 1
     with _parquet_errors():
         for batch in parquet.iter_batches(BATCH_ROWS, columns=list(columns.values()), use_threads=False):
-            advance()
+            report_progress()
             raw = pa.table({field: _as_bytes(batch[column]) for field, column in columns.items()})
             texts, reasons = checked_utf8(raw)
-            spelling = spelling or spelling_of(texts, wanted)
+            spelling = spelling or detect_locale(texts, wanted)
             yield partial(from_text, texts, fields, spelling, rendered(raw, first + np.arange(len(raw))), reasons)
             first += len(raw)
 

@@ -19,7 +19,7 @@ from tastemill.lake.selection import Selection
 
 Sieve = Callable[[pa.BinaryArray], NDArray[np.intp]]
 WORTH_PARSING = 8 << 20  # bytes
-MOST_NAMES = 100_000
+MAX_NAMES = 100_000
 NAME_CHARACTERS = string.ascii_lowercase + string.digits + "_-.[]:"
 # Outside ASCII, only these two have a lower case that starts in it.
 FOLDED = {"k": "\u212a", "i": "\u0130"}
@@ -32,7 +32,7 @@ def make_sieve(selection: Selection, padded: bool) -> Sieve | None:
     """None if there are no names, or if one of them could be spelled in a way that is not looked for."""
     names = min(selection.names.values(), key=len, default=[])
     characters = set("".join(names))
-    if not 0 < len(names) <= MOST_NAMES or characters - set(NAME_CHARACTERS) or any(map(_is_odd_value, names)):
+    if not 0 < len(names) <= MAX_NAMES or characters - set(NAME_CHARACTERS) or any(map(_is_odd_value, names)):
         return None
     import hyperscan
 

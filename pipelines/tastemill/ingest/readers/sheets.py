@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.errors import UnreadableError
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import checked_utf8, from_text, rendered, spelling_of
-from tastemill.ingest.fields import Batch, InputTable, Wanted
+from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, rendered
+from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.cells import Cells, Layout, find_layout, header_row
 
 BATCH_ROWS = 50_000
 LARGEST_WORKBOOK = 2 << 30  # unpacked: a sheet is held whole
 
 
-def read_workbook(file: Any, name: str, wanted: Wanted) -> InputTable:
+def read_workbook(file: Any, name: str, wanted: ReadSpec) -> InputTable:
     from python_calamine import CalamineError, CalamineWorkbook
 
     if zipfile.is_zipfile(file) and sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > LARGEST_WORKBOOK:
@@ -47,16 +47,16 @@ def read_workbook(file: Any, name: str, wanted: Wanted) -> InputTable:
     return InputTable(name, frozenset(layout.found), _blocks(_rows(sheets[best]), layout, wanted))
 
 
-def _blocks(rows: Iterator[Cells], layout: Layout, wanted: Wanted) -> Iterator[Callable[[], Batch]]:
+def _blocks(rows: Iterator[Cells], layout: Layout, wanted: ReadSpec) -> Iterator[Callable[[], Batch]]:
     data = (
         (line, cells) for line, cells in enumerate(rows, 1) if line > layout.skipped and not layout.is_filler(cells)
     )
     fields, spelling = wanted.fields, None
     while batch := list(itertools.islice(data, BATCH_ROWS)):
-        advance()
+        report_progress()
         lines, cells = zip(*batch, strict=True)
         texts, _ = checked_utf8(layout.texts(cells)[0])
-        spelling = spelling or spelling_of(texts, wanted)
+        spelling = spelling or detect_locale(texts, wanted)
         yield partial(from_text, texts, fields, spelling, rendered(texts, np.array(lines)))
 
 

@@ -11,7 +11,7 @@ from tastemill.errors import UnreadableError
 from tastemill.ingest.fields import Batch, Rows
 from tastemill.ingest.readers.lines import Records
 
-MOST_REJECTS = 100_000  # in one block
+MAX_REJECTS = 100_000  # in one block
 
 
 def in_slices(parse: Callable[[Records], Batch], records: Records, size: int) -> Batch:
@@ -22,10 +22,10 @@ def in_slices(parse: Callable[[Records], Batch], records: Records, size: int) ->
     for start in range(0, len(records.text), size):
         batches.append(parse(records[start : start + size]))
         rejects += batches[-1].rejects
-        if len(rejects) > MOST_REJECTS:
+        if len(rejects) > MAX_REJECTS:
             line, reason, _ = rejects[0]
             raise UnreadableError(
-                f"has more bad rows close together than the limit of {MOST_REJECTS:,}, from line {line:,} on ({reason})"
+                f"has more bad rows close together than the limit of {MAX_REJECTS:,}, from line {line:,} on ({reason})"
             )
     starts = np.cumsum([0, *(len(batch.rows) for batch in batches)])
 

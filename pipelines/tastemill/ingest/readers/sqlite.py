@@ -13,14 +13,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.errors import InputError, UnreadableError
 from tastemill.ingest.columns import check_columns, find_columns
-from tastemill.ingest.convert import checked_utf8, from_text, rendered, spelling_of
+from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, rendered
 from tastemill.ingest.discovery import InputFile
-from tastemill.ingest.fields import Batch, InputTable, Wanted
+from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.decompress import DamagedStream
-from tastemill.ingest.readers.lines import LONGEST_RECORD, too_long
+from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, too_long
 
 MAGIC = b"SQLite format 3\0"
 FETCHED_ROWS = 4096
@@ -39,7 +39,7 @@ def check_settled(file: InputFile) -> None:
             )
 
 
-def read_share(file: InputFile, wanted: Wanted, share: int, shares: int) -> InputTable:
+def read_share(file: InputFile, wanted: ReadSpec, share: int, shares: int) -> InputTable:
     """The rows in one of `shares` equal ranges of rowids."""
     check_settled(file)
     table, names = _find_table(file, wanted)
@@ -47,7 +47,7 @@ def read_share(file: InputFile, wanted: Wanted, share: int, shares: int) -> Inpu
     return InputTable(str(file), frozenset(columns), _blocks(file, _quoted(table), columns, wanted, share, shares))
 
 
-def _find_table(file: InputFile, wanted: Wanted) -> tuple[str, list[str]]:
+def _find_table(file: InputFile, wanted: ReadSpec) -> tuple[str, list[str]]:
     """The table with the most of the wanted fields, and its columns."""
     with _connect(file) as database:
         tables = {
@@ -64,7 +64,7 @@ def _find_table(file: InputFile, wanted: Wanted) -> tuple[str, list[str]]:
     return table, tables.get(table, [])
 
 
-def _fits(names: list[str], wanted: Wanted) -> bool:
+def _fits(names: list[str], wanted: ReadSpec) -> bool:
     try:
         return bool(check_columns(names, wanted))
     except UnreadableError:
@@ -72,7 +72,7 @@ def _fits(names: list[str], wanted: Wanted) -> bool:
 
 
 def _blocks(
-    file: InputFile, table: str, columns: dict[str, str], wanted: Wanted, share: int, shares: int
+    file: InputFile, table: str, columns: dict[str, str], wanted: ReadSpec, share: int, shares: int
 ) -> Iterator[Callable[[], Batch]]:
     import adbc_driver_sqlite.dbapi as adbc
 
@@ -90,12 +90,14 @@ def _blocks(
             cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(FETCHED_ROWS)})
             cursor.execute(f"SELECT {leader} UNION ALL SELECT {selection} FROM {table} {where}")
             for index, batch in enumerate(_gathered(cursor.fetch_record_batch())):
-                advance(file.size // shares * len(batch) // (rowids.stop - rowids.start + 1 if rowids else 1 << 40))
+                report_progress(
+                    file.size // shares * len(batch) // (rowids.stop - rowids.start + 1 if rowids else 1 << 40)
+                )
                 lines, *values = batch[0 if index else 1 :].columns
                 raw = pa.table([column.cast(pa.binary()) for column in values], list(columns))
                 _check_lengths(raw, lines)
                 texts, reasons = checked_utf8(raw)
-                spelling = spelling or spelling_of(texts, wanted)
+                spelling = spelling or detect_locale(texts, wanted)
                 needed = None if spelling.plain_dates and fields.from_dumps else spelling
                 yield partial(from_text, texts, fields, needed, rendered(raw, lines.to_numpy()), reasons)
     except (adbc.Error, OSError, pa.ArrowException) as error:
@@ -125,9 +127,9 @@ def _rowids(file: InputFile, name: str, share: int, shares: int) -> range | None
 
 
 def _check_lengths(rows: pa.Table, rowids: pa.Array) -> None:
-    if rows.nbytes > LONGEST_RECORD:
+    if rows.nbytes > MAX_RECORD_LENGTH:
         lengths = reduce(pc.add, (pc.binary_length(column).fill_null(0) for column in rows.columns)).to_numpy()
-        if lengths.max() > LONGEST_RECORD:
+        if lengths.max() > MAX_RECORD_LENGTH:
             raise too_long(f"row {rowids[int(lengths.argmax())]}")
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest.discovery import InputFile, is_companion
-from tastemill.ingest.fields import InputTable, Wanted, naming
+from tastemill.ingest.fields import InputTable, ReadSpec, errors_naming_file
 from tastemill.ingest.readers import sqlite
 from tastemill.ingest.readers.decompress import Counted, DamagedStream, SeekableBzip2, compression_of, inflate
 from tastemill.ingest.readers.delimited import read_delimited
@@ -30,7 +30,7 @@ DEEPEST_ARCHIVE = 4
 PADDING = "\0\ufeff \t\r\n"
 
 
-def read_tables(file: InputFile, wanted: Wanted) -> Generator[InputTable]:
+def read_tables(file: InputFile, wanted: ReadSpec) -> Generator[InputTable]:
     """The file's table, or those in its archive. Each must be read to its end before the next is asked for."""
     with file.open() as raw:
         if file.head.startswith(PARQUET_MAGIC):
@@ -46,7 +46,7 @@ def read_tables(file: InputFile, wanted: Wanted) -> Generator[InputTable]:
             yield from _read_stream(Peeked(Counted(raw)), str(file), wanted, packed=0)
 
 
-def _read_stream(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iterator[InputTable]:
+def _read_stream(stream: Peeked, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
     """`packed` counts the layers of compression and archives around the stream."""
     if packed > DEEPEST_ARCHIVE:
         raise UnreadableError(f"is packed in more than the limit of {DEEPEST_ARCHIVE} layers", "Unpack it first.")
@@ -57,11 +57,11 @@ def _read_stream(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iter
     elif stream.head.startswith((ZIP_MAGIC, PARQUET_MAGIC, sqlite.MAGIC)):
         raise UnreadableError("holds a zip, xlsx, Parquet or SQLite file inside another", "Unpack it first.")
     else:
-        with naming(name):
+        with errors_naming_file(name):
             yield _read_text(stream.further(), name, wanted, padded=packed > 0)
 
 
-def _read_text(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> InputTable:
+def _read_text(stream: Peeked, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
     # JSON names its own encodings. Guessing another would garble a whole dump for the sake of one bad byte.
     encoding = wanted.hints.encoding or json.detect_encoding(stream.head.lstrip(b"\0")[:4])
     start = stream.head[:4096].decode(encoding, "replace").lstrip(PADDING)
@@ -74,7 +74,7 @@ def _read_text(stream: Peeked, name: str, wanted: Wanted, padded: bool) -> Input
     return read_delimited(as_utf8(stream, encoding), name, wanted)
 
 
-def _read_tar(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iterator[InputTable]:
+def _read_tar(stream: Peeked, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
     source: Any = stream
     with _archive_errors(), tarfile.open(fileobj=source, mode="r|", bufsize=64 << 10) as archive:
         for member in archive:
@@ -89,7 +89,7 @@ def _read_tar(stream: Peeked, name: str, wanted: Wanted, packed: int) -> Iterato
             raise DamagedStream("is a tar archive that is cut off or damaged")
 
 
-def _read_zip(raw: Any, name: str, wanted: Wanted) -> Iterator[InputTable]:
+def _read_zip(raw: Any, name: str, wanted: ReadSpec) -> Iterator[InputTable]:
     with _archive_errors(), zipfile.ZipFile(raw) as archive:
         names = archive.namelist()
         if "xl/workbook.xml" in names or "content.xml" in names:
@@ -101,7 +101,7 @@ def _read_zip(raw: Any, name: str, wanted: Wanted) -> Iterator[InputTable]:
                     yield from _read_member(content, name, member, wanted, packed=1)
 
 
-def _read_member(content: Any, archive: str, name: str, wanted: Wanted, packed: int) -> Iterator[InputTable]:
+def _read_member(content: Any, archive: str, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
     for table in _read_stream(Peeked(_Member(content)), f"{archive}:{name}", wanted, packed):
         yield replace(table, member=name.rpartition("/")[2])
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.engine.step import Step, step
-from tastemill.lake.scans import stretches
+from tastemill.lake.scans import plan_scans
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Examples
 from tastemill.learn.experiment import Experiment
@@ -31,7 +31,7 @@ def experiment(inputs: Inputs, options: CityOptions) -> Experiment:
 def new_examples(sources: list[Source], inputs: Inputs, options: CityOptions) -> list[Step[Examples]]:
     shares: list[Step[Examples]] = []
     trained, first_row = plan_corpus(inputs, options).examples, 0
-    for stretch in (stretch for source in sources for stretch in stretches([source], ROWS_PER_SHARE)):
+    for stretch in (stretch for source in sources for stretch in plan_scans([source], ROWS_PER_SHARE)):
         shares.append(step("new_posts", new_posts, stretch, first_row, trained, options.text, stored_as=None))
         first_row += stretch.rows
     return shares

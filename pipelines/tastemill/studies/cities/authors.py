@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.features.text import as_lists, rewritten
-from tastemill.lake.scans import Stretch
+from tastemill.lake.scans import ScanTask
 from tastemill.studies.cities.choosing import labelled
 
 NOT_IN_A_NAME = r"[^\pL\pN\pM\\_-]"
 
 
-def authors_in(stretch: Stretch, subreddits: list[str] | None) -> pa.Table:
+def authors_in(stretch: ScanTask, subreddits: list[str] | None) -> pa.Table:
     """Only those who post in the studied subreddits: in all of Reddit, nearly every word is someone's name."""
     names = []
     for rows in stretch.read(["subreddit", "author"]):
-        advance()
+        report_progress()
         names.append(_comparable(labelled(rows, subreddits)[0]["author"].drop_null().unique()))
     return pa.table({"name": pa.chunked_array(names, pa.string()).unique()})
 

@@ -12,21 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.engine.storage import TABLE_FILE
-from tastemill.engine.task import advance
-from tastemill.errors import InputError, listing, suggest
+from tastemill.engine.task import report_progress
+from tastemill.errors import InputError, format_list, suggest
 from tastemill.features.bots import is_person
 from tastemill.lake.publish import Draft
-from tastemill.lake.scans import Stretch
-from tastemill.lake.schemas import UNREAD
-from tastemill.lake.storage_path import Folder
-from tastemill.learn.examples import GROUP, Bools, Count, Description, Ints
-from tastemill.learn.splits import ranks_in_class, shuffle_keys
+from tastemill.lake.scans import ScanTask
+from tastemill.lake.schemas import REJECT_REASON
+from tastemill.lake.storage_path import StoragePath
+from tastemill.learn.examples import GROUP, Bools, Count, DatasetMetadata, Ints
+from tastemill.learn.splits import ranks_in_class, stable_hash
 
 GONE = r"(?i)^\s*(\\?\[\s*(deleted|removed)[^\]]{0,80}\])?\s*$"
 BOT_SIGNATURE = r"(?i)\bI(.m|[\s^]+am)[\s^]+a[\s^]+bot\b"
 SPARE = 2  # so many times `per_class` are drawn, since some will be dropped as repeats
-LEAST_GROUPS = 3
-MOST_CLASSES = 200
+MIN_GROUPS = 3
+MAX_CLASSES = 200
 TRIAL_POSTS = 6000
 
 
@@ -38,14 +38,14 @@ class Sampling:
     exclude_authors: list[str]
 
 
-def candidates(draft: Draft, stretch: Stretch, columns: list[str], sampling: Sampling) -> dict[str, Any]:
+def candidates(draft: Draft, stretch: ScanTask, columns: list[str], sampling: Sampling) -> dict[str, Any]:
     """Store the usable posts that may enter the sample. Returns what was left out, and the spellings of the labels."""
     tables: list[pa.Table] = []
     dropped: Counter[str] = Counter()
     spellings: set[str] = set()
     for rows in stretch.read(columns):
-        advance()
-        rows = rows.filter(rows[UNREAD].is_null()) if UNREAD in columns else rows
+        report_progress()
+        rows = rows.filter(rows[REJECT_REASON].is_null()) if REJECT_REASON in columns else rows
         dropped["posts_without_label"] += rows["subreddit"].null_count
         rows, spelled = labelled(rows, sampling.subreddits)
         spellings.update(spelled.to_pylist())
@@ -62,7 +62,7 @@ def candidates(draft: Draft, stretch: Stretch, columns: list[str], sampling: Sam
     return {"dropped": dropped, "spellings": sorted(spellings)}
 
 
-def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, folds: int) -> Description:
+def choose_posts(draft: Draft, found: Sequence[StoragePath], sampling: Sampling, folds: int) -> DatasetMetadata:
     """Store for each stretch which of its candidates are studied, with their class, group and place in the order."""
     indexes = [f.read_table(TABLE_FILE, ["label", "key", "text", "thread"], read_dictionary=["label"]) for f in found]
     index, ends = pa.concat_tables(indexes).unify_dictionaries(), np.cumsum(list(map(len, indexes)))
@@ -88,12 +88,12 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
     opens_group = _is_first(group + label[rows].astype(np.uint64))
     sizes, groups = (np.bincount(label[rows], weights, len(names)).astype(int) for weights in (None, opens_group))
     spelled = {spelling.lower(): spelling for spelling in spellings}
-    enough = (sizes >= folds) & (groups >= LEAST_GROUPS)
+    enough = (sizes >= folds) & (groups >= MIN_GROUPS)
     classes = sorted(np.flatnonzero(enough).tolist(), key=names.__getitem__)
     small = sorted(f"{spelled[names[n]]} (posts: {sizes[n]:,}, apart: {groups[n]})" for n in np.flatnonzero(~enough))
-    rule = f"A class needs {folds} posts, one for each fold, of which {LEAST_GROUPS} are apart in thread and text."
+    rule = f"A class needs {folds} posts, one for each fold, of which {MIN_GROUPS} are apart in thread and text."
     if len(classes) < 2:
-        raise InputError(f"Fewer than two classes are large enough. {rule}\nToo small: {listing(small) or 'none'}.")
+        raise InputError(f"Fewer than two classes are large enough. {rule}\nToo small: {format_list(small) or 'none'}.")
     class_of = np.full(len(names), -1, np.int16)
     class_of[classes] = np.arange(len(classes))
     kept = enough[label[rows]]
@@ -101,7 +101,7 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
     y = class_of[label[rows]]
 
     trial = ranks_in_class(y) < TRIAL_POSTS / len(classes)
-    trial[np.flatnonzero(opens_group)[ranks_in_class(y[opens_group]) < LEAST_GROUPS]] = True
+    trial[np.flatnonzero(opens_group)[ranks_in_class(y[opens_group]) < MIN_GROUPS]] = True
     order = np.argsort(rows)
     for number, ranks in enumerate(np.split(order, rows[order].searchsorted(ends[:-1]))):
         facts = {"row": rows[ranks] - (ends[number - 1] if number else 0), "rank": ranks, "y": y[ranks]}
@@ -111,8 +111,8 @@ def choose_posts(draft: Draft, found: Sequence[Folder], sampling: Sampling, fold
     totals |= {"repeated_in_another_thread": int((~at_home).sum()), "in_small_classes": int((~kept).sum())}
     counts = [Count("posts", int(sizes[n]), spelled[names[n]]) for n in classes]
     counts += map(Count, totals, totals.values())
-    notes = [f"Left out as too small: {listing(small)}. {rule}"] if small else []
-    return Description([spelled[names[n]] for n in classes], [], counts, notes)
+    notes = [f"Left out as too small: {format_list(small)}. {rule}"] if small else []
+    return DatasetMetadata([spelled[names[n]] for n in classes], [], counts, notes)
 
 
 def labelled(rows: pa.Table, subreddits: list[str] | None) -> tuple[pa.Table, pa.Array]:
@@ -131,13 +131,13 @@ def chosen_file(number: int) -> str:
 def _keyed(posts: pa.Table, seed: int) -> pa.Table:
     """With hashes of each post's text and thread, and a key whose order is a seeded shuffle."""
     words = pc.binary_join(pc.ascii_split_whitespace(pc.utf8_lower(pc.utf8_trim_whitespace(posts["body"]))), " ")
-    text, thread = shuffle_keys(words, 0), np.zeros(len(posts), np.uint64)
+    text, thread = stable_hash(words, 0), np.zeros(len(posts), np.uint64)
     if "link_id" in posts.column_names and posts["link_id"].null_count < len(posts):
         links = pc.replace_substring_regex(posts["link_id"], "^t3_", "").fill_null("")
-        thread = shuffle_keys(links, 0, purpose="thread") * np.asarray(pc.not_equal(links, ""))
+        thread = stable_hash(links, 0, purpose="thread") * np.asarray(pc.not_equal(links, ""))
     whole = pc.binary_join_element_wise(pa.array(text ^ thread).cast(pa.string()), posts["label"], " ")
     named = pc.coalesce(posts["id"], pa.array(text).cast(pa.string()))
-    columns = {"id": named, "body": posts["body"], "label": posts["label"], "key": shuffle_keys(whole, seed)}
+    columns = {"id": named, "body": posts["body"], "label": posts["label"], "key": stable_hash(whole, seed)}
     return pa.table({**columns, "text": text, "thread": thread})
 
 
@@ -149,8 +149,8 @@ def _check_labels(names: list[str], sampling: Sampling, spellings: list[str]) ->
     for name in sampling.subreddits or []:
         if name not in names:
             raise InputError(f"No usable post is from the subreddit {name!r}. {suggest(name, spellings)}")
-    if len(names) > MOST_CLASSES:
-        raise InputError(f"There are {len(names):,} classes, above the limit of {MOST_CLASSES}. Choose `subreddits`.")
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"There are {len(names):,} classes, above the limit of {MAX_CLASSES}. Choose `subreddits`.")
 
 
 def _codes(labels: pa.ChunkedArray) -> Ints:

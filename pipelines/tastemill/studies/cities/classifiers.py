@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.features.word_counts import WordCounts
 from tastemill.learn.blending import blend_weights, per_class
 from tastemill.learn.examples import Floats, Ints
@@ -22,7 +22,7 @@ from tastemill.learn.logistic import penalty_params
 from tastemill.learn.model import Estimator
 from tastemill.learn.splits import Split
 
-LEAST_POSTS = 50  # for a language to get a model of its own
+MIN_POSTS = 50  # for a language to get a model of its own
 SHIFTS = np.array([0, -0.1, 0.1, -0.2, 0.2, -0.4, 0.4, -0.8, 0.8])  # of a class's logit
 
 
@@ -66,7 +66,7 @@ class Tuned:
 
     def _path(self, X: Any, y: Ints, X_check: Any) -> Floats:
         """(grid, posts, classes). A classifier that can starts each fit from the last."""
-        advance()
+        report_progress()
         classifier = clone(self.classifier)
         return np.array([_margins(classifier.set_params(**self._params(v)).fit(X, y), X_check) for v in self.grid])
 
@@ -81,7 +81,7 @@ class PerLanguage:
         self.models_: dict[str, Tuned] = {}
         for language in sorted(posts["language"].unique()):
             own = (posts["language"] == language).to_numpy()
-            if own.sum() >= LEAST_POSTS and len(seen := set(y[own])) > 1:
+            if own.sum() >= MIN_POSTS and len(seen := set(y[own])) > 1:
                 place = own.cumsum() - 1
                 inner: list[Split] = [
                     (place[train[own[train]]], place[check[own[check]]])

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.storage import Lazy
-from tastemill.engine.task import advance
+from tastemill.engine.storage import LazySequence
+from tastemill.engine.task import report_progress
 from tastemill.features.text import ENGLISH, languages, lemmatiser, mended, plain, reduced, split_words
-from tastemill.lake.scans import Stretch
-from tastemill.lake.schemas import UNREAD
-from tastemill.learn.examples import FAULT, GROUP, Block, Description, Examples
+from tastemill.lake.scans import ScanTask
+from tastemill.lake.schemas import REJECT_REASON
+from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block, DatasetMetadata, Examples
 from tastemill.studies.cities.options import Text
 
 FEATURES = ["text", "words", "language"]
@@ -21,7 +21,7 @@ FEATURES = ["text", "words", "language"]
 
 def prepared(posts: pa.Table, steps: Text) -> pa.Table:
     """With the features in place of `body`."""
-    advance()
+    report_progress()
     text = posts["body"].combine_chunks().fill_null("")
     text = plain(mended(text) if steps.mend else text)
     split = split_words(text)
@@ -41,21 +41,21 @@ def prepared_words(split: pa.ListArray, language: pa.Array, steps: Text) -> pa.A
 
 def as_block(posts: pa.Table) -> Block:
     tags = {GROUP: posts[GROUP].combine_chunks().cast(pa.string())} if GROUP in posts.column_names else {}
-    tags |= {FAULT: posts[UNREAD].combine_chunks()} if UNREAD in posts.column_names else {}
+    tags |= {UNUSABLE_REASON: posts[REJECT_REASON].combine_chunks()} if REJECT_REASON in posts.column_names else {}
     y = posts["y"].to_numpy() if "y" in posts.column_names else np.full(len(posts), -1)
     return Block(posts["id"].combine_chunks(), posts.select(FEATURES).to_pandas(use_threads=False), y, tags)
 
 
-def new_posts(stretch: Stretch, first_row: int, trained: Examples, steps: Text) -> Examples:
+def new_posts(stretch: ScanTask, first_row: int, trained: Examples, steps: Text) -> Examples:
     """In a file without ids, a post's is its row, counted from 0."""
 
     def block(number: int) -> Block:
         part = stretch.parts[number]
-        posts = part.folder.read_table(part.name, ["id", "body", UNREAD])
+        posts = part.folder.read_table(part.name, ["id", "body", REJECT_REASON])
         if posts["id"].null_count == len(posts):
             start = first_row + sum(earlier.rows() for earlier in stretch.parts[:number])
             posts = posts.set_column(0, "id", pa.array(start + np.arange(len(posts))).cast(pa.string()))
         return as_block(prepared(posts, steps))
 
-    blocks = Lazy([partial(block, number) for number in range(len(stretch.parts))])
-    return Examples(blocks, Description(trained.about.classes, FEATURES, [], []))
+    blocks = LazySequence([partial(block, number) for number in range(len(stretch.parts))])
+    return Examples(blocks, DatasetMetadata(trained.metadata.classes, FEATURES, [], []))

@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from tastemill.engine.step import Step, step
-from tastemill.features.discriminative import telling_words
+from tastemill.features.discriminative import discriminative_words
 from tastemill.features.text import ENGLISH, FRENCH, OTHER, split_words
-from tastemill.figures import Figure, Heatmap, columns
+from tastemill.figures import Figure, Heatmap, to_columns
 from tastemill.learn.examples import Examples
 from tastemill.learn.experiment import Experiment, classes_of
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy
 from tastemill.learn.model import Model
 from tastemill.learn.predictions import Predictions
-from tastemill.learn.scores import Scored, Scoring
-from tastemill.learn.splits import Grouped
-from tastemill.learn.study import Figures, Results, drawn
+from tastemill.learn.scores import Evaluation, Scoring
+from tastemill.learn.splits import GroupKFold
+from tastemill.learn.study import Figures, Results, figure_step
 from tastemill.studies.cities.authors import without_names
 from tastemill.studies.cities.dataset import GROUPS, plan_corpus, trial_examples
 from tastemill.studies.cities.features import prepared_words
@@ -37,24 +37,24 @@ def figures(results: Results[CityOptions]) -> list[Figures]:
     options, examples = results.options, results.experiment.examples
     corpus, steps = plan_corpus(results.inputs, options), msgspec.structs.asdict(options.text)
 
-    def trial(text: Text) -> Step[Scored]:
+    def trial(text: Text) -> Step[Evaluation]:
         posts = step("trial_examples", trial_examples, corpus.trial, corpus.chosen, text, stored_as=FRAME_EXAMPLES)
-        experiment = Experiment(posts, Grouped(min(options.folds, TRIAL_FOLDS), GROUPS), options.seed)
+        experiment = Experiment(posts, GroupKFold(min(options.folds, TRIAL_FOLDS), GROUPS), options.seed)
         return experiment.learn(TRIAL_MODEL, Scoring([accuracy])).scored
 
     flipped = [trial(Text(**{**steps, name: not used})) for name, used in steps.items()]
     folds = (learning.folds[: results.experiment.folding.folds] for learning in results.learnings.values())
     return [
-        drawn(
+        figure_step(
             "confusions",
             confusions,
             list(results.learnings),
             step("classes_of", classes_of, examples, stored_as=None),
             *folds,
         ),
-        drawn("posts_by_language", posts_by_language, examples),
-        drawn("words_of_each_class", words_of_each_class, examples, corpus.authors, options.text),
-        drawn("worth_of_steps", worth_of_steps, options.text, trial(options.text), flipped),
+        figure_step("posts_by_language", posts_by_language, examples),
+        figure_step("words_of_each_class", words_of_each_class, examples, corpus.authors, options.text),
+        figure_step("worth_of_steps", worth_of_steps, options.text, trial(options.text), flipped),
     ]
 
 
@@ -70,20 +70,20 @@ def confusions(names: list[str], classes: list[str], *by_model: Sequence[Predict
             "confusion",
             "Confusion matrices",
             "Held-out posts, by the class that they are from and the one that the model gave them.",
-            columns(["model", "true class", "predicted class", "posts"], rows),
+            to_columns(["model", "true class", "predicted class", "posts"], rows),
             Heatmap("true class", "predicted class", "posts", "model"),
         )
     ]
 
 
 def posts_by_language(examples: Examples) -> list[Figure]:
-    classes, languages = examples.about.classes, [ENGLISH, FRENCH, OTHER]
+    classes, languages = examples.metadata.classes, [ENGLISH, FRENCH, OTHER]
     counts: Counter[tuple[int, str]] = Counter()
     for block in examples.blocks:
         counts.update(block.X.groupby([block.y, "language"]).size().to_dict())
     rows = ((name, *(counts[label, language] for language in languages)) for label, name in enumerate(classes))
     caption = "As detected. A very short post often counts as other, and is then neither lemmatised nor thinned."
-    return [Figure("languages", "Posts by class and language", caption, columns(["class", *languages], rows))]
+    return [Figure("languages", "Posts by class and language", caption, to_columns(["class", *languages], rows))]
 
 
 def words_of_each_class(examples: Examples, authors: Sequence[pa.Table], steps: Text) -> list[Figure]:
@@ -92,10 +92,10 @@ def words_of_each_class(examples: Examples, authors: Sequence[pa.Table], steps: 
         text, language = (pa.array(posts.X[name].tolist(), pa.string()) for name in ("text", "language"))
         words.append(prepared_words(split_words(without_names(text, authors)), language, steps))
         labels.append(posts.y)
-    return [telling_words(pa.concat_arrays(words), np.concatenate(labels), examples.about.classes, "post")]
+    return [discriminative_words(pa.concat_arrays(words), np.concatenate(labels), examples.metadata.classes, "post")]
 
 
-def worth_of_steps(text: Text, own: Scored, flipped: Sequence[Scored]) -> list[Figure]:
+def worth_of_steps(text: Text, own: Evaluation, flipped: Sequence[Evaluation]) -> list[Figure]:
     rows = []
     for (name, used), other in zip(msgspec.structs.asdict(text).items(), flipped, strict=True):
         on, off = (own, other) if used else (other, own)
@@ -106,6 +106,6 @@ def worth_of_steps(text: Text, own: Scored, flipped: Sequence[Scored]) -> list[F
             "What each step of the text's preparation is worth",
             "The accuracy of a linear SVM with one step switched and the others as in the job, on a sample with up to "
             "6,000 posts. The 95% interval is of the paired difference.",
-            columns(["step", "used", "with it", "without it", "worth", "low", "high"], rows),
+            to_columns(["step", "used", "with it", "without it", "worth", "low", "high"], rows),
         )
     ]

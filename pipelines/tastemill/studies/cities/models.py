@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tastemill.learn.examples import Block, join
-from tastemill.learn.model import Estimator, Model, Streamed, Training, averaged_sgd
-from tastemill.learn.splits import AMPLE_EXAMPLES, inner_splits
+from tastemill.learn.examples import Block, concat_blocks
+from tastemill.learn.model import Estimator, Model, Streamed, TrainingData, averaged_sgd
+from tastemill.learn.splits import SINGLE_SPLIT_EXAMPLES, inner_splits
 from tastemill.studies.cities.options import CityOptions
 
 ENOUGH_POSTS = 250_000  # `incremental` goes through fewer several times
-MOST_EPOCHS = 20
+MAX_EPOCHS = 20
 BEST_SHARE = 3  # `best` has about ten times the features, so it gets one in so many of `most_posts`
 BYTES_PER_POST = 25_000  # while `best` is fitted
 
@@ -26,13 +26,13 @@ class OnFirst:
     most: int
     tuned: bool = True
 
-    def __call__(self, estimator: Estimator, training: Training) -> Estimator:
+    def __call__(self, estimator: Estimator, training: TrainingData) -> Estimator:
         blocks: list[Block] = []
         for block in training.blocks:
             blocks.append(block.take(np.arange(min(len(block), self.most - sum(map(len, blocks))))))
             if sum(map(len, blocks)) == self.most:
                 break
-        posts = join(blocks)
+        posts = concat_blocks(blocks)
         return estimator.fit(posts.X, posts.y, *([inner_splits(posts, training.seed)] if self.tuned else []))
 
 
@@ -58,44 +58,44 @@ def own_model(name: str, maker: Callable[..., Any], options: CityOptions) -> Mod
     return Model(name, maker(on_words), {}, OnFirst(options.most_posts, tuned=False))
 
 
-def on_words(estimator: Estimator, _: Training) -> Estimator:
+def on_words(estimator: Estimator, _: TrainingData) -> Estimator:
     from tastemill.studies.cities.classifiers import OnColumn
 
     return OnColumn(estimator, "words")
 
 
-def bernoulli_nb(training: Training, **search: Any) -> Estimator:
+def bernoulli_nb(training: TrainingData, **search: Any) -> Estimator:
     from sklearn.naive_bayes import BernoulliNB
 
     return _tuned(BernoulliNB(), "alpha", training, **search)
 
 
-def logistic(training: Training, **search: Any) -> Estimator:
+def logistic(training: TrainingData, **search: Any) -> Estimator:
     from sklearn.linear_model import LogisticRegression
 
     return _tuned(LogisticRegression(solver="newton-cg", warm_start=True), "C", training, **search)
 
 
-def linear_svm(training: Training, **search: Any) -> Estimator:
+def linear_svm(training: TrainingData, **search: Any) -> Estimator:
     from sklearn.svm import LinearSVC
 
     # The dual solver draws from one generator for the whole process, so threads would change each other's results.
     return _tuned(LinearSVC(dual=False, tol=1e-3), "C", training, **search)
 
 
-def sgd_huber(training: Training, **search: Any) -> Estimator:
+def sgd_huber(training: TrainingData, **search: Any) -> Estimator:
     from sklearn.linear_model import SGDClassifier
 
     return _tuned(SGDClassifier("modified_huber", random_state=training.seed), "alpha", training, **search)
 
 
-def per_language(training: Training, **search: Any) -> Estimator:
+def per_language(training: TrainingData, **search: Any) -> Estimator:
     from tastemill.studies.cities.classifiers import PerLanguage
 
     return PerLanguage(linear_svm(training, **search))
 
 
-def incremental(training: Training) -> Estimator:
+def incremental(training: TrainingData) -> Estimator:
     from sklearn.compose import make_column_transformer
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.pipeline import make_pipeline
@@ -108,21 +108,23 @@ def incremental(training: Training) -> Estimator:
     )
 
 
-def best(training: Training) -> Estimator:
+def best(training: TrainingData) -> Estimator:
     from tastemill.studies.cities.nbsvm import NbSvm
 
     return NbSvm(training.classes)
 
 
-def _tuned(classifier: Estimator, param: str, training: Training, grid: list[float], thresholds: bool) -> Estimator:
+def _tuned(classifier: Estimator, param: str, training: TrainingData, grid: list[float], thresholds: bool) -> Estimator:
     from tastemill.studies.cities.classifiers import Tuned
 
-    return Tuned(classifier, param, grid, thresholds, training.classes, least_uses=1 + (training.size > AMPLE_EXAMPLES))
+    return Tuned(
+        classifier, param, grid, thresholds, training.classes, least_uses=1 + (training.size > SINGLE_SPLIT_EXAMPLES)
+    )
 
 
-def _epochs(training: Training) -> int:
-    return min(-(-ENOUGH_POSTS // training.size), MOST_EPOCHS)
+def _epochs(training: TrainingData) -> int:
+    return min(-(-ENOUGH_POSTS // training.size), MAX_EPOCHS)
 
 
-def _streamed(pipeline: Estimator, training: Training) -> Estimator:
+def _streamed(pipeline: Estimator, training: TrainingData) -> Estimator:
     return Streamed(_epochs(training))(pipeline, training)

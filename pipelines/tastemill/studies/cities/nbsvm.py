@@ -13,11 +13,11 @@ import scipy.sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.features.text import as_lists, offsets_of, rewritten
 from tastemill.features.word_counts import counted, text_array
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.splits import shuffle_keys
+from tastemill.learn.splits import stable_hash
 
 BITS = 22
 GRAM_LENGTHS = range(2, 6)
@@ -45,7 +45,7 @@ class NbSvm:
         self.scales_ = [_ratios(view.T @ members, members.mean(axis=0)) for view in views]
         self.weights_, self.intercepts_ = [], []
         for label in range(self.classes):
-            advance()
+            report_progress()
             ridge = Ridge(PENALTY, solver="sparse_cg", tol=1e-3).fit(
                 self._scaled(views, label), 2 * members[:, label] - 1
             )
@@ -92,7 +92,7 @@ def _views(posts: pd.DataFrame) -> list[Any]:
 def _hashed(words: pa.ListArray, longest: int) -> Any:
     encoded = words.flatten().dictionary_encode()
     return _runs(
-        shuffle_keys(encoded.dictionary, 0)[encoded.indices.to_numpy()], offsets_of(words), range(1, longest + 1)
+        stable_hash(encoded.dictionary, 0)[encoded.indices.to_numpy()], offsets_of(words), range(1, longest + 1)
     )
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tastemill.engine.step import Step, step
 from tastemill.engine.storage import FOLDER, TABLE, Storage
 from tastemill.errors import UsageError
-from tastemill.lake.scans import Stretch, stretches
+from tastemill.lake.scans import ScanTask, plan_scans
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Examples, Ints
 from tastemill.learn.experiment import Experiment
@@ -20,9 +20,9 @@ from tastemill.learn.metrics import accuracy, auc, log_loss
 from tastemill.learn.predictions import Predictions, class_rows
 from tastemill.learn.scores import Scoring
 from tastemill.learn.sparse_blocks import SPARSE_EXAMPLES
-from tastemill.learn.splits import Stratified, balanced_rows
+from tastemill.learn.splits import StratifiedKFold, balanced_rows
 from tastemill.learn.study import Inputs, Study
-from tastemill.studies.fans.activity import ACTIVITY, MOST_ROWS, Activity, index_activity
+from tastemill.studies.fans.activity import ACTIVITY, MAX_ROWS, Activity, index_activity
 from tastemill.studies.fans.counting import STRETCH_ROWS, count_activity
 from tastemill.studies.fans.figures import figures
 from tastemill.studies.fans.matrix import fan_activity, fan_matrix, matrix_like
@@ -59,10 +59,10 @@ def active_fans(fold: Predictions, seed: int) -> dict[str, Ints]:
     y = fold.outcome.y[rows]
     if len(np.unique(y)) < fold.outcome.p.shape[1]:
         return {}
-    return {"active": rows[balanced_rows(fold.about["id"].take(rows), y, seed, purpose="active")]}
+    return {"active": rows[balanced_rows(fold.table["id"].take(rows), y, seed, purpose="active")]}
 
 
-def _experiment(held: list[Stretch], options: FanOptions) -> Experiment:
+def _experiment(held: list[ScanTask], options: FanOptions) -> Experiment:
     rules, activity = options.rules(), _activity(held)
     tracked = [
         step("tracked_activity", tracked_activity, counts, rules.tracked, stored_as=_kept(activity), version=2)
@@ -73,14 +73,14 @@ def _experiment(held: list[Stretch], options: FanOptions) -> Experiment:
     matrix = step("fan_matrix", fan_matrix, _of(fans, activity), fans, *features, stored_as=SPARSE_EXAMPLES, version=2)
     others = step("find_others", find_others, activity, fans, rules.exclude_authors, stored_as=FANS)
     background = step("matrix_like", matrix_like, matrix, _of(others, activity), others, stored_as=SPARSE_EXAMPLES)
-    folding = Stratified(options.folds, balanced=True)
+    folding = StratifiedKFold(options.folds, balanced=True)
     return Experiment(matrix, folding, options.seed, options.repeats, background=background)
 
 
 def new_examples(sources: list[Source], inputs: Inputs, options: FanOptions) -> list[Step[Examples]]:
     """Everyone, in shards that each fit in memory."""
     activity, trained = _activity(_stretches(sources)), experiment(inputs, options).examples
-    shards = -(-sum(source.contents.rows for source in sources) // ROWS_PER_SHARD) or 1
+    shards = -(-sum(source.metadata.rows for source in sources) // ROWS_PER_SHARD) or 1
     bots = options.rules().exclude_authors
     people = [
         step("find_people", find_people, activity, bots, shard, shards, stored_as=FANS) for shard in range(shards)
@@ -91,18 +91,18 @@ def new_examples(sources: list[Source], inputs: Inputs, options: FanOptions) -> 
     ]
 
 
-def _stretches(sources: list[Source]) -> list[Stretch]:
-    if any("subreddits" in source.contents.options for source in sources):
+def _stretches(sources: list[Source]) -> list[ScanTask]:
+    if any("subreddits" in source.metadata.options for source in sources):
         raise UsageError(WHOLE_DUMPS)
-    return stretches(sources, STRETCH_ROWS)
+    return plan_scans(sources, STRETCH_ROWS)
 
 
-def _activity(held: list[Stretch]) -> list[Step[Activity]]:
+def _activity(held: list[ScanTask]) -> list[Step[Activity]]:
     """One for each month, or several for a very large one."""
-    shares: list[list[Stretch]] = []
+    shares: list[list[ScanTask]] = []
     for stretch in sorted(held, key=lambda stretch: stretch.month):
         last = shares[-1] if shares else []
-        if last and last[0].month == stretch.month and sum(one.rows for one in last) + stretch.rows <= MOST_ROWS:
+        if last and last[0].month == stretch.month and sum(one.rows for one in last) + stretch.rows <= MAX_ROWS:
             last.append(stretch)
         else:
             shares.append([stretch])

@@ -15,21 +15,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.engine.storage import Storage
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
-from tastemill.learn.examples import Ints, ranges
-from tastemill.learn.splits import shuffle_keys
+from tastemill.lake.storage_path import StoragePath
+from tastemill.learn.examples import Ints, concat_ranges
+from tastemill.learn.splits import stable_hash
 
-MOST_ROWS = 64_000_000  # of comments, in one
+MAX_ROWS = 64_000_000  # of comments, in one
 
 
 def author_keys(authors: pa.Array) -> Any:
     """Their order mixes people, and is the same in every month."""
-    return shuffle_keys(authors, 0, purpose="mixing")
+    return stable_hash(authors, 0, purpose="mixing")
 
 
-def index_activity(draft: Draft, counted: Sequence[Folder]) -> int:
+def index_activity(draft: Draft, counted: Sequence[StoragePath]) -> int:
     """Add up the counts of some stretches. Spellings of a subreddit that differ in case become the first in order."""
     from scipy.sparse import csr_matrix
 
@@ -47,7 +47,7 @@ def index_activity(draft: Draft, counted: Sequence[Folder]) -> int:
     total = csr_matrix((len(order), len(lower_case.dictionary)), dtype=np.int32)
     rows = np.split(place[author.indices.to_numpy()], np.cumsum(list(map(len, authors)))[:-1])
     for folder, own, table, names in zip(counted, rows, authors, spelled, strict=True):
-        advance()
+        report_progress()
         pairs = folder.read_table("pairs.parquet")
         columns = lower_case.indices.take(pc.index_in(names, spellings)).to_numpy()[pairs["subreddit"].to_numpy()]
         cells = np.repeat(own, table["pairs"].to_numpy()), columns
@@ -73,7 +73,7 @@ def index_activity(draft: Draft, counted: Sequence[Folder]) -> int:
 class Activity:
     """Authors stand in the order of their keys, and the pairs of author and subreddit in the order of the authors."""
 
-    folder: Folder
+    folder: StoragePath
 
     @cached_property
     def comments(self) -> int:
@@ -81,19 +81,19 @@ class Activity:
 
     @cached_property
     def authors(self) -> pa.RecordBatch:
-        return self.folder.mapped("authors.arrow")
+        return self.folder.read_mapped("authors.arrow")
 
     @cached_property
     def subreddits(self) -> pa.RecordBatch:
         """The key of one is its name in lower case."""
-        return self.folder.mapped("subreddits.arrow")
+        return self.folder.read_mapped("subreddits.arrow")
 
     def in_subreddits(self, lower_case_names: list[str]) -> pa.Table:
         """The `author`, their `key` and `comments`, and the place of the `subreddit` among the names."""
         named = pc.index_in(self.subreddits["key"], pa.array(lower_case_names, pa.string()))
         wanted = self.subreddits.filter(named.is_valid())
         sizes = wanted["pairs"].to_numpy()
-        pairs = self._pairs["by_subreddit"].to_numpy()[ranges(wanted["start"].to_numpy(), sizes)]
+        pairs = self._pairs["by_subreddit"].to_numpy()[concat_ranges(wanted["start"].to_numpy(), sizes)]
         authors = self.authors["start"].to_numpy().searchsorted(pairs, "right") - 1
         return pa.table(
             {
@@ -111,7 +111,7 @@ class Activity:
         found = np.flatnonzero(places < len(known))
         found = found[known[places[found]] == keys[found]]
         starts, sizes = (self.authors[name].to_numpy()[places[found]] for name in ("start", "pairs"))
-        pairs = ranges(starts, sizes)
+        pairs = concat_ranges(starts, sizes)
         subreddit, comments = (
             self._pairs[name].to_numpy()[pairs].astype(np.int32) for name in ("subreddit", "comments")
         )
@@ -119,7 +119,7 @@ class Activity:
 
     @cached_property
     def _pairs(self) -> pa.RecordBatch:
-        return self.folder.mapped("pairs.arrow")
+        return self.folder.read_mapped("pairs.arrow")
 
 
 def _extents(matrix: Any) -> dict[str, Ints]:

@@ -18,14 +18,14 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.learn.blending import blend_weights, per_class
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.logistic import logistic_regression, penalty_params
 from tastemill.learn.splits import Split
 
 DIMENSIONS = 128
-MOST_EMBEDDED_AUTHORS = 50_000  # of the fans, and as many others
+MAX_EMBEDDED_AUTHORS = 50_000  # of the fans, and as many others
 PENALTIES = (0.3, 1.5)  # as C, the strongest first
 PRIOR_FANS = 8  # a subreddit's leaning is drawn toward none, as by so many fans
 
@@ -43,7 +43,7 @@ class TasteBlend(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, y = np.unique(y, return_inverse=True)
         self.tfidf_ = TfidfTransformer().fit(X)
-        authors = scipy.sparse.csr_matrix(X[:MOST_EMBEDDED_AUTHORS])
+        authors = scipy.sparse.csr_matrix(X[:MAX_EMBEDDED_AUTHORS])
         self.embeddings_ = self._embed(authors if others is None else scipy.sparse.vstack([authors, others]))
         features, used = self._features(X)
         self.weights_: Floats
@@ -89,7 +89,7 @@ class TasteBlend(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def _tune(features: Any, used: Any, y: Ints, splits: Sequence[Split]) -> tuple[float, Floats]:
     margins: dict[float, list[Floats]] = {C: [] for C in PENALTIES}
     for train, check in splits:
-        advance()
+        report_progress()
         model, rows = _logistic(PENALTIES[0]).set_params(warm_start=True), features[train]
         for C in PENALTIES:
             model.set_params(**penalty_params(C)).fit(rows, y[train])

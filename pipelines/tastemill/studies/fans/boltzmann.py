@@ -11,12 +11,12 @@ from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.learn.examples import Floats
 
 BATCH = 256
 CHAINS = 24
-LEAST_STEPS = 400  # few examples are gone through more often
+MIN_STEPS = 400  # few examples are gone through more often
 MOMENTUM = 0.9
 
 
@@ -25,7 +25,7 @@ class _Machine(BaseEstimator):  # type: ignore[misc]
         """The rows of each step, and their numbers. They are cut once, since slicing costs more than a step."""
         order = rng.permutation(X.shape[0])
         batches = [(X[order[rows]], order[rows]) for rows in gen_batches(len(order), BATCH, min_batch_size=BATCH // 2)]
-        return batches * max(epochs, -(-LEAST_STEPS // len(batches)))
+        return batches * max(epochs, -(-MIN_STEPS // len(batches)))
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -55,7 +55,7 @@ class SparseRBM(TransformerMixin, _Machine):  # type: ignore[misc]
         hidden_bias, chains = np.full(self.hidden, -2, np.float32), np.zeros((CHAINS, self.hidden), np.float32)
         for step, (batch, _) in enumerate(self._batches(X, self.epochs, rng)):
             if step % 100 == 0:
-                advance()
+                report_progress()
             # An event has the probability expit(x) if x exceeds logistic noise; tanh is the quickest way there.
             dreamt = np.tanh((chains @ weights.T + visible_bias) / 2) > 2 * draws.random((CHAINS, X.shape[1]), "f") - 1
             on = np.flatnonzero(dreamt.any(axis=0))
@@ -93,7 +93,7 @@ class DiscriminativeRBM(ClassifierMixin, _Machine):  # type: ignore[misc]
         velocities, batches = list(map(np.zeros_like, parameters)), self._batches(X, self.epochs, rng)
         for step, (batch, rows) in enumerate(batches):
             if step % 100 == 0:
-                advance()
+                report_progress()
             inputs, p = self._forward(batch, self.weights_)
             surprise = (np.eye(classes, dtype=np.float32)[y[rows]] - p) / len(rows)
             pull = surprise[:, :, None] * _sigmoid(inputs)

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from tastemill.lake.publish import Draft
-from tastemill.lake.scans import Stretch
+from tastemill.lake.scans import ScanTask
 
 STRETCH_ROWS = 8_000_000
 
 
-def count_activity(draft: Draft, stretch: Stretch) -> int:
+def count_activity(draft: Draft, stretch: ScanTask) -> int:
     """Store the counts as a CSR matrix of authors by subreddits, and return the number of comments."""
     counted = not stretch.month  # a table of activity, where a row stands for several comments
     rows = pa.concat_tables(

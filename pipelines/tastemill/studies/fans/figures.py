@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from tastemill.features.discriminative import log_odds
-from tastemill.figures import Figure, Lines, Network, Points, Ranking, columns
-from tastemill.learn.examples import Block, Examples, Floats, join
+from tastemill.figures import Figure, Lines, Network, Points, Ranking, to_columns
+from tastemill.learn.examples import Block, Examples, Floats, concat_blocks
 from tastemill.learn.metrics import accuracy
-from tastemill.learn.model import IMPORTING, Model, one_blas_thread
-from tastemill.learn.scores import Scored, Scoring
-from tastemill.learn.splits import Folded
-from tastemill.learn.study import Figures, Results, drawn
+from tastemill.learn.model import IMPORT_LOCK, Model, one_blas_thread
+from tastemill.learn.scores import Evaluation, Scoring
+from tastemill.learn.splits import CVDataset
+from tastemill.learn.study import Figures, Results, figure_step
 from tastemill.studies.fans.matrix import ACTIVE_SUBREDDITS
 from tastemill.studies.fans.models import logistic_model, narrowed
 from tastemill.studies.fans.options import FanOptions
@@ -34,15 +34,15 @@ def figures(results: Results[FanOptions]) -> list[Figures]:
     models.append(logistic_model(options))
     scored = [experiment.learn(model, Scoring([accuracy])).scored for model in models]
     return [
-        drawn("subreddits_kept", subreddits_kept, experiment.examples, [*kept, options.subreddits], scored),
-        drawn("telling_subreddits", telling_subreddits, experiment.examples),
-        drawn("lda_projections", lda_projections, experiment.folded),
+        figure_step("subreddits_kept", subreddits_kept, experiment.examples, [*kept, options.subreddits], scored),
+        figure_step("telling_subreddits", telling_subreddits, experiment.examples),
+        figure_step("lda_projections", lda_projections, experiment.folded),
     ]
 
 
-def subreddits_kept(examples: Examples, kept: list[int], scored: Sequence[Scored]) -> list[Figure]:
-    X = join(examples.blocks).X
-    fans = sum(count.value for count in examples.about.counts if count.metric == "fans")
+def subreddits_kept(examples: Examples, kept: list[int], scored: Sequence[Evaluation]) -> list[Figure]:
+    X = concat_blocks(examples.blocks).X
+    fans = sum(count.value for count in examples.metadata.counts if count.metric == "fans")
     first_used, rows = X.indices[X.indptr[:-1]], []
     for count, score in {min(n, X.shape[1]): one.scores[0] for n, one in zip(kept, scored, strict=True)}.items():
         share = (first_used < count).sum() / fans
@@ -54,14 +54,14 @@ def subreddits_kept(examples: Examples, kept: list[int], scored: Sequence[Scored
             "How many subreddits it takes",
             "The most used are kept first. A fan is covered who comments in one of them. The accuracy is always that "
             "on the same fans, covered or not.",
-            columns(["subreddits kept", "measure", "share", "low", "high"], rows),
+            to_columns(["subreddits kept", "measure", "share", "low", "high"], rows),
             Lines("subreddits kept", "share", panel="measure", log_x=True),
         )
     ]
 
 
 def telling_subreddits(examples: Examples) -> list[Figure]:
-    fans, names, classes = join(examples.blocks), examples.about.feature_names, examples.about.classes
+    fans, names, classes = concat_blocks(examples.blocks), examples.metadata.feature_names, examples.metadata.classes
     used = fans.X.sign()
     telling = log_odds(used, fans.y, len(classes), TELLING)
     nodes = {row.column: row.label for row in telling if row.rank < max(GRAPH_NODES // len(classes), 1)}
@@ -79,7 +79,7 @@ def telling_subreddits(examples: Examples) -> list[Figure]:
             "The most telling subreddits of each group",
             "The log of the odds that a fan of the group comments there, over the odds for the other fans, with a 95% "
             "interval. They are ranked by its lower end. Being the pick of many, they overstate a little.",
-            columns(
+            to_columns(
                 ["group", "subreddit", "log-odds", "low", "high", "fans"],
                 ((classes[row.label], names[row.column], *row.span, row.examples) for row in telling),
             ),
@@ -90,14 +90,18 @@ def telling_subreddits(examples: Examples) -> list[Figure]:
             "Who posts where together",
             "The most telling subreddits, marked by the group that each predicts and sized by the log of its fans. "
             f"Each is joined to the {NEIGHBOURS} with which it shares most fans, by a line as wide as their number.",
-            columns(["subreddit", "fans", "predicts", "neighbour", "shared fans"], edges),
+            to_columns(["subreddit", "fans", "predicts", "neighbour", "shared fans"], edges),
             Network("subreddit", "fans", "predicts", "neighbour", "shared fans"),
         ),
     ]
 
 
-def lda_projections(folded: Folded) -> list[Figure]:
-    classes, training, held_out = folded.examples.about.classes, join(folded.training(0)), join(folded.held_out(0))
+def lda_projections(folded: CVDataset) -> list[Figure]:
+    classes, training, held_out = (
+        folded.examples.metadata.classes,
+        concat_blocks(folded.training(0)),
+        concat_blocks(folded.held_out(0)),
+    )
     panels: dict[str, tuple[Floats, Block]] = {}
     for who in ("all", "active"):
         shares = [b if who == "all" else b.take(np.flatnonzero(b.tag("active"))) for b in (training, held_out)]
@@ -116,7 +120,9 @@ def lda_projections(folded: Folded) -> list[Figure]:
             rows += [(title, classes[y], *place[:2]) for place, y in zip(places[:SHOWN_POINTS], fans.y, strict=False)]
         names = ["fans", "group", "first discriminant", "second discriminant"]
         return [
-            Figure("lda", "LDA projections", caption, columns(names, rows), Points(names[2], names[3], "group", "fans"))
+            Figure(
+                "lda", "LDA projections", caption, to_columns(names, rows), Points(names[2], names[3], "group", "fans")
+            )
         ]
     for title, (places, fans) in panels.items():
         edges = np.histogram_bin_edges(places[:, 0], min(BINS, 2 + int(len(fans) ** 0.4)))
@@ -125,12 +131,14 @@ def lda_projections(folded: Folded) -> list[Figure]:
             middles = (edges[1:] + edges[:-1]) / 2
             rows += [(title, classes[label], *bin) for bin in zip(middles, counts / counts.sum(), strict=True)]
     names = ["fans", "group", "discriminant", "share of the group"]
-    return [Figure("lda", "LDA projections", caption, columns(names, rows), Lines(names[2], names[3], "group", "fans"))]
+    return [
+        Figure("lda", "LDA projections", caption, to_columns(names, rows), Lines(names[2], names[3], "group", "fans"))
+    ]
 
 
 def _discriminants(fans: Block) -> Any:
     """By optimal scoring: a regression on the classes and a small eigenproblem, so the matrix stays sparse."""
-    with IMPORTING:
+    with IMPORT_LOCK:
         from sklearn.linear_model import Ridge
 
     with one_blas_thread():

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import InputError
-from tastemill.learn.examples import Block, Count, Description, Examples, Ints
+from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples, Ints
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.membership import Fans
 from tastemill.studies.fans.options import absence_note
@@ -51,16 +51,16 @@ def fan_matrix(
             f"None of the {len(fans.table):,} fans comments in another subreddit, so there is nothing to learn from.\n"
             "The study needs whole dumps, not only the groups' own subreddits."
         )
-    sizes = np.bincount(np.concatenate([block.y for block in blocks]), minlength=len(fans.about.classes)).tolist()
-    facts = [Count("fans_with_features", size, name) for name, size in zip(fans.about.classes, sizes, strict=True)]
+    sizes = np.bincount(np.concatenate([block.y for block in blocks]), minlength=len(fans.metadata.classes)).tolist()
+    facts = [Count("fans_with_features", size, name) for name, size in zip(fans.metadata.classes, sizes, strict=True)]
     shares = users[columns] / len(fans.table)
     for name, statistic in {"top": np.max, "mean": np.mean, "median": np.median}.items():
         facts.append(Count(f"{name}_share_of_fans", round(float(statistic(shares)), 6)))  # type: ignore[operator]
     about = msgspec.structs.replace(
-        fans.about,
+        fans.metadata,
         feature_names=names.take(columns).to_pylist(),
-        counts=[*fans.about.counts, *facts, Count("features", len(columns))],
-        notes=fans.about.notes
+        counts=[*fans.metadata.counts, *facts, Count("features", len(columns))],
+        notes=fans.metadata.notes
         + absence_note(
             "Of exclude, these have no fan",
             set(excluded) - set(lower_case.filter(np.asarray(barred) & (users > 0)).to_pylist()),
@@ -72,11 +72,11 @@ def fan_matrix(
 
 def matrix_like(trained: Examples, activity: Sequence[pa.Table], people: Fans) -> Examples:
     """The same columns for other people."""
-    features = trained.about.feature_names
+    features = trained.metadata.feature_names
     counts, _ = _add_up(activity, len(people.table), first=features)
     blocks = _blocks(people, counts[:, : len(features)])
     left_out = Count("authors_without_features", len(people.table) - sum(map(len, blocks)))
-    return Examples(blocks, Description(trained.about.classes, features, [left_out], []))
+    return Examples(blocks, DatasetMetadata(trained.metadata.classes, features, [left_out], []))
 
 
 def _blocks(fans: Fans, counts: csr_matrix) -> list[Block]:

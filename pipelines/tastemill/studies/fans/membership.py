@@ -10,22 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.engine.storage import Storage
-from tastemill.errors import InputError, listing, suggest
+from tastemill.errors import InputError, format_list, suggest
 from tastemill.features.bots import is_person
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
-from tastemill.learn.examples import Count, Description
+from tastemill.lake.storage_path import StoragePath
+from tastemill.learn.examples import Count, DatasetMetadata
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.options import Rules, absence_note
 
 SUMMED_AT_ONCE = 16
-MOST_OTHERS = 50_000
+MAX_OTHERS = 50_000
 
 
 @dataclass(frozen=True)
 class Fans:
     table: pa.Table  # author, key and y
-    about: Description
+    metadata: DatasetMetadata
 
 
 def tracked_activity(activity: Activity, tracked: list[str]) -> pa.Table:
@@ -59,7 +59,7 @@ def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: 
     facts = [Count("comments", sum(stretch.comments for stretch in activity))]
     facts += [Count("fans", size, name) for name, size in zip(rules.groups, sizes, strict=True)]
     facts.append(Count("in_several_groups", int(((comments[:, :-1] > 0).sum(axis=1) > 1).sum())))
-    return Fans(fans, Description(list(rules.groups), [], facts, notes))
+    return Fans(fans, DatasetMetadata(list(rules.groups), [], facts, notes))
 
 
 def find_people(activity: Sequence[Activity], exclude_authors: list[str], shard: int, shards: int) -> Fans:
@@ -74,8 +74,8 @@ def find_others(activity: Sequence[Activity], fans: Fans, exclude_authors: list[
     """A sample of the people who are no fans: those with the lowest keys."""
     people = _no_people()
     for month in activity:
-        first = month.authors.slice(0, MOST_OTHERS + len(fans.table))
-        people = _with(people, first.filter(pc.invert(pc.is_in(first["key"], fans.table["key"]))))[:MOST_OTHERS]
+        first = month.authors.slice(0, MAX_OTHERS + len(fans.table))
+        people = _with(people, first.filter(pc.invert(pc.is_in(first["key"], fans.table["key"]))))[:MAX_OTHERS]
     return _without_group(people, exclude_authors)
 
 
@@ -91,7 +91,9 @@ def _with(people: pa.Table, more: pa.RecordBatch) -> pa.Table:
 
 def _without_group(people: pa.Table, exclude_authors: list[str]) -> Fans:
     people = people.filter(is_person(people["name"], exclude_authors)).rename_columns(["author", "key"])
-    return Fans(people.append_column("y", pa.array(np.full(len(people), -1, np.int32))), Description([], [], [], []))
+    return Fans(
+        people.append_column("y", pa.array(np.full(len(people), -1, np.int32))), DatasetMetadata([], [], [], [])
+    )
 
 
 def _summed(tables: Sequence[pa.Table]) -> pa.Table:
@@ -111,18 +113,18 @@ def _check_groups(rules: Rules, found: set[str], activity: Sequence[Activity]) -
         absent = [name for name in names if name not in found]
         if len(absent) == len(names):
             hint = suggest(names[0], activity[-1].subreddits["name"].to_pylist()) if names else "It lists no subreddit."
-            raise InputError(f"The group {group!r} matches no subreddit in the comments: {listing(names)}. {hint}")
+            raise InputError(f"The group {group!r} matches no subreddit in the comments: {format_list(names)}. {hint}")
         notes += absence_note(f"Of the group {group!r}, these have no comment", absent)
     return notes + absence_note("Of also_tracked, these have no comment", set(rules.also_tracked) - found)
 
 
-def _save(fans: Fans, draft: Draft) -> Description:
+def _save(fans: Fans, draft: Draft) -> DatasetMetadata:
     draft.write_mappable("fans.arrow", fans.table)
-    return fans.about
+    return fans.metadata
 
 
-def _load(folder: Folder) -> Fans:
-    return Fans(pa.table(folder.mapped("fans.arrow")), folder.summary(Description))
+def _load(folder: StoragePath) -> Fans:
+    return Fans(pa.table(folder.read_mapped("fans.arrow")), folder.summary(DatasetMetadata))
 
 
 FANS = Storage(_load, _save)

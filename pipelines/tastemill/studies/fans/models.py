@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from tastemill.learn.examples import join
-from tastemill.learn.model import Estimator, Model, Streamed, Sweep, Training, averaged_sgd
+from tastemill.learn.examples import concat_blocks
+from tastemill.learn.model import Estimator, Model, Streamed, Sweep, TrainingData, averaged_sgd
 from tastemill.learn.splits import inner_splits
 from tastemill.studies.fans.options import FanOptions
 
-MOST_ITERATIONS = 1000
+MAX_ITERATIONS = 1000
 
 
 def models(options: FanOptions) -> list[Model]:
@@ -44,30 +44,30 @@ def _swept(name: str, make: Any, sweep: Sweep, params: dict[str, Any], linear: b
     return Model(name, make, params, sweep=sweep, linear=linear, version=2)
 
 
-def logistic(_: Training, C: float) -> Estimator:
+def logistic(_: TrainingData, C: float) -> Estimator:
     return _on_booleans(_regression(C))
 
 
-def narrowed(_: Training, C: float, kept: int) -> Estimator:
+def narrowed(_: TrainingData, C: float, kept: int) -> Estimator:
     """`logistic` on the most used subreddits, which are the first columns."""
     from sklearn.compose import make_column_transformer
 
     return _on_booleans(make_column_transformer(("passthrough", slice(kept)), sparse_threshold=1), _regression(C))
 
 
-def agglomeration(_: Training, n: int) -> Estimator:
+def agglomeration(_: TrainingData, n: int) -> Estimator:
     from tastemill.studies.fans.agglomeration import GroupSums, PhiRanking
 
     return _on_booleans(PhiRanking(), GroupSums(n), _regression())
 
 
-def clustered(training: Training, clusters: int, n: int) -> Estimator:
+def clustered(training: TrainingData, clusters: int, n: int) -> Estimator:
     from tastemill.studies.fans.agglomeration import CoPostingAgglomeration
 
     return _on_booleans(CoPostingAgglomeration(clusters, n, training.seed), _regression())
 
 
-def rbm(training: Training, hidden: int, epochs: int) -> Estimator:
+def rbm(training: TrainingData, hidden: int, epochs: int) -> Estimator:
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
 
@@ -78,32 +78,32 @@ def rbm(training: Training, hidden: int, epochs: int) -> Estimator:
     return _on_booleans(SparseRBM(hidden, epochs, random_state=training.seed), StandardScaler(), regression)
 
 
-def discriminative_rbm(training: Training, hidden: int, epochs: int) -> Estimator:
+def discriminative_rbm(training: TrainingData, hidden: int, epochs: int) -> Estimator:
     from tastemill.studies.fans.boltzmann import DiscriminativeRBM
 
     return _on_booleans(DiscriminativeRBM(hidden, epochs, random_state=training.seed))
 
 
-def incremental(training: Training, C: float, epochs: int) -> Estimator:
+def incremental(training: TrainingData, C: float, epochs: int) -> Estimator:
     """The objective of `logistic`, by averaged SGD."""
     return _on_booleans(averaged_sgd(training, epochs, alpha=1 / (C * training.size), rate=0.05))
 
 
-def best(training: Training) -> Estimator:
+def best(training: TrainingData) -> Estimator:
     from tastemill.studies.fans.blend import TasteBlend
 
     return TasteBlend(training.seed)
 
 
-def _with_others(blend: Estimator, training: Training) -> Estimator:
-    fans, others = join(training.blocks), training.background.blocks
-    return blend.fit(fans.X, fans.y, inner_splits(fans, training.seed), join(others).X if others else None)
+def _with_others(blend: Estimator, training: TrainingData) -> Estimator:
+    fans, others = concat_blocks(training.blocks), training.background.blocks
+    return blend.fit(fans.X, fans.y, inner_splits(fans, training.seed), concat_blocks(others).X if others else None)
 
 
 def _regression(C: float = 1) -> Estimator:
     from tastemill.learn.logistic import logistic_regression
 
-    return logistic_regression(C=C, max_iter=MOST_ITERATIONS)
+    return logistic_regression(C=C, max_iter=MAX_ITERATIONS)
 
 
 def _on_booleans(*steps: Any) -> Estimator:

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from tastemill.errors import UsageError, listing
-from tastemill.ingest.filters import plain_name
-from tastemill.lake.pseudonyms import NO_NAMES
+from tastemill.errors import UsageError, format_list
+from tastemill.ingest.filters import normalise_name
+from tastemill.lake.pseudonyms import PLACEHOLDER_AUTHORS
 from tastemill.learn.study import Folds, Options, Settings
 
 Names = list[str]
@@ -111,7 +111,7 @@ class FanOptions(Options, frozen=True):
             for name in names:
                 if owners.setdefault(name, owner) != owner:
                     raise UsageError(f"The subreddit {name!r} is in both {owners[name]} and {owner}. Keep it in one.")
-        authors = _plain([*NO_NAMES, *self.exclude_authors], "u")
+        authors = _plain([*PLACEHOLDER_AUTHORS, *self.exclude_authors], "u")
         return Rules(groups, also_tracked, self.min_comments, authors)
 
     def excluded(self) -> Names:
@@ -134,7 +134,7 @@ def absence_note(finding: str, absent: Iterable[str]) -> list[str]:
     lists = default_lists()
     themes = [*lists["groups"].values(), lists["also_tracked"], lists["exclude"]]
     names = sorted(set(absent) - {name.lower() for theme in themes for name in _words(theme)})
-    return [f"{finding}: {listing(names)}."] if names else []
+    return [f"{finding}: {format_list(names)}."] if names else []
 
 
 def _rising(values: int | list[int]) -> tuple[int, ...]:
@@ -147,4 +147,4 @@ def _words(names: Names | dict[str, str]) -> Names:
 
 
 def _plain(names: Iterable[str], prefix: str) -> Names:
-    return sorted({plain_name(name, prefix) for name in names})
+    return sorted({normalise_name(name, prefix) for name in names})

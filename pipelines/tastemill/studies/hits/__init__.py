@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 
 from tastemill.engine.step import Step, step
 from tastemill.errors import InputError
-from tastemill.features.song_predictions import predicted_songs, sheets_to_predict, song_rows
-from tastemill.features.songs import Sheet, distinct_songs, features, lacking_notes, shared_columns, sheets_of
+from tastemill.features.song_predictions import predicted_songs, song_files_to_predict, song_rows
+from tastemill.features.songs import SongFile, distinct_songs, features, lacking_notes, shared_columns, song_files
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import GROUP, Block, Count, Description, Examples, Floats
+from tastemill.learn.examples import GROUP, Block, Count, DatasetMetadata, Examples, Floats
 from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import Outcome, auc, recall
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
-from tastemill.learn.splits import Grouped
+from tastemill.learn.splits import GroupKFold
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.hits.figures import figures
 from tastemill.studies.hits.models import HitOptions, baseline, models, own_model
@@ -37,10 +37,12 @@ def experiment(inputs: Inputs, options: HitOptions) -> Experiment:
     examples = step(
         "hits_and_catalogue", hits_and_catalogue, hits, catalogue, options.features, stored_as=FRAME_EXAMPLES
     )
-    return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
+    return Experiment(examples, GroupKFold(options.folds, "artists"), options.seed, options.repeats)
 
 
-def hits_and_catalogue(hit_sheets: Sequence[Sheet], catalogue_sheets: Sequence[Sheet], names: list[str]) -> Examples:
+def hits_and_catalogue(
+    hit_sheets: Sequence[SongFile], catalogue_sheets: Sequence[SongFile], names: list[str]
+) -> Examples:
     songs, counts = distinct_songs(hit_sheets, names, "hit")
     hits = len(songs)
     if catalogue_sheets:
@@ -53,11 +55,11 @@ def hits_and_catalogue(hit_sheets: Sequence[Sheet], catalogue_sheets: Sequence[S
     tags = {name: songs[name].chunk(0) for name in ("artist", "title", GROUP)}
     block = Block(songs["id"].chunk(0), features(songs, names), (np.arange(len(songs)) < hits).astype(np.int8), tags)
     notes = [*lacking_notes([*hit_sheets, *catalogue_sheets], names), ERAS if catalogue_sheets else ONLY_HITS]
-    return Examples([block], Description(CLASSES, names, counts, notes))
+    return Examples([block], DatasetMetadata(CLASSES, names, counts, notes))
 
 
 def new_examples(sources: list[Source], _: Inputs, options: HitOptions) -> list[Step[Examples]]:
-    sheets = sheets_to_predict(sources, options.features)
+    sheets = song_files_to_predict(sources, options.features)
     return [step("song_rows", song_rows, sheet, names, CLASSES, stored_as=None) for sheet, names in sheets]
 
 
@@ -67,12 +69,12 @@ def hits_marked(outcome: Outcome) -> Floats:
 
 
 def rows(predictions: Predictions, _: list[str]) -> pa.Table:
-    answers = {name: predictions.about[name] for name in ("score", "percentile", "p_hit", "nearest_hit")}
+    answers = {name: predictions.table[name] for name in ("score", "percentile", "p_hit", "nearest_hit")}
     return predicted_songs(predictions, **answers)
 
 
-def _sheets(sources: list[Source], name: str, options: HitOptions) -> tuple[Sheet, ...]:
-    sheets, _ = sheets_of(sources)
+def _sheets(sources: list[Source], name: str, options: HitOptions) -> tuple[SongFile, ...]:
+    sheets, _ = song_files(sources)
     for feature in options.features if sources else []:
         if not shared_columns(sheets, [feature]):
             raise InputError(f"The input {name!r} has no column {feature!r}. Name it with `rename`, or set `features`.")

@@ -14,11 +14,11 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from tastemill.errors import InputError
-from tastemill.learn.examples import Block, Floats, Ints, join
-from tastemill.learn.model import Estimator, Training
-from tastemill.learn.splits import inner_splits, shuffle_keys
+from tastemill.learn.examples import Block, Floats, Ints, concat_blocks
+from tastemill.learn.model import Estimator, TrainingData
+from tastemill.learn.splits import inner_splits, stable_hash
 
-MOST_CATALOGUE = 50_000  # songs to train on
+MAX_CATALOGUE = 50_000  # songs to train on
 PERCENTILES = np.linspace(0, 100, 2001)
 
 
@@ -57,8 +57,8 @@ class Likeness:
     prior: float
     top_share: float
 
-    def fit(self, training: Training) -> Self:
-        songs = _thinned(join(training.blocks), training.seed)
+    def fit(self, training: TrainingData) -> Self:
+        songs = _thinned(concat_blocks(training.blocks), training.seed)
         hits = songs.take(np.flatnonzero(songs.y))
         names = zip(hits.tags["artist"].to_pylist(), hits.tags["title"].to_pylist(), strict=True)
         self.names_ = "\0".join(" - ".join(filter(None, name)) for name in names)
@@ -117,6 +117,6 @@ class Likeness:
 
 def _thinned(songs: Block, seed: int) -> Block:
     """In a seeded order, with all hits."""
-    order = np.argsort(shuffle_keys(songs.ids, seed, purpose="thinning"))
+    order = np.argsort(stable_hash(songs.ids, seed, purpose="thinning"))
     hit = songs.y[order] == 1
-    return songs.take(order[hit | ((~hit).cumsum() <= MOST_CATALOGUE)])
+    return songs.take(order[hit | ((~hit).cumsum() <= MAX_CATALOGUE)])

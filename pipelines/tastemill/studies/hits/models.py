@@ -13,7 +13,7 @@ from msgspec import Meta
 from tastemill.errors import UsageError, suggest
 from tastemill.lake.schemas import AUDIO
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import Estimator, Model, Training, by_blocks
+from tastemill.learn.model import Estimator, Model, TrainingData, by_blocks
 from tastemill.learn.study import Folds, Options
 
 SIX = ["acousticness", "danceability", "energy", "liveness", "loudness", "tempo"]
@@ -59,36 +59,36 @@ def marked(output: Floats) -> tuple[Ints, Floats]:
     return (output[:, 1] > 0).astype(np.int8), np.column_stack([1 - output[:, 0], output[:, 0]])
 
 
-def single_feature(training: Training, **params: float) -> Estimator:
+def single_feature(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import SingleFeature
 
     return _likeness(SingleFeature(), training, **params)
 
 
-def nearest_hit(training: Training, **params: float) -> Estimator:
+def nearest_hit(training: TrainingData, **params: float) -> Estimator:
     return _likeness(None, training, **params)
 
 
-def density_ratio(training: Training, **params: float) -> Estimator:
+def density_ratio(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import DensityRatio
 
     return _likeness(DensityRatio(), training, **params)
 
 
-def positive_unlabelled(training: Training, **params: float) -> Estimator:
+def positive_unlabelled(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import SmoothClassifier
 
     return _likeness(SmoothClassifier(), training, **params)
 
 
-def best(training: Training, **params: float) -> Estimator:
+def best(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import Committee
 
     has_catalogue = any((block.y == 0).any() for block in training.blocks)
     return _likeness(Committee(training.seed) if has_catalogue else None, training, **params)
 
 
-def _likeness(ranker: Estimator | None, _: Training, prior: float, top_share: float) -> Estimator:
+def _likeness(ranker: Estimator | None, _: TrainingData, prior: float, top_share: float) -> Estimator:
     from tastemill.studies.hits.likeness import Likeness
 
     return Likeness(ranker, prior, top_share)

@@ -16,7 +16,7 @@ from tastemill.learn.logistic import logistic_regression
 from tastemill.learn.model import Estimator
 from tastemill.learn.trees import BoostedTrees
 
-MOST_KERNELS = 1500  # of each density
+MAX_KERNELS = 1500  # of each density
 KNOTS = 6
 FLOOR = 0.02  # of the mean density, added to both: far from all songs their ratio is noise
 
@@ -42,7 +42,7 @@ class DensityRatio:
 
     def fit(self, X: Floats, y: Ints) -> Self:
         self.scaler_ = StandardScaler().fit(X)
-        self.centres_ = [self.scaler_.transform(X[y == label][:MOST_KERNELS]) for label in (0, 1)]
+        self.centres_ = [self.scaler_.transform(X[y == label][:MAX_KERNELS]) for label in (0, 1)]
         self.gamma_ = len(self.centres_[1]) ** (2 / (X.shape[1] + 4)) / 2
         self.floor_ = FLOOR * float(self._density(self.centres_[0], 0).mean())
         return self

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tastemill.engine.step import Step, step
-from tastemill.engine.storage import FOLDER, TABLE, summary
+from tastemill.engine.storage import FOLDER, TABLE, json_storage
 from tastemill.errors import InputError
 from tastemill.lake.scans import PartFile
 from tastemill.lake.sources import Source
@@ -11,7 +11,7 @@ from tastemill.learn.examples import Examples
 from tastemill.learn.experiment import Experiment
 from tastemill.learn.metrics import log_loss
 from tastemill.learn.scores import Scoring
-from tastemill.learn.splits import Dealt, Folded, Folding, Holdout, OneShare
+from tastemill.learn.splits import CVDataset, Holdout, KFold, PredefinedHoldout, Splitter
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
 from tastemill.studies.skips.figures import figures
@@ -23,7 +23,7 @@ from tastemill.studies.skips.tracks import Tracks, index_tracks
 
 FOLDS = 5
 SMALL_SESSIONS = 50_000
-MOST_HELD_OUT = 200_000
+MAX_HELD_OUT = 200_000
 PARTS_PER_COUNT = 32
 
 
@@ -33,16 +33,18 @@ def experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
     sizes = {**held_out, **training}
     parts, table = tuple(sizes), _tracks(inputs)
     plays = [
-        step("count_plays", count_plays, parts[start : start + PARTS_PER_COUNT], table, stored_as=summary(list[int]))
+        step(
+            "count_plays", count_plays, parts[start : start + PARTS_PER_COUNT], table, stored_as=json_storage(list[int])
+        )
         for start in range(0, len(parts), PARTS_PER_COUNT)
     ]
     total = sum(sizes.values())
     examples: Step[Examples] = step(
         "session_blocks", session_blocks, parts, total, _repeats(sizes), table, plays, stored_as=None
     )
-    folding: Folding = Holdout(len(held_out)) if held_out else Dealt(FOLDS)
+    folding: Splitter = PredefinedHoldout(len(held_out)) if held_out else KFold(FOLDS)
     if not held_out and total > SMALL_SESSIONS:
-        folding = OneShare(max(10, -(-total // MOST_HELD_OUT)))
+        folding = Holdout(max(10, -(-total // MAX_HELD_OUT)))
     return Experiment(examples, folding, options.seed, options.repeats, total, _track_history)
 
 
@@ -66,7 +68,7 @@ def _parts(sources: list[Source], half: str | None) -> dict[PartFile, int]:
     return {
         PartFile(source.key, part.name, source.folder): part.sessions
         for source in sources
-        for part in sorted(source.contents.parts, key=lambda part: part.member)
+        for part in sorted(source.metadata.parts, key=lambda part: part.member)
         if part.half == half
     }
 
@@ -91,7 +93,7 @@ def _tracks(inputs: Inputs) -> Step[Tracks]:
     )
 
 
-def _track_history(folded: Step[Folded], fold: int | None, seed: int) -> Step[TrackHistory]:
+def _track_history(folded: Step[CVDataset], fold: int | None, seed: int) -> Step[TrackHistory]:
     return step(
         "learn_track_history",
         learn_track_history,

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.engine.storage import Lazy
-from tastemill.engine.task import advance
+from tastemill.engine.storage import LazySequence
+from tastemill.engine.task import report_progress
 from tastemill.errors import InputError
 from tastemill.lake.scans import PartFile
-from tastemill.lake.schemas import VISIBLE
-from tastemill.learn.examples import Block, Count, Description, Examples, Ints, ranges
-from tastemill.learn.splits import shuffle_keys
+from tastemill.lake.schemas import VISIBLE_COLUMNS
+from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples, Ints, concat_ranges
+from tastemill.learn.splits import stable_hash
 from tastemill.studies.skips.sessions import CATEGORIES, HALF, MISSING, dense_sessions, second_half_skips
 from tastemill.studies.skips.tracks import Tracks
 
@@ -30,7 +30,7 @@ def count_plays(parts: Sequence[PartFile], tracks: Tracks) -> list[int]:
     plays = unknown = 0
     for part in parts:
         ids = _read(part, ["track_id_clean"])["track_id_clean"].combine_chunks()
-        keys, place = np.unique(shuffle_keys(ids.dictionary, 0), return_inverse=True)
+        keys, place = np.unique(stable_hash(ids.dictionary, 0), return_inverse=True)
         plays += len(ids)
         unknown += int((tracks.rows_of(keys) < 0)[place][ids.indices.to_numpy()].sum())
     return [plays, unknown]
@@ -57,9 +57,9 @@ def session_blocks(
     counts = [Count("sessions", sessions - len(repeats)), Count("repeated_sessions", len(repeats))]
     counts += map(Count, ["plays", "plays_without_track_features"], map(sum, zip(*plays, strict=True)))
     return Examples(
-        Lazy([partial(_whole_block, part, rows, tracks) for part, rows in zip(parts, again, strict=True)]),
-        Description(CLASSES, [], counts, []),
-        Lazy([partial(_kept_ids, part, rows) for part, rows in zip(parts, again, strict=True)]),
+        LazySequence([partial(_whole_block, part, rows, tracks) for part, rows in zip(parts, again, strict=True)]),
+        DatasetMetadata(CLASSES, [], counts, []),
+        LazySequence([partial(_kept_ids, part, rows) for part, rows in zip(parts, again, strict=True)]),
     )
 
 
@@ -75,13 +75,13 @@ def paired_blocks(
     paired = len(pairs.group_by(["first_part", "first_session"]).aggregate([]))
     counts = [Count("first_halves_without_second", max(sessions - len(in_first) - paired, 0))]
     return Examples(
-        Lazy(
+        LazySequence(
             [
                 partial(_paired_block, parts, first_halves, n, _rows_of(repeats, n), tracks)
                 for n in range(first_halves, len(parts))
             ]
         ),
-        Description(CLASSES, [], counts, []),
+        DatasetMetadata(CLASSES, [], counts, []),
     )
 
 
@@ -94,12 +94,12 @@ def _whole_block(part: PartFile, again: Ints, tracks: Tracks) -> Block:
 
 
 def _kept_ids(part: PartFile, again: Ints) -> pa.Array:
-    ids, _ = _sessions_of(_read(part, VISIBLE[:2]))
+    ids, _ = _sessions_of(_read(part, VISIBLE_COLUMNS[:2]))
     return ids.take(np.delete(np.arange(len(ids)), again))
 
 
 def _paired_block(parts: Sequence[PartFile], first_halves: int, number: int, pairs: pa.Table, tracks: Tracks) -> Block:
-    second = _read(parts[number], VISIBLE)
+    second = _read(parts[number], VISIBLE_COLUMNS)
     ids, session = _sessions_of(second)
     pairs = pairs.filter(pc.less(pairs["first_part"], first_halves))
     if len(pairs) < len(ids):
@@ -115,7 +115,7 @@ def _paired_block(parts: Sequence[PartFile], first_halves: int, number: int, pai
         here = pairs.filter(pc.equal(pairs["first_part"], first_part))
         starts, wanted = own.searchsorted(np.arange(own[-1] + 2)), here["first_session"].to_numpy()
         sizes = starts[wanted + 1] - starts[wanted]
-        halves.append(plays.take(ranges(starts[wanted], sizes)))
+        halves.append(plays.take(concat_ranges(starts[wanted], sizes)))
         owners.append(np.repeat(here["session"].to_numpy(), sizes))
     first, owner = pa.concat_tables(halves), np.concatenate(owners)
     sessions = dense_sessions([first, second], [owner, session], len(ids), tracks)
@@ -125,7 +125,7 @@ def _paired_block(parts: Sequence[PartFile], first_halves: int, number: int, pai
 
 
 def _read(part: PartFile, columns: list[str] | None = None) -> pa.Table:
-    advance()
+    report_progress()
     return part.folder.read_table(part.name, columns, read_dictionary=[n for n in TEXT if n in (columns or TEXT)])
 
 
@@ -143,7 +143,7 @@ def _passes(parts: Sequence[PartFile], sessions: int) -> Iterator[tuple[NDArray[
     for turn in range(passes):
         keys, places = [], []
         for number, part in enumerate(parts):
-            hashes = shuffle_keys(_sessions_of(_read(part, VISIBLE[:2]))[0], 0)
+            hashes = stable_hash(_sessions_of(_read(part, VISIBLE_COLUMNS[:2]))[0], 0)
             rows = np.flatnonzero(hashes % np.uint64(passes) == turn)
             keys.append(hashes[rows])
             places.append(np.array([np.full(len(rows), number), rows], np.int32))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tastemill.learn.boosting import Rows, boost, dataset
 from tastemill.learn.examples import Block, Bools, Floats
-from tastemill.learn.model import Training
+from tastemill.learn.model import TrainingData
 from tastemill.learn.openmp import lightgbm
 from tastemill.learn.splits import hashed_folds
 from tastemill.studies.skips.published_features import published_features
@@ -36,7 +36,7 @@ class Chained:
     rate_decay: float
     patience: int
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: TrainingData) -> Self:
         params = {"num_leaves": self.leaves, "min_data_in_leaf": self.rows_per_leaf, "metric": "binary_error"}
         params |= {"feature_fraction": self.column_share, "learning_rate": self.rate, "seed": training.seed}
         decay = lightgbm.reset_parameter(learning_rate=lambda tree: self.rate * self.rate_decay**tree)
@@ -80,7 +80,7 @@ class Pooled:
 
     trees: int | None
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: TrainingData) -> Self:
         small = training.size <= SMALL_SESSIONS
         params = {"max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20, "min_data_in_leaf": 100}
         params |= {"num_leaves": 15 if small else 31, "learning_rate": 0.08 if small else 0.15, "seed": training.seed}
@@ -105,7 +105,7 @@ class Pooled:
         return moments_of(_p_skip(lightgbm.Booster(model_str=self.model_), sessions), self.correlation_)
 
 
-def _split(training: Training) -> tuple[list[Block], list[Block]]:
+def _split(training: TrainingData) -> tuple[list[Block], list[Block]]:
     """Chunks to fit on, and chunks to decide when to stop."""
     shares: tuple[list[Block], list[Block]] = [], []
     for block in training.blocks:

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tastemill.figures import Figure, Lines, Ranking, columns
+from tastemill.figures import Figure, Lines, Ranking, to_columns
 from tastemill.learn.fitting import Encoder
-from tastemill.learn.model import IMPORTING, Estimator
+from tastemill.learn.model import IMPORT_LOCK, Estimator
 from tastemill.learn.predictions import Predictions
-from tastemill.learn.scores import Scored, Scoring
-from tastemill.learn.splits import Folded
-from tastemill.learn.study import Figures, Results, drawn
+from tastemill.learn.scores import Evaluation, Scoring
+from tastemill.learn.splits import CVDataset
+from tastemill.learn.study import Figures, Results, figure_step
 from tastemill.studies.skips.models import SkipOptions
 from tastemill.studies.skips.scoring import STEPS, mean_average_accuracy
 from tastemill.studies.skips.strong_features import strong_features
 
 CURVE_SHARES = (64, 16, 4)  # the learning curve trains on one in so many sessions
-LEAST_SESSIONS = 40
+MIN_SESSIONS = 40
 CALIBRATION_BINS = 10
 SHOWN_FEATURES = 20
 
@@ -26,17 +26,19 @@ SHOWN_FEATURES = 20
 def figures(results: Results[SkipOptions]) -> list[Figures]:
     learnings, experiment, leading = results.learnings, results.experiment, results.leading
     names = list(learnings)
-    found = [drawn("by_position", by_position, names, *(learning.folds for learning in learnings.values()))]
+    found = [figure_step("by_position", by_position, names, *(learning.folds for learning in learnings.values()))]
     if "best" in learnings:
         found.append(
-            drawn("feature_importance", feature_importance, leading.refits[:1], experiment.folded, leading.encoder)
+            figure_step(
+                "feature_importance", feature_importance, leading.refits[:1], experiment.folded, leading.encoder
+            )
         )
     if leading.model.name not in ("always_skip", "repeat_last"):
         most = min(experiment.size, leading.model.subsets.size if leading.model.subsets else experiment.size)
-        shares = [-(-experiment.size * share // most) for share in CURVE_SHARES if most // share >= LEAST_SESSIONS]
+        shares = [-(-experiment.size * share // most) for share in CURVE_SHARES if most // share >= MIN_SESSIONS]
         points = [experiment.on_share(leading.model, share, Scoring([mean_average_accuracy])) for share in shares]
         found.append(
-            drawn(
+            figure_step(
                 "learning_curve",
                 learning_curve,
                 leading.model.name,
@@ -66,7 +68,7 @@ def by_position(names: list[str], *by_model: Sequence[Predictions]) -> list[Figu
             "accuracy_by_position",
             "Accuracy by position",
             "Held-out plays, counted from the start of the second half. Only long sessions reach the last positions.",
-            columns(["model", "position in the second half", "accuracy", "plays"], accuracy),
+            to_columns(["model", "position in the second half", "accuracy", "plays"], accuracy),
             Lines("position in the second half", "accuracy", "model"),
         ),
         Figure(
@@ -74,14 +76,14 @@ def by_position(names: list[str], *by_model: Sequence[Predictions]) -> list[Figu
             "Calibration",
             "Held-out plays in ten bins of the model's own probability, before the temperature that predict applies. "
             "On the diagonal, a probability means what it says.",
-            columns(["model", "predicted probability of a skip", "share skipped", "plays"], calibration),
+            to_columns(["model", "predicted probability of a skip", "share skipped", "plays"], calibration),
             Lines("predicted probability of a skip", "share skipped", "model", diagonal=True),
         ),
     ]
 
 
-def feature_importance(estimators: Sequence[Estimator], folded: Folded, encoder: Encoder) -> list[Figure]:
-    with IMPORTING:
+def feature_importance(estimators: Sequence[Estimator], folded: CVDataset, encoder: Encoder) -> list[Figure]:
+    with IMPORT_LOCK:
         from tastemill.learn.openmp import lightgbm
 
     names, _ = strong_features(encoder.apply(folded.held_out(0)[0].take(np.arange(1))).X)
@@ -92,7 +94,7 @@ def feature_importance(estimators: Sequence[Estimator], folded: Folded, encoder:
             "feature_importance",
             "What best relies on",
             "Each feature's share of the gain of all splits in the refitted model.",
-            columns(["feature", "share of gain"], rows),
+            to_columns(["feature", "share of gain"], rows),
             Ranking("feature", "share of gain"),
         )
     ]
@@ -100,11 +102,11 @@ def feature_importance(estimators: Sequence[Estimator], folded: Folded, encoder:
 
 def learning_curve(
     model: str,
-    folded: Folded,
+    folded: CVDataset,
     shares: list[int],
-    points: Sequence[Scored],
+    points: Sequence[Evaluation],
     subsets: list[tuple[int, int]],
-    whole: Scored,
+    whole: Evaluation,
 ) -> list[Figure]:
     sizes = [folded.training_size(0, 0, share) for share in shares]
     sizes.append(sum(folded.training_size(0, *subset) for subset in subsets))
@@ -118,7 +120,7 @@ def learning_curve(
             f"The learning curve of {model}",
             "The same held-out sessions throughout, with 95% intervals. The tracks' skip rates are always those of all "
             "training sessions.",
-            columns(["training sessions", "mean average accuracy", "low", "high"], rows),
+            to_columns(["training sessions", "mean average accuracy", "low", "high"], rows),
             Lines("training sessions", "mean average accuracy", log_x=True),
         )
     ]

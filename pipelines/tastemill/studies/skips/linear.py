@@ -11,12 +11,12 @@ from scipy.special import expit
 from sklearn.linear_model import SGDClassifier
 
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import Training, stream
+from tastemill.learn.model import TrainingData, stream
 from tastemill.studies.skips.sessions import BEHAVIOUR, CATEGORIES, Sessions, by_step, chunks
 from tastemill.studies.skips.strong_features import strong_features
 
 ENOUGH_SESSIONS = 50_000  # fewer are gone through several times
-MOST_EPOCHS = 10
+MAX_EPOCHS = 10
 SCALING_SESSIONS = 10_000
 SCALED_LIMIT = 5
 # How far a recent skip says anything fades with the step, which a linear model must be told.
@@ -27,7 +27,7 @@ FADING = ["last_skip_2", "last_not_skipped", "last_haste", "skip_rate_0.6"]
 class Linear:
     epochs: int | None
 
-    def fit(self, training: Training) -> Self:
+    def fit(self, training: TrainingData) -> Self:
         sample = _features(training.blocks[0].X[:SCALING_SESSIONS])
         known = np.isfinite(sample)
         count = known.sum(axis=0).clip(1)
@@ -35,7 +35,7 @@ class Linear:
         deviation = np.sqrt(np.where(known, (sample - self.centre_) ** 2, 0).sum(axis=0) / count)
         self.scale_ = np.divide(1, deviation, out=np.zeros(len(count), np.float32), where=deviation > 1e-4)
 
-        epochs = self.epochs or min(-(-ENOUGH_SESSIONS // training.size), MOST_EPOCHS)
+        epochs = self.epochs or min(-(-ENOUGH_SESSIONS // training.size), MAX_EPOCHS)
         # Small steps add up over many rows, and then leave less noise in the weights.
         rate = min(0.15 / np.sqrt(8 * training.size * epochs), 1e-3)
         learner = SGDClassifier("log_loss", alpha=0.1 / training.size, learning_rate="constant", eta0=rate)
@@ -48,7 +48,7 @@ class Linear:
         scores = [np.einsum("rf,f->r", self._scaled(sessions[rows]), self.weights_) for rows in chunks(len(sessions))]
         return by_step(sessions, expit(np.concatenate(scores) + self.intercept_))
 
-    def _batches(self, training: Training, epochs: int) -> Iterator[tuple[Floats, Ints]]:
+    def _batches(self, training: TrainingData, epochs: int) -> Iterator[tuple[Floats, Ints]]:
         for block in training.epochs(epochs):
             for rows in chunks(len(block)):
                 yield self._scaled(block.X[rows]), block.y[rows][block.y[rows] >= 0]

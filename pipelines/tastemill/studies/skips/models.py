@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tastemill.learn.model import Estimator, Model, Subsets, Training, by_blocks
+from tastemill.learn.model import Estimator, Model, Subsets, TrainingData, by_blocks
 from tastemill.learn.study import Options, Settings
 from tastemill.studies.skips.scoring import as_ruled, best_expected, likelier
 
@@ -72,37 +72,37 @@ def own_model(name: str, maker: Callable[..., Any], options: SkipOptions) -> Mod
     return replace(like, name=name, make=maker(by_play), params={}, memory=memory)
 
 
-def by_play(estimator: Estimator, _: Training) -> Estimator:
+def by_play(estimator: Estimator, _: TrainingData) -> Estimator:
     from tastemill.studies.skips.by_play import ByPlay
 
     return ByPlay(estimator)
 
 
-def always_skip(_: Training) -> Estimator:
+def always_skip(_: TrainingData) -> Estimator:
     from tastemill.studies.skips.baselines import Baseline
 
     return Baseline(repeat_last=False)
 
 
-def repeat_last(_: Training) -> Estimator:
+def repeat_last(_: TrainingData) -> Estimator:
     from tastemill.studies.skips.baselines import Baseline
 
     return Baseline(repeat_last=True)
 
 
-def chained(_: Training, **params: Any) -> Estimator:
+def chained(_: TrainingData, **params: Any) -> Estimator:
     from tastemill.studies.skips import boosted
 
     return boosted.Chained(**params)
 
 
-def incremental(_: Training, epochs: int | None) -> Estimator:
+def incremental(_: TrainingData, epochs: int | None) -> Estimator:
     from tastemill.studies.skips.linear import Linear
 
     return Linear(epochs)
 
 
-def best(_: Training, trees: int | None) -> Estimator:
+def best(_: TrainingData, trees: int | None) -> Estimator:
     from tastemill.studies.skips.boosted import Pooled
 
     return Pooled(trees)

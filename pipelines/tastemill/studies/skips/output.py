@@ -13,12 +13,12 @@ from tastemill.studies.skips.sessions import HALF
 
 def rows(predictions: Predictions, _: list[str]) -> pa.Table:
     """A row for each track of a second half."""
-    length = predictions.about["length"].to_numpy()
+    length = predictions.table["length"].to_numpy()
     session, step = np.nonzero(np.arange(HALF) < (length - length // 2)[:, None])
     truth, prediction, p = (values[session, step] for values in predictions.outcome)
     return pa.table(
         {
-            "session_id": predictions.about["id"].take(session),
+            "session_id": predictions.table["id"].take(session),
             "session_position": (length[session] // 2 + 1 + step).astype(np.int8),
             "truth": pa.array(truth, mask=truth < 0),
             "prediction": prediction,

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.lake.schemas import LONGEST_SESSION
+from tastemill.lake.schemas import MAX_SESSION_LENGTH
 from tastemill.learn.examples import Bools, Floats, Ints
-from tastemill.learn.splits import shuffle_keys
+from tastemill.learn.splits import stable_hash
 from tastemill.studies.skips.tracks import Tracks
 
-LONGEST, HALF = LONGEST_SESSION, LONGEST_SESSION // 2
+LONGEST, HALF = MAX_SESSION_LENGTH, MAX_SESSION_LENGTH // 2
 _REASONS = "appload backbtn clickrow clickside endplay fwdbtn logout playbtn popup remote trackdone trackerror uriopen"
 # Any other value of a category gets the code after these.
 CATEGORIES = {
@@ -91,7 +91,7 @@ def dense_sessions(
     length = np.zeros(sessions, np.int8)
     length[session] = np.concatenate([rows["session_length"].to_numpy() for rows in plays])
     ids = pa.chunked_array([chunk for rows in plays for chunk in rows["track_id_clean"].chunks]).combine_chunks()
-    keys, sorted_index = np.unique(shuffle_keys(ids.dictionary, 0), return_inverse=True)
+    keys, sorted_index = np.unique(stable_hash(ids.dictionary, 0), return_inverse=True)
     track = np.full((sessions, LONGEST), len(keys), np.int32)
     track[session, position] = sorted_index[ids.indices.to_numpy()]
 

@@ -14,11 +14,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tastemill.engine.storage import Storage
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Block, Ints
-from tastemill.learn.splits import Folded, hashed_folds
+from tastemill.learn.splits import CVDataset, hashed_folds
 from tastemill.studies.skips.sessions import HALF, LONGEST, Sessions
 from tastemill.studies.skips.tracks import find
 
@@ -58,7 +58,7 @@ class TrackHistory:
         return float(skips / max(plays, 1))
 
 
-def learn_track_history(folded: Folded, fold: int | None, seed: int) -> TrackHistory:
+def learn_track_history(folded: CVDataset, fold: int | None, seed: int) -> TrackHistory:
     total = np.empty(0, np.uint64), np.empty((0, SHARES, 2), np.int32)
     blocks = folded.training(fold)
     for start in range(0, len(blocks), MERGED_BLOCKS):
@@ -67,7 +67,7 @@ def learn_track_history(folded: Folded, fold: int | None, seed: int) -> TrackHis
 
 
 def _count(block: Block, seed: int) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
-    advance()
+    report_progress()
     sessions: Sessions = block.X
     skips = np.zeros((len(block), LONGEST + 1), np.int64)
     skips[:, :HALF] = sessions.column("skip_2")
@@ -110,7 +110,7 @@ def _save(history: TrackHistory, draft: Draft) -> int:
     return history.seed
 
 
-def _load(folder: Folder) -> TrackHistory:
+def _load(folder: StoragePath) -> TrackHistory:
     keys, *counts = (column.to_numpy() for column in folder.read_table("tracks.parquet").columns)
     return TrackHistory(keys, np.column_stack(counts).reshape(-1, SHARES, 2), folder.summary(int))
 

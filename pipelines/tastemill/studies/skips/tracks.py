@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import PartFile
 from tastemill.lake.schemas import TRACKS
-from tastemill.lake.storage_path import Folder
+from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.splits import shuffle_keys
+from tastemill.learn.splits import stable_hash
 
 AUDIO = TRACKS.names[1:]
 
@@ -27,7 +27,7 @@ AUDIO = TRACKS.names[1:]
 class Tracks:
     """Its arrays are loaded at their first use."""
 
-    index: Folder
+    index: StoragePath
     parts: tuple[PartFile, ...]
 
     @property
@@ -55,7 +55,7 @@ def find(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
 
 def index_tracks(draft: Draft, parts: Sequence[PartFile]) -> list[int]:
     """Of two rows for one track, the first counts. Returns the rows of each part."""
-    keys = [shuffle_keys(part.folder.read_table(part.name, ["track_id"])["track_id"], 0) for part in parts]
+    keys = [stable_hash(part.folder.read_table(part.name, ["track_id"])["track_id"], 0) for part in parts]
     distinct, rows = np.unique(np.concatenate([np.empty(0, np.uint64), *keys]), return_index=True)
     draft.write_table("index.parquet", pa.table({"key": distinct, "row": rows.astype(np.int32)}), use_dictionary=False)
     return list(map(len, keys))
@@ -65,12 +65,12 @@ _LOADING = threading.Lock()
 
 
 @lru_cache(maxsize=1)
-def _load_audio(index: Folder, parts: tuple[PartFile, ...]) -> Floats:
+def _load_audio(index: StoragePath, parts: tuple[PartFile, ...]) -> Floats:
     sizes = index.summary(list[int])
     audio = np.empty((sum(sizes) + 1, len(AUDIO) if parts else 0), np.float32)
     audio[-1] = np.nan
     for part, start in zip(parts, np.cumsum([0, *sizes]), strict=False):
-        advance()
+        report_progress()
         rows = part.folder.read_table(part.name, AUDIO)
         major = pc.is_in(pc.ascii_lower(rows["mode"]), pa.array(["major", "1", "1.0", "true"]))
         rows = rows.set_column(AUDIO.index("mode"), "mode", pc.if_else(rows["mode"].is_valid(), major, None))
@@ -80,7 +80,7 @@ def _load_audio(index: Folder, parts: tuple[PartFile, ...]) -> Floats:
 
 
 @lru_cache(maxsize=1)
-def _load_index(index: Folder) -> tuple[NDArray[np.uint64], Ints]:
+def _load_index(index: StoragePath) -> tuple[NDArray[np.uint64], Ints]:
     """The sorted hashes of the ids, and the row of each."""
     found = index.read_table("index.parquet")
     return found["key"].to_numpy(), found["row"].to_numpy()

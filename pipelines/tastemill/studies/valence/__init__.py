@@ -8,8 +8,8 @@ import pyarrow as pa
 from tastemill.engine.step import Step, step
 from tastemill.engine.storage import TABLE
 from tastemill.errors import InputError
-from tastemill.features.song_predictions import predicted_songs, sheets_to_predict
-from tastemill.features.songs import OPTIONAL, Sheet, shared_columns, sheets_of
+from tastemill.features.song_predictions import predicted_songs, song_files_to_predict
+from tastemill.features.songs import OPTIONAL, SongFile, shared_columns, song_files
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Examples, Ints
 from tastemill.learn.experiment import Experiment
@@ -17,7 +17,7 @@ from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy, auc, balanced_accuracy
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
-from tastemill.learn.splits import Grouped
+from tastemill.learn.splits import GroupKFold
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.valence.dataset import labelled_songs, lyric_words, new_songs
 from tastemill.studies.valence.figures import figures
@@ -30,13 +30,13 @@ def experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
     examples = step(
         "labelled_songs", labelled_songs, tuple(sheets), names, lyrics, options.threshold, stored_as=FRAME_EXAMPLES
     )
-    return Experiment(examples, Grouped(options.folds, "artists"), options.seed, options.repeats)
+    return Experiment(examples, GroupKFold(options.folds, "artists"), options.seed, options.repeats)
 
 
 def new_examples(sources: list[Source], inputs: Inputs, options: ValenceOptions) -> list[Step[Examples]]:
     return [
         step("new_songs", new_songs, sheet, names, _lyrics(sources), stored_as=None)
-        for sheet, names in sheets_to_predict(sources, _songs(inputs, options)[1])
+        for sheet, names in song_files_to_predict(sources, _songs(inputs, options)[1])
     ]
 
 
@@ -49,9 +49,9 @@ def rows(predictions: Predictions, _: list[str]) -> pa.Table:
     return predicted_songs(predictions, p_positive=pa.array(predictions.outcome.p[:, 1], mask=~predictions.answered))
 
 
-def _songs(inputs: Inputs, options: ValenceOptions) -> tuple[list[Sheet], list[str]]:
+def _songs(inputs: Inputs, options: ValenceOptions) -> tuple[list[SongFile], list[str]]:
     """The files, and the features that they have."""
-    sheets, _ = sheets_of(inputs["songs"])
+    sheets, _ = song_files(inputs["songs"])
     names = shared_columns(sheets, options.features())
     for name in ["valence", *options.extras()]:
         if not shared_columns(sheets, [name]):
@@ -64,7 +64,7 @@ def _songs(inputs: Inputs, options: ValenceOptions) -> tuple[list[Sheet], list[s
 
 
 def _lyrics(sources: list[Source]) -> Step[pa.Table] | None:
-    _, sheets = sheets_of(sources)
+    _, sheets = song_files(sources)
     return step("lyric_words", lyric_words, tuple(sheets), stored_as=TABLE) if sheets else None
 
 

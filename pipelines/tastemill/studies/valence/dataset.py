@@ -8,36 +8,36 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.task import advance
+from tastemill.engine.task import report_progress
 from tastemill.errors import InputError
 from tastemill.features.song_names import exact_keys, match_keys
 from tastemill.features.song_predictions import song_rows
-from tastemill.features.songs import Sheet, distinct_songs, features, lacking_notes
+from tastemill.features.songs import SongFile, distinct_songs, features, lacking_notes
 from tastemill.features.text import ENGLISH, mended, plain, porter_stemmer, reduced, split_words
-from tastemill.learn.examples import GROUP, Block, Count, Description, Examples
+from tastemill.learn.examples import GROUP, Block, Count, DatasetMetadata, Examples
 
 CLASSES = ["negative", "positive"]
 WORDS = "words"  # the column of X
 SECTION_MARK = r"\[[^]\n]{0,80}\]"  # such as [Chorus]
-LEAST_WORDS = 3  # less is a remark such as "Instrumental"
-LEAST_MATCHES = 20
+MIN_WORDS = 3  # less is a remark such as "Instrumental"
+MIN_MATCHES = 20
 
 
-def lyric_words(sheets: Sequence[Sheet]) -> pa.Table:
+def lyric_words(sheets: Sequence[SongFile]) -> pa.Table:
     """The stems of each song's lyrics, the longest first."""
     tables = []
     for rows in (sheet.read(number) for sheet in sheets for number in range(len(sheet.parts))):
-        advance()
+        report_progress()
         text = pc.replace_substring_regex(rows["lyrics"].combine_chunks(), SECTION_MARK, " ")
         words = split_words(mended(plain(text)))
         stems = reduced(words, ENGLISH, drop_stop_words=True, root=porter_stemmer())
         keys = {"match": match_keys(rows), "exact": exact_keys(rows), "length": pc.list_value_length(words)}
-        usable = pc.and_(pc.greater_equal(keys["length"], LEAST_WORDS), rows["title"].is_valid())
+        usable = pc.and_(pc.greater_equal(keys["length"], MIN_WORDS), rows["title"].is_valid())
         tables.append(pa.table({**keys, WORDS: stems}).filter(usable))
     return pa.concat_tables(tables).sort_by([("length", "descending"), (WORDS, "ascending")])
 
 
-def labelled_songs(sheets: Sequence[Sheet], names: list[str], lyrics: pa.Table | None, threshold: float) -> Examples:
+def labelled_songs(sheets: Sequence[SongFile], names: list[str], lyrics: pa.Table | None, threshold: float) -> Examples:
     songs, counts = distinct_songs(sheets, [*names, "valence"])
     valence = songs["valence"].to_numpy()
     y = (valence >= np.float32(threshold)).astype(np.int8)
@@ -49,7 +49,7 @@ def labelled_songs(sheets: Sequence[Sheet], names: list[str], lyrics: pa.Table |
     matched, notes = len(words) - words.null_count, lacking_notes(sheets, [*names, "valence"])
     counts += [Count("songs", int(size), name) for name, size in zip(CLASSES, np.bincount(y), strict=True)]
     if lyrics is not None:
-        if matched < LEAST_MATCHES:
+        if matched < MIN_MATCHES:
             raise InputError(
                 f"Only {matched} of {len(songs):,} songs match one of the {len(lyrics):,} lyrics by artist and title.\n"
                 "Check that both tables have these columns, or leave the lyrics out."
@@ -61,10 +61,10 @@ def labelled_songs(sheets: Sequence[Sheet], names: list[str], lyrics: pa.Table |
     tags = {name: songs[name].chunk(0) for name in ("artist", "title", GROUP)}
     tags |= {"has_lyrics": words.is_valid(), "margin": pa.array(valence - np.float32(threshold))}
     X = features(songs, names).assign(**{WORDS: words.to_pandas()})
-    return Examples([Block(songs["id"].chunk(0), X, y, tags)], Description(CLASSES, names, counts, notes))
+    return Examples([Block(songs["id"].chunk(0), X, y, tags)], DatasetMetadata(CLASSES, names, counts, notes))
 
 
-def new_songs(sheet: Sheet, names: list[str], lyrics: pa.Table | None) -> Examples:
+def new_songs(sheet: SongFile, names: list[str], lyrics: pa.Table | None) -> Examples:
     def add_words(rows: pa.Table, block: Block) -> None:
         block.X[WORDS] = _words_of(rows, lyrics).to_pandas()
 

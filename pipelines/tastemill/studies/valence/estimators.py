@@ -25,19 +25,19 @@ from tastemill.learn.predictions import NOTE
 from tastemill.learn.trees import grow, raw_scores
 from tastemill.studies.valence.dataset import WORDS
 
-MOST_CATEGORIES = 128
+MAX_CATEGORIES = 128
 # Most songs have next to none of these, so a model sees the log of each, with this added.
 SKEWED = {"acousticness": 0.1, "instrumentalness": 1e-4, "liveness": 0.01, "speechiness": 0.005, "duration_ms": 1000}
 LANDMARKS = 700
-MOST_KERNEL_SONGS = 40_000
+MAX_KERNEL_SONGS = 40_000
 SOFTNESS = 0.3  # the distance in valence from the threshold at which a song counts as three quarters of its class
 TREES = {"objective": "l2", "learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.7, "extra_trees": True}
-LEAST_LYRICS = 20
+MIN_LYRICS = 20
 
 
 def audio_columns(songs: pd.DataFrame) -> ColumnTransformer:
     numbers = [name for name in songs if name not in (*CATEGORIES, WORDS)]
-    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
     steps = [("numbers", StandardScaler(), numbers), ("categories", categories, [n for n in songs if n in CATEGORIES])]
     return ColumnTransformer(steps, verbose_feature_names_out=False)
 
@@ -75,7 +75,7 @@ class SoundAndWords:
     def fit(self, songs: pd.DataFrame, margin: Floats) -> Self:
         target = np.tanh(margin / (2 * SOFTNESS))
         self.columns_ = audio_columns(songs).fit(_unskewed(songs))
-        audio, some = self._audio(songs), slice(None, None, -(-len(songs) // MOST_KERNEL_SONGS))
+        audio, some = self._audio(songs), slice(None, None, -(-len(songs) // MAX_KERNEL_SONGS))
         kernel = Nystroem(gamma=0.06, n_components=min(LANDMARKS, len(audio[some])), random_state=self.seed)
         self.kernel_ = make_pipeline(kernel, Ridge(0.5)).fit(audio[some], target[some])
         trees = int(np.clip(5 * np.sqrt(len(songs)), 50, 1000))
@@ -83,7 +83,7 @@ class SoundAndWords:
         # The kernel regression is smooth, so its errors on training songs are nearly those on new ones.
         smooth, known = self._smooth(audio), songs[WORDS].notna().to_numpy()
         self.words_ = None
-        if known.sum() >= LEAST_LYRICS:
+        if known.sum() >= MIN_LYRICS:
             self.words_ = make_pipeline(
                 WordCounts(5), TfidfTransformer(sublinear_tf=True), Ridge(4, solver="sparse_cg")
             )

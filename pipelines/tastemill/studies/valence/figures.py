@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tastemill.features.discriminative import telling_words
+from tastemill.features.discriminative import discriminative_words
 from tastemill.features.songs import CATEGORIES
-from tastemill.figures import Figure, Lines, columns
-from tastemill.learn.examples import Examples, join
-from tastemill.learn.model import IMPORTING, Estimator
+from tastemill.figures import Figure, Lines, to_columns
+from tastemill.learn.examples import Examples, concat_blocks
+from tastemill.learn.model import IMPORT_LOCK, Estimator
 from tastemill.learn.predictions import Predictions, model_output
-from tastemill.learn.study import Figures, Results, drawn
+from tastemill.learn.study import Figures, Results, figure_step
 from tastemill.studies.valence.dataset import WORDS
 from tastemill.studies.valence.models import ValenceOptions
 
@@ -23,17 +23,21 @@ QUANTILES = np.linspace(0.02, 0.98, 9)
 
 def figures(results: Results[ValenceOptions]) -> list[Figures]:
     learnings = {name: learning for name, learning in results.learnings.items() if name != "majority"}
-    found = [drawn("roc_curves", roc_curves, list(learnings), *(learning.folds for learning in learnings.values()))]
+    found = [
+        figure_step("roc_curves", roc_curves, list(learnings), *(learning.folds for learning in learnings.values()))
+    ]
     if on_audio := [learning for name, learning in learnings.items() if not name.startswith("lyrics_")]:
         leading = learnings.get("best", on_audio[-1])
         found.append(
-            drawn("feature_effects", feature_effects, leading.model.name, leading.refits, results.experiment.examples)
+            figure_step(
+                "feature_effects", feature_effects, leading.model.name, leading.refits, results.experiment.examples
+            )
         )
-    return [*found, drawn("words_of_each_kind", words_of_each_kind, results.experiment.examples)]
+    return [*found, figure_step("words_of_each_kind", words_of_each_kind, results.experiment.examples)]
 
 
 def roc_curves(names: list[str], *by_model: Sequence[Predictions]) -> list[Figure]:
-    with IMPORTING:
+    with IMPORT_LOCK:
         from sklearn.metrics import roc_curve
 
     grid, rows = np.linspace(0, 1, ROC_POINTS) ** 1.5, []
@@ -46,7 +50,7 @@ def roc_curves(names: list[str], *by_model: Sequence[Predictions]) -> list[Figur
                 false, true, _ = roc_curve(y[kept], p[kept])
                 rows += [(songs, name, *point) for point in zip(grid, np.interp(grid, false, true), strict=True)]
     axes = "share of negative songs called positive", "share of positive songs found"
-    table = columns(["songs", "model", *axes], rows)
+    table = to_columns(["songs", "model", *axes], rows)
     return [
         Figure(
             "roc", "ROC curves", "Of all held-out songs together.", table, Lines(*axes, "model", "songs", diagonal=True)
@@ -55,9 +59,9 @@ def roc_curves(names: list[str], *by_model: Sequence[Predictions]) -> list[Figur
 
 
 def feature_effects(model: str, estimators: Sequence[Estimator], examples: Examples) -> list[Figure]:
-    songs, estimator = join(examples.blocks), estimators[0]
+    songs, estimator = concat_blocks(examples.blocks), estimators[0]
     some, rows = songs.take(np.arange(0, len(songs), len(songs) // EFFECT_SONGS + 1)), []
-    for name in (name for name in examples.about.feature_names if name not in CATEGORIES):
+    for name in (name for name in examples.metadata.feature_names if name not in CATEGORIES):
         values = np.unique(np.quantile(songs.X[name], QUANTILES))
         varied = some.take(np.tile(np.arange(len(some)), len(values)))
         varied.X[name] = np.repeat(values, len(some))
@@ -73,13 +77,13 @@ def feature_effects(model: str, estimators: Sequence[Estimator], examples: Examp
             f"The effect of each feature on {model}",
             "Partial dependence: the mean probability of a positive song when one feature is set to a value, and the "
             "rest stay as they are. It describes the model, and is no cause.",
-            columns(["feature", "value", "probability"], rows),
+            to_columns(["feature", "value", "probability"], rows),
             Lines("value", "probability", panel="feature", same_y=True),
         )
     ]
 
 
 def words_of_each_kind(examples: Examples) -> list[Figure]:
-    songs = join(examples.blocks)
+    songs = concat_blocks(examples.blocks)
     sung = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
-    return [telling_words(sung.X[WORDS], sung.y, examples.about.classes, "song")] if len(sung) else []
+    return [discriminative_words(sung.X[WORDS], sung.y, examples.metadata.classes, "song")] if len(sung) else []

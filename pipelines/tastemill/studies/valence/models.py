@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import Meta
 
 from tastemill.lake.schemas import AUDIO
-from tastemill.learn.examples import Block, join
-from tastemill.learn.model import IMPORTING, Estimator, Model, Training
+from tastemill.learn.examples import Block, concat_blocks
+from tastemill.learn.model import IMPORT_LOCK, Estimator, Model, TrainingData
 from tastemill.learn.splits import balanced_rows, inner_splits
 from tastemill.learn.study import MAJORITY, Folds, Options
 
@@ -44,8 +44,8 @@ class Trainer:
     fit: Callable[[Estimator, Block, int], Estimator]
     lyrics_only: bool = False
 
-    def __call__(self, estimator: Estimator, training: Training) -> Estimator:
-        songs = join(training.blocks)
+    def __call__(self, estimator: Estimator, training: TrainingData) -> Estimator:
+        songs = concat_blocks(training.blocks)
         if self.lyrics_only:
             songs = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
         if self.balanced:
@@ -74,7 +74,7 @@ def own_model(name: str, maker: Callable[..., Any], options: ValenceOptions) -> 
     return Model(name, maker(on_audio), {}, Trainer(options.balanced, _fit))
 
 
-def on_audio(classifier: Estimator, training: Training) -> Estimator:
+def on_audio(classifier: Estimator, training: TrainingData) -> Estimator:
     """On scaled numbers, and a column for each category."""
     from sklearn.pipeline import Pipeline
 
@@ -83,33 +83,33 @@ def on_audio(classifier: Estimator, training: Training) -> Estimator:
     return Pipeline([("audio", audio_columns(training.blocks[0].X)), ("classifier", classifier)])
 
 
-def logistic(training: Training) -> Estimator:
+def logistic(training: TrainingData) -> Estimator:
     from sklearn.linear_model import LogisticRegression
 
     return on_audio(LogisticRegression(solver="newton-cg"), training)
 
 
-def gaussian_nb(training: Training) -> Estimator:
+def gaussian_nb(training: TrainingData) -> Estimator:
     from sklearn.naive_bayes import GaussianNB
 
     # A rare category has next to no variance, and would outweigh all else.
     return on_audio(GaussianNB(var_smoothing=0.05), training)
 
 
-def knn(training: Training) -> Estimator:
+def knn(training: TrainingData) -> Estimator:
     from sklearn.neighbors import KNeighborsClassifier
 
     return on_audio(KNeighborsClassifier(algorithm="brute"), training)
 
 
-def lightgbm(training: Training) -> Estimator:
+def lightgbm(training: TrainingData) -> Estimator:
     from tastemill.learn.trees import BoostedTrees
 
     params = {"learning_rate": 0.04, "num_leaves": 15, "feature_fraction": 0.8}
     return on_audio(BoostedTrees(300, params, training.seed), training)
 
 
-def lyrics_logistic(training: Training, least: int | None, share: float) -> Estimator:
+def lyrics_logistic(training: TrainingData, least: int | None, share: float) -> Estimator:
     from sklearn.preprocessing import Binarizer
 
     from tastemill.learn.logistic import logistic_regression
@@ -117,13 +117,13 @@ def lyrics_logistic(training: Training, least: int | None, share: float) -> Esti
     return _on_lyrics(training, least, share, Binarizer(), logistic_regression(C=0.05, solver="newton-cg"))
 
 
-def lyrics_nb(training: Training, least: int | None, share: float) -> Estimator:
+def lyrics_nb(training: TrainingData, least: int | None, share: float) -> Estimator:
     from sklearn.naive_bayes import MultinomialNB
 
     return _on_lyrics(training, least, share, MultinomialNB())
 
 
-def lyrics_tfidf(training: Training, least: int | None, share: float) -> Estimator:
+def lyrics_tfidf(training: TrainingData, least: int | None, share: float) -> Estimator:
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.linear_model import LogisticRegression
 
@@ -132,13 +132,13 @@ def lyrics_tfidf(training: Training, least: int | None, share: float) -> Estimat
     )
 
 
-def best(training: Training) -> Estimator:
+def best(training: TrainingData) -> Estimator:
     from tastemill.studies.valence.estimators import SoundAndWords
 
     return SoundAndWords(training.seed)
 
 
-def _on_lyrics(training: Training, least: int | None, share: float, *steps: Estimator) -> Estimator:
+def _on_lyrics(training: TrainingData, least: int | None, share: float, *steps: Estimator) -> Estimator:
     from sklearn.pipeline import make_pipeline
 
     from tastemill.features.word_counts import WordCounts
@@ -157,7 +157,7 @@ def _fit_margins(estimator: Estimator, songs: Block, _: int) -> Estimator:
 
 
 def _choose_neighbours(pipeline: Estimator, songs: Block, seed: int) -> Estimator:
-    with IMPORTING:
+    with IMPORT_LOCK:
         from sklearn.model_selection import GridSearchCV
 
     splits = inner_splits(songs, seed)
