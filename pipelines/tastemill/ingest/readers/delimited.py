@@ -1,4 +1,4 @@
-"""CSV and its relatives. A block takes the fastest way that can read it: bare, typed, as text, row by row."""
+"""CSV and its relatives. A block takes the fastest way that can read it: typed, as text, row by row."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
 from tastemill.ingest.columns import TITLE_ROWS
 from tastemill.ingest.convert import EARLIEST, LATEST, checked_utf8, detect_locale, from_text
@@ -29,7 +28,6 @@ from tastemill.lake.schemas import TIME
 BLOCK_BYTES = 16 << 20
 SLICE_ROWS = 30_000
 SAMPLED_ROWS = 2000
-SHORT_FILE_BLOCKS = 2  # do not repay loading Numba
 HEADER_BYTES = 256 << 10
 
 
@@ -54,7 +52,7 @@ def read_delimited(stream: Peeked, name: str, wanted: ReadSpec) -> InputTable:
     parser = _Parser(
         wanted.fields, layout, dialect, detect_locale(sample, wanted, "," if dialect.separator == ";" else ".")
     )
-    later = (partial(parser.parse_block, block, n >= SHORT_FILE_BLOCKS) for n, block in enumerate(blocks, 1))
+    later = (partial(parser.parse_block, block) for block in blocks)
     parse = itertools.chain([partial(parser.parse, first)], later)
     return InputTable(name, frozenset(layout.found), parse)
 
@@ -66,13 +64,8 @@ class _Parser:
     dialect: Dialect
     spelling: LocaleFormat
 
-    def parse_block(self, block: Block, in_long_file: bool) -> Batch:
-        rows = offsets = None
-        try:
-            rows, offsets = self._bare(block) if in_long_file else (None, None)
-        finally:
-            records = block.records(offsets)  # in any case, since the next block waits for it
-        return self.parse(records) if rows is None else Batch(rows, [], records.take)
+    def parse_block(self, block: Block) -> Batch:
+        return self.parse(block.records())
 
     def parse(self, records: Records) -> Batch:
         if len(records.text) and self._types:
@@ -99,16 +92,6 @@ class _Parser:
         if self.dialect.spaced or not spelling.plain_dates or spelling.decimal != "." or TIME in schema.types:
             return {}
         return {name: schema.field(name).type for name in sorted(found, key=found.__getitem__)}
-
-    def _bare(self, block: Block) -> tuple[pa.Table | None, NDArray[np.int32] | None]:
-        """The rows, and the offsets of the lines."""
-        if pa.bool_() in self._types.values() and len(self._types) == len(self.layout.names):
-            from tastemill.ingest.readers.bare_cells import read_bare
-
-            read = read_bare(block.content, list(self._types.values()), self.dialect.separator)
-            if read and (rows := self._clean(pa.table(read[0], list(self._types)))) is not None:
-                return rows, read[1]
-        return None, None
 
     def _clean(self, rows: pa.Table) -> pa.Table | None:
         """With all fields. None if a row needs the care of the slower ways."""

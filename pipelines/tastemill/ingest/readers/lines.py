@@ -111,10 +111,10 @@ class Block:
     first: Future[int]  # the number of its first line
     following: Future[int]  # and that of the next block's
 
-    def records(self, offsets: NDArray[np.int32] | None = None) -> Records:
-        """Without the empty lines. To be called once, with the `offsets` of all lines if they are known."""
+    def records(self) -> Records:
+        """Without the empty lines. To be called once."""
         try:
-            offsets = _line_offsets(self.content, self.newline) if offsets is None else offsets
+            offsets = _line_offsets(self.content, self.newline)
             self.following.set_result((first := self.first.result()) + len(offsets) - 1)
         except BaseException as error:
             self.following.set_exception(error)
