@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
+from tastemill.admin.reading import Table, open_table, partitions
 from tastemill.errors import UsageError
 from tastemill.ingest.filters import restrict_to_last_months
 from tastemill.ingest.notes import unmatched_name_notes
@@ -18,7 +19,6 @@ from tastemill.ingest.plan import validated_selection
 from tastemill.ingest.prefetch import prefetch_map
 from tastemill.ingest.request import Input
 from tastemill.lake.pseudonyms import Pseudonyms
-from tastemill.lake.reading import Table, open_table, partitions
 from tastemill.lake.saving import check_outside, check_target, save, suffix_of
 from tastemill.lake.storage_path import StoragePath
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from tastemill.admin.reading import Table, open_table
 from tastemill.ingest.plan import describe
 from tastemill.lake.publish import require_lake
-from tastemill.lake.reading import Table, open_table
 from tastemill.lake.scans import overlaps, shared_comments
 from tastemill.lake.sources import Source, table_names
 from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath

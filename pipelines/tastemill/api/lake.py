@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tastemill.admin.clean import CleanOptions, CleanResult, clean
 from tastemill.admin.export import ExportResult, export
+from tastemill.admin.reading import read_frame, table_files
 from tastemill.admin.status import TableStatus, status
 from tastemill.admin.verify import VerifyResult, verify
 from tastemill.cluster import ClusterOptions
@@ -21,7 +22,6 @@ from tastemill.errors import UsageError, translate_io_errors
 from tastemill.ingest.plan import plan_ingest
 from tastemill.ingest.request import Input
 from tastemill.lake.publish import check_format, require_lake
-from tastemill.lake.reading import read_frame, table_files
 from tastemill.lake.storage_path import StoragePath, locate
 from tastemill.runs import execute
 from tastemill.runs.comparison import Difference, compare

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tastemill.errors import UnreadableError, UsageError, suggest
 from tastemill.ingest.fields import Batch, Fields, InputTable
-from tastemill.ingest.kinds.comment_parts import write_months
+from tastemill.ingest.kinds.by_month import write_months
 from tastemill.ingest.request import ReadOptions
 from tastemill.ingest.source import IngestContext, Kind
 from tastemill.lake.ids import distinct_ids, drop_seen
