@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from tastemill.lake.schemas import SESSIONS, TRACKS
+from tastemill.ingest.kinds.sessions import SESSIONS
+from tastemill.ingest.kinds.tracks import TRACKS
 from tastemill.sample import write_sample
 
 

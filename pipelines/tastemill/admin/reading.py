@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from tastemill.errors import InputError, UsageError, suggest
+from tastemill.ingest.kinds import KINDS
+from tastemill.lake import layout
 from tastemill.lake.scans import PartFile, ScanTask, plan_scans
-from tastemill.lake.schemas import PARTITIONS, RESERVED_COLUMNS, RUN_TABLES, TABLES, comment_schema
+from tastemill.lake.schemas import OWN_PARTITIONS, OWN_SCHEMAS
 from tastemill.lake.sources import Source, duplicate_source_message, load_source, require_table
 from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
 
@@ -32,15 +34,20 @@ class Table:
     @cached_property
     def schema(self) -> pa.Schema:
         """With the columns that the folders' names hold."""
-        names = self.sources[0].metadata.options.get("columns") if self.sources else None
-        labels = [(name, pa.string()) for name in PARTITIONS.get(self.kind, ["source"])]
-        return pa.schema([*(comment_schema(names) if names else TABLES[self.kind]), *labels])
+        if self.sources:
+            kind = KINDS[self.kind]
+            stored, labels = kind.schema_for(self.sources[0].metadata.options), kind.partitions
+        else:
+            stored, labels = OWN_SCHEMAS[self.kind], OWN_PARTITIONS[self.kind]
+        return pa.schema([*stored, *((name, pa.string()) for name in labels)])
 
     def columns(self, wanted: list[str] | None, labels: bool) -> list[str]:
         for name in wanted or []:
             if name not in self.schema.names:
                 raise UsageError(f"The table has no column {name!r}. {suggest(name, self.schema.names)}")
-        return list(dict.fromkeys(wanted or (n for n in self.schema.names if labels or n not in RESERVED_COLUMNS)))
+        return list(
+            dict.fromkeys(wanted or (n for n in self.schema.names if labels or n not in layout.PARTITION_COLUMNS))
+        )
 
     def files(self) -> list[PartFile]:
         return [
@@ -83,7 +90,7 @@ def partitions(stretches: list[ScanTask], most_rows: int) -> list[Partition]:
 
 def open_table(lake: StoragePath, name: str) -> Table:
     folders = require_table(lake, name)
-    if name in RUN_TABLES:
+    if name in layout.OWN_TABLES:
         return Table(name, folders, [])
     sources = list(map(load_source, folders))
     return Table(sources[0].metadata.kind, folders, sources)

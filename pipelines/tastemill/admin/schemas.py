@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from tastemill.lake.schemas import OTHER_COMMENT_FIELDS, PARTITIONS, TABLES
+from tastemill.ingest.kinds import KINDS
+from tastemill.lake.schemas import OWN_PARTITIONS, OWN_SCHEMAS
 from tastemill.runs.job import JobFile
 from tastemill.studies import STUDIES, study_named
 
@@ -18,9 +19,12 @@ from tastemill.studies import STUDIES, study_named
 def contracts() -> dict[str, str]:
     """The text of each file, by its name."""
     documents = {"job.schema.json": _job_schema()}
-    for table, schema in TABLES.items():
-        documents[f"{table}.json"] = {"partitions": PARTITIONS.get(table, ["source"]), "columns": _columns(schema)}
-    documents["comments.json"]["other_columns"] = _columns(OTHER_COMMENT_FIELDS)
+    for kind in KINDS.values():
+        documents[f"{kind.name}.json"] = {"partitions": kind.partitions, "columns": _columns(kind.schema)}
+        if kind.other_columns is not None:
+            documents[f"{kind.name}.json"]["other_columns"] = _columns(kind.other_columns)
+    for table, schema in OWN_SCHEMAS.items():
+        documents[f"{table}.json"] = {"partitions": OWN_PARTITIONS[table], "columns": _columns(schema)}
     return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
 
 

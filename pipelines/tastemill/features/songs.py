@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from tastemill.errors import InputError, format_list
 from tastemill.features.song_names import main_artist, match_keys, simplified
+from tastemill.ingest.kinds.in_order import REJECT_REASON
+from tastemill.ingest.kinds.songs import AUDIO, SONGS
 from tastemill.lake.scans import PartFile
-from tastemill.lake.schemas import AUDIO, REJECT_REASON, SONGS
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Count
 

@@ -10,23 +10,6 @@ from functools import lru_cache
 from tastemill.errors import UnreadableError, format_list, suggest
 from tastemill.ingest.fields import ReadSpec
 
-# Other names of a field, the likeliest first.
-ALIASES = {
-    "author": ["username", "user_name", "user", "author_name", "redditor"],
-    "subreddit": ["subreddit_name", "sub", "community"],
-    "created_utc": ["created_at", "created", "timestamp", "datetime", "time", "date"],
-    "id": ["comment_id"],
-    "body": ["comment_body", "comment_text", "text", "comment"],
-    "score": ["comment_score"],
-    "comments": ["comment_count", "num_comments", "n_comments", "total_comments", "count", "total", "cnt", "n", "f0_"],
-    "track_id_clean": ["track_id"],
-    "track_id": ["track_id_clean"],
-    "hist_user_behavior_n_seekfwd": ["hist_user_behaviour_n_seekfwd", "n_seekfwd"],
-    "hist_user_behavior_n_seekback": ["hist_user_behaviour_n_seekback", "n_seekback"],
-    "hist_user_behavior_is_shuffle": ["hist_user_behaviour_is_shuffle", "is_shuffle"],
-    "hist_user_behavior_reason_start": ["hist_user_behaviour_reason_start", "reason_start"],
-    "hist_user_behavior_reason_end": ["hist_user_behaviour_reason_end", "reason_end"],
-}
 MAX_NAME_LENGTH = 200
 TITLE_ROWS = 50  # how far down a header is looked for
 
@@ -82,7 +65,7 @@ def header_scores(rows: Sequence[Sequence[str]], wanted: ReadSpec) -> list[int]:
 
 
 def _spellings(field: str, wanted: ReadSpec) -> list[str]:
-    return [field, *ALIASES.get(field, []), *wanted.fields.aliases.get(field, [])]
+    return [field, *wanted.fields.aliases.get(field, [])]
 
 
 @lru_cache(maxsize=4096)

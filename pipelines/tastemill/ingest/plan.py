@@ -19,31 +19,17 @@ from tastemill.engine.step import Step
 from tastemill.errors import InputError, TastemillError, UsageError, format_list, suggest, translate_io_errors
 from tastemill.ingest.discovery import InputFile, find_files, identify, root_of
 from tastemill.ingest.filters import months_of, restrict_to_last_months, selection_of
-from tastemill.ingest.kinds import comments, plain, posts, sessions, songs
+from tastemill.ingest.kinds import KINDS
+from tastemill.ingest.kinds.kind import NAME_FILTERS, TIME_FILTERS, Kind
 from tastemill.ingest.request import Input, ReadOptions
 from tastemill.ingest.settling import growing
 from tastemill.ingest.source import could_hold, source_step
 from tastemill.ingest.writer import check_rejects
-from tastemill.lake.schemas import COMMENTS, RUN_TABLES, TABLES
+from tastemill.lake import layout
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, duplicate_source_message, load_source, published_folders, require_table
 from tastemill.lake.storage_path import StoragePath
 
-KINDS = {
-    kind.name: kind
-    for kind in [
-        comments.KIND,
-        plain.ACTIVITY,
-        sessions.KIND,
-        plain.TRACKS,
-        songs.SONG_KIND,
-        songs.LYRIC_KIND,
-        posts.KIND,
-    ]
-}
-# The options that narrow a table, and the kinds that have each.
-NARROWING: dict[str, tuple[str, ...]] = dict.fromkeys(["columns", "since", "until", "last"], ("comments",))
-NARROWING |= dict.fromkeys(["subreddits", "authors"], ("comments", "activity"))
 MAX_TABLE_NAME_LENGTH = 64
 CHECKED_ROOTS = 8  # of an input's paths, on every worker before any work
 
@@ -95,12 +81,15 @@ def plan_ingest(
         raise UsageError(f"The input {kind!r} names no path and no table.")
     selection = validated_selection(kind, request, base)
     options = msgspec.to_builtins(selection) if request.patterns else {}
-    if request.columns is not None and (columns := comments.settle_columns(request.columns)) != COMMENTS.names:
+    if (
+        request.columns is not None
+        and (columns := KINDS[kind].normalise_columns(request.columns)) != KINDS[kind].schema.names
+    ):
         options["columns"] = columns
-    table = request.table or _default_table(kind, options)
+    table = request.table or _default_table(KINDS[kind], options)
     _check_name(table)
 
-    if table in RUN_TABLES:
+    if table in layout.OWN_TABLES:
         raise UsageError(f"The name {table!r} is kept for Tastemill's own table. Choose another.")
     if held := published_folders(lake, table) if request.patterns else require_table(lake, table):
         contents = load_source(held[0]).metadata
@@ -109,7 +98,7 @@ def plan_ingest(
                 f"The table {table!r} holds {describe(contents.kind, contents.options)}, not "
                 f"{describe(kind, options)}.\nA table never mixes options: use the same ones, or another table."
             )
-    elif table.lower() in TABLES and (table != kind or options):
+    elif table.lower() in [*KINDS, *layout.OWN_TABLES] and (table != kind or options):
         raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")
     files, left = _files(request, base, lake, cluster, remember=not dry_run, patient=patient)
     if left and not files and not (request.table and held):
@@ -143,7 +132,11 @@ def plan_prediction_inputs(
     in_table = published_folders(lake, table) if kind == trained_kind else []
     options = load_source(in_table[0]).metadata.options if in_table else {}
     stored = {"columns": options["columns"]} if "columns" in options else {}
-    least = {"columns": comments.settle_columns(columns)} if kind == "comments" and columns is not None else stored
+    least = (
+        {"columns": KINDS[kind].normalise_columns(columns)}
+        if KINDS[kind].allows("columns") and columns is not None
+        else stored
+    )
     candidates = zip(
         _steps(kind, files, stored, request, table),
         _steps(kind, files, least, request, "_steps/ingest"),
@@ -154,7 +147,8 @@ def plan_prediction_inputs(
 
 
 def validated_selection(kind: str, request: Input, base: Path) -> Selection:
-    for option, kinds in NARROWING.items():
+    for option in ("columns", *TIME_FILTERS, *NAME_FILTERS):
+        kinds = [other.name for other in KINDS.values() if other.allows(option)]
         if getattr(request, option) is not None and kind not in kinds:
             raise UsageError(f"`{option}` is an option of {' and '.join(kinds)}, not of {kind}.")
     if request.last is not None:
@@ -212,15 +206,16 @@ def _steps(
     ]
 
 
-def _default_table(kind: str, options: dict[str, Any]) -> str:
+def _default_table(kind: Kind, options: dict[str, Any]) -> str:
     """Readable where that is short, and else with a hash."""
     if not options:
-        return kind
-    name = "_".join([kind, *(options.get("columns", [])[4:] or ["narrow"])])
+        return kind.name
+    chosen = [column for column in options.get("columns", []) if column not in kind.key_columns]
+    name = "_".join([kind.name, *(chosen or ["narrow"])])
     if list(options) == ["columns"] and len(name) <= MAX_TABLE_NAME_LENGTH:
         return name
     hint = re.sub(r"\W+", "", "_".join(options.get("subreddits", [])[:3]), flags=re.ASCII)[:40]
-    return "_".join(filter(None, [kind, hint, fingerprint(options)[:8]]))
+    return "_".join(filter(None, [kind.name, hint, fingerprint(options)[:8]]))
 
 
 def _check_name(table: str) -> None:

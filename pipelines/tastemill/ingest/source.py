@@ -2,73 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-import pyarrow as pa
 from pyroaring import BitMap64
 
 from tastemill.engine.step import Step, step
 from tastemill.engine.storage import Storage
 from tastemill.engine.task import worker_threads
 from tastemill.errors import InputError, UnreadableError
+from tastemill.ingest.context import IngestContext
 from tastemill.ingest.discovery import InputFile
-from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec, errors_naming_file
-from tastemill.ingest.prefetch import SparePool, prefetch_map
+from tastemill.ingest.fields import InputTable, ReadSpec, errors_naming_file
+from tastemill.ingest.kinds.kind import Kind
+from tastemill.ingest.prefetch import SparePool
 from tastemill.ingest.readers import sqlite
 from tastemill.ingest.readers.decompress import window_memory
 from tastemill.ingest.readers.tables import read_tables
 from tastemill.ingest.request import Hints, ReadOptions
 from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects
 from tastemill.lake.publish import Draft
-from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, SourceMetadata, load_source
 
-T = TypeVar("T")
 MAX_THREADS = 4  # one thread inflates no more than these can parse and write
 STREAM_MEMORY = 800 << 20  # besides the zstd window
 SQLITE_SHARE_BYTES = 128 << 20
-
-
-@dataclass(frozen=True)
-class IngestContext:
-    """What a kind is given to store a table with. This thread inflates, while the pool parses and writes."""
-
-    writer: SourceWriter
-    pool: SparePool
-    ahead: int
-    seen: BitMap64  # the ids of the rows so far, for a kind that drops repeats
-    selection: Selection
-
-    def parsed(self, table: InputTable, then: Callable[[Batch], T]) -> Iterator[T]:
-        def work(parse: Callable[[], Batch]) -> tuple[T, int, set[tuple[str, str]]]:
-            batch = parse()
-            if not len(batch.rows):
-                return then(batch), batch.unselected, set()
-            rows = self.selection.apply(batch.rows)
-            unselected = batch.unselected + len(batch.rows) - len(rows)
-            return then(batch._replace(rows=rows)), unselected, self.selection.matched(rows)
-
-        for result, unselected, matched in prefetch_map(work, table.blocks, self.pool, self.ahead):
-            self.writer.tally.unselected += unselected
-            self.writer.tally.matched |= matched
-            yield result
-
-
-@dataclass(frozen=True)
-class Kind:
-    name: str
-    fields: Callable[[ReadOptions], Fields] = field(compare=False)
-    store: Callable[[InputTable, IngestContext], None] = field(compare=False)
-    is_sample: Callable[[pa.Table], bool] = field(compare=False)
-    splits: bool = field(compare=False, default=True)  # whether its rows may be read apart from each other
-
-    def cache_key(self) -> dict[str, Any]:
-        """Return what enters the key of a source."""
-        return {"name": self.name}
 
 
 def source_step(kind: Kind, file: InputFile, reading: ReadOptions, **details: Any) -> Step[Source]:
@@ -76,7 +36,7 @@ def source_step(kind: Kind, file: InputFile, reading: ReadOptions, **details: An
         details["memory"] = window_memory(file.head, file.size) + min(STREAM_MEMORY, (32 << 20) + 50 * file.size)
     else:
         sqlite.check_settled(file)
-        shares = -(-file.size // SQLITE_SHARE_BYTES) if kind.splits else 1
+        shares = -(-file.size // SQLITE_SHARE_BYTES) if kind.splittable else 1
         details["pieces"] = tuple(partial(_write, kind, file, reading, (share, shares)) for share in range(shares))
     return step("ingest", ingest, kind, file, reading, stored_as=Storage(load_source), **details)
 
@@ -114,7 +74,7 @@ def ingest(
 
 def could_hold(kind: Kind, file: InputFile, hints: Hints) -> bool:
     """Whether the file has the columns of this kind."""
-    wanted = ReadSpec(kind.fields(ReadOptions({}, hints, 0)), hints)
+    wanted = ReadSpec(kind.fields_for({}), hints)
     with closing(_tables(file, wanted, (0, 1) if file.head.startswith(sqlite.MAGIC) else None)) as tables:
         try:
             return next(tables, None) is not None
@@ -135,15 +95,17 @@ def _write(
     seen: BitMap64 | None = None,
 ) -> tuple[Tally, BitMap64]:
     threads = 1 if share else min(worker_threads(), MAX_THREADS)
-    wanted = ReadSpec(kind.fields(reading), reading.hints, reading.selection)
+    wanted = ReadSpec(kind.fields_for(reading.options), reading.hints, reading.selection)
     piece = share[0] if share else 0
     with closing(_tables(file, wanted, share)) as tables, SparePool(threads) as pool, errors_naming_file(str(file)):
         writer = SourceWriter(draft, pool, piece, kind.is_sample)
-        intake = IngestContext(writer, pool, ahead=threads + 1, seen=BitMap64(seen or ()), selection=wanted.selection)
+        intake = IngestContext(
+            writer, pool, blocks_ahead=threads + 1, seen_ids=BitMap64(seen or ()), selection=wanted.selection
+        )
         for table in tables:
             with errors_naming_file(
                 table.name, lambda: f", after {rows:,} rows" if (rows := writer.tally.rows) and not piece else ""
             ):
                 kind.store(table, intake)
-    intake.seen.run_optimize()
-    return writer.tally, intake.seen
+    intake.seen_ids.run_optimize()
+    return writer.tally, intake.seen_ids

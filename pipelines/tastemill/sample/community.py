@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.lake.schemas import SAMPLE_AUTHOR
+from tastemill.ingest.kinds.sample_marks import SAMPLE_AUTHOR
 
 SUBREDDITS = 56_000  # about 50,000 of them get a comment in a full month
 COMMENTS_PER_PERSON = 8.7  # counting those who stay silent

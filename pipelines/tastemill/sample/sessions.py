@@ -18,7 +18,9 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from tastemill.lake.schemas import SAMPLE_ID, SESSIONS, TRACKS
+from tastemill.ingest.kinds.sample_marks import SAMPLE_ID
+from tastemill.ingest.kinds.sessions import SESSIONS
+from tastemill.ingest.kinds.tracks import TRACKS
 from tastemill.sample.files import vacant, write_csv
 
 FORMATS = ["csv.gz", "csv"]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.lake.schemas import SAMPLE_AUTHOR
+from tastemill.ingest.kinds.sample_marks import SAMPLE_AUTHOR
 from tastemill.sample.files import write_shares
 from tastemill.sample.prose import bodies, planted
 

@@ -1,70 +1,85 @@
-"""Reddit comments."""
+"""The kind `comments`: Reddit comments, from the monthly dumps or any table with their fields.
+
+A comment is identified by its `id`: one that a file repeats is stored once. Comments are stored in a folder for each
+month, and users may filter them and choose their columns.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
-
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tastemill.errors import UnreadableError, UsageError, suggest
-from tastemill.ingest.fields import Batch, Fields, InputTable
-from tastemill.ingest.kinds.by_month import write_months
-from tastemill.ingest.request import ReadOptions
-from tastemill.ingest.source import IngestContext, Kind
-from tastemill.lake.ids import distinct_ids, drop_seen
-from tastemill.lake.schemas import COMMENTS, KNOWN_COMMENT_FIELDS, RESERVED_COLUMNS, SAMPLE_AUTHOR, comment_schema
+from tastemill.errors import UnreadableError
+from tastemill.ingest.context import IngestContext
+from tastemill.ingest.fields import Fields, InputTable
+from tastemill.ingest.kinds.by_month import MONTH_PARTITIONS, parse_without_repeats, write_months
+from tastemill.ingest.kinds.kind import NAME_FILTERS, TIME_FILTERS, Kind
+from tastemill.ingest.kinds.sample_marks import has_sample_author
+from tastemill.lake.schemas import TIME
 
-REQUIRED = ("author", "subreddit", "created_utc")
-ALWAYS_KEPT = ("id", *REQUIRED)
+COMMENTS = pa.schema(
+    {
+        "id": pa.string(),
+        "author": pa.string(),
+        "subreddit": pa.string(),
+        "created_utc": TIME,
+        "score": pa.int32(),
+        "parent_id": pa.string(),
+        "link_id": pa.string(),
+        "body": pa.string(),
+    }
+)
+REQUIRED = ("author", "subreddit", "created_utc")  # a row without one of these is rejected
+
+# The other fields of the dumps, which the option `columns` may ask for. Lists and objects are kept as JSON text.
+_OTHER_FIELDS_BY_TYPE = {
+    pa.int32(): "controversiality downs gilded total_awards_received ups",
+    pa.int64(): "edited",
+    TIME: "author_created_utc retrieved_on retrieved_utc updated_on",
+    pa.bool_(): """archived author_cakeday author_patreon_flair author_premium can_gild collapsed is_submitter
+        locked no_follow quarantined score_hidden send_replies stickied""",
+    pa.string(): """all_awardings author_flair_css_class author_flair_richtext author_flair_text
+        author_flair_type author_fullname collapsed_reason distinguished gildings name permalink removal_reason
+        subreddit_id subreddit_name_prefixed subreddit_type""",
+}
+OTHER_FIELDS = pa.schema((name, type_) for type_, names in _OTHER_FIELDS_BY_TYPE.items() for name in names.split())
+
+# Other names that a field may have in a file, the likeliest first.
+ALIASES = {
+    "id": ["comment_id"],
+    "author": ["username", "user_name", "user", "author_name", "redditor"],
+    "subreddit": ["subreddit_name", "sub", "community"],
+    "created_utc": ["created_at", "created", "timestamp", "datetime", "time", "date"],
+    "score": ["comment_score"],
+    "body": ["comment_body", "comment_text", "text", "comment"],
+}
+# Columns that no table of submissions has, in lower case and without punctuation.
+COMMENT_ONLY_COLUMNS = {"body", "parentid", "commentid", "commentbody", "commenttext", "comment"}
 
 
-def settle_columns(columns: Iterable[str]) -> list[str]:
-    """The columns to store, in one order however they were asked for."""
-    wanted = {*ALWAYS_KEPT, *(name.strip().lower() for name in columns)}
-    for name in wanted:
-        if name in RESERVED_COLUMNS:
-            raise UsageError(f"{name!r} cannot be a column: the lake's folders use {', '.join(RESERVED_COLUMNS)}.")
-        if not re.fullmatch(r"\w+", name, re.ASCII):
-            raise UsageError(f"{name!r} is not the name of a field. {suggest(name, KNOWN_COMMENT_FIELDS.names)}")
-    return [name for name in COMMENTS.names if name in wanted] + sorted(wanted - set(COMMENTS.names))
-
-
-def has_sample_author(rows: pa.Table, column: str = "author") -> bool:
-    return bool(pc.any(pc.starts_with(rows[column], SAMPLE_AUTHOR)).as_py())
-
-
-def _fields(reading: ReadOptions) -> Fields:
-    names, known = reading.options.get("columns", COMMENTS.names), tuple(KNOWN_COMMENT_FIELDS.names)
-    return Fields(
-        "comments",
-        comment_schema(names),
-        REQUIRED,
-        # The known fields come and go over the years. Any other that is absent is taken for a slip.
-        expected=tuple(name for name in names if name not in known),
-        known=known,
-        from_dumps=True,
-        check_names=_refuse_submissions,
-    )
-
-
-def _refuse_submissions(names: set[str], found: set[str]) -> None:
-    if "title" in names and not names & {"body", "parentid", "commentid", "commentbody", "commenttext", "comment"}:
+def _refuse_submissions(column_names: set[str], present_fields: set[str]) -> None:
+    """Raise for a dump of submissions, which has all the required fields and would pass for comments."""
+    if "title" in column_names and not column_names & COMMENT_ONLY_COLUMNS:
         raise UnreadableError(
             "holds submissions: it has records with a title and no body",
             "Comment dumps are named RC_*, and those of submissions RS_*.",
         )
 
 
-def _store(table: InputTable, intake: IngestContext) -> None:
-    def each_once() -> Iterator[Batch]:
-        for batch, ids in intake.parsed(table, lambda batch: (batch, distinct_ids(batch.rows))):
-            new = drop_seen(batch.rows, intake.seen, ids)
-            intake.writer.tally.repeats += len(batch.rows) - len(new)
-            yield Batch(new, batch.rejects)
-
-    intake.writer.write(table.name, each_once(), write_months)
+def _store(table: InputTable, context: IngestContext) -> None:
+    """Store each comment once, by month."""
+    context.writer.write(table.name, parse_without_repeats(table, context), write_months)
 
 
-KIND = Kind("comments", _fields, _store, has_sample_author)
+KIND = Kind(
+    name="comments",
+    schema=COMMENTS,
+    fields=Fields(
+        "comments", COMMENTS, required=REQUIRED, from_dumps=True, check_names=_refuse_submissions, aliases=ALIASES
+    ),
+    store=_store,
+    is_sample=has_sample_author,
+    partitions=MONTH_PARTITIONS,
+    filters=(*TIME_FILTERS, *NAME_FILTERS),
+    key_columns=("id", *REQUIRED),
+    other_columns=OTHER_FIELDS,
+)

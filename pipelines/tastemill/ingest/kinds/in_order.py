@@ -1,4 +1,8 @@
-"""Storing a table with one row for each of the file's, so that predictions can be matched to it by position."""
+"""Storing a table with one row for each of the file's, so that predictions can be matched to the file by position.
+
+A bad row goes to the table `rejects`, as for every kind. It also leaves a gap in its place: a row that is empty but for
+the reason why it was rejected.
+"""
 
 from __future__ import annotations
 
@@ -8,40 +12,52 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from tastemill.ingest.context import IngestContext
 from tastemill.ingest.fields import Batch, InputTable
-from tastemill.ingest.source import IngestContext
 from tastemill.lake.publish import Draft
-from tastemill.lake.schemas import REJECT_REASON
 from tastemill.lake.sources import Part
 
-PART_ROWS = 25_000
+REJECT_REASON = "unread"  # the column that holds a gap's reason, and is null in every other row
+PART_ROWS = 25_000  # in one Parquet file
+
+
+def with_reject_reason(schema: pa.Schema) -> pa.Schema:
+    """Return the schema under which `store_in_order` stores rows that have these columns."""
+    return schema.append(pa.field(REJECT_REASON, pa.string()))
 
 
 def store_in_order(
-    table: InputTable, intake: IngestContext, settle: Callable[[Batch], Batch] = lambda batch: batch
+    table: InputTable, context: IngestContext, transform: Callable[[Batch], Batch] = lambda batch: batch
 ) -> None:
-    """A bad row goes to `rejects` as ever, and leaves an empty row with the reason in its place."""
-    batches = intake.parsed(table, lambda batch: _with_gaps(settle(batch)))
-    intake.writer.write(table.name, batches, partial(_write_parts, table.member))
+    """Store a row for each of the table's. `transform` may convert a batch's values, and reject more of its rows."""
+    batches = context.parse_blocks(table, lambda batch: _insert_gaps(transform(batch)))
+    context.writer.write(table.name, batches, partial(_write_parts, member=table.member))
 
 
-def _with_gaps(batch: Batch) -> Batch:
+def _insert_gaps(batch: Batch) -> Batch:
+    """Add the column of reasons, and put a gap where each reject was in the file."""
     rows = batch.rows.append_column(REJECT_REASON, pa.nulls(len(batch.rows), pa.string()))
     if not batch.rejects:
         return Batch(rows, [])
     gaps = pa.Table.from_pylist([{REJECT_REASON: reject.reason} for reject in batch.rejects], rows.schema)
-    lines = batch.origin(np.arange(len(rows))).lines.tolist() if batch.origin and len(rows) else []
-    order = np.argsort([*lines, *(reject.line for reject in batch.rejects)], kind="stable")
-    return Batch(pa.concat_tables([rows, gaps]).take(order), batch.rejects)
+    gap_lines = [reject.line for reject in batch.rejects]
+    row_lines = []
+    if batch.origin and len(rows):
+        row_lines = batch.origin(np.arange(len(rows))).lines.tolist()
+    file_order = np.argsort([*row_lines, *gap_lines], kind="stable")
+    return Batch(pa.concat_tables([rows, gaps]).take(file_order), batch.rejects)
 
 
-def _write_parts(member: str, draft: Draft, name: str, rows: pa.Table) -> list[Part]:
+def _write_parts(draft: Draft, file_name: str, rows: pa.Table, member: str) -> list[Part]:
+    """Write the rows to numbered Parquet files. `member` names their file if it lay in an archive."""
     parts = []
     for number, start in enumerate(range(0, len(rows), PART_ROWS)):
-        some, file = rows.slice(start, PART_ROWS), name.replace(".", f"-{number:03}.")
-        draft.write_table(file, some, write_statistics=False)
-        filled = [column for column in some.column_names if some[column].null_count < len(some)]
-        parts.append(
-            Part(file, len(some), member=member, filled=filled, gaps=len(some) - some[REJECT_REASON].null_count)
-        )
+        part_rows = rows.slice(start, PART_ROWS)
+        part_name = file_name.replace(".", f"-{number:03}.")
+        draft.write_table(part_name, part_rows, write_statistics=False)
+
+        row_count = len(part_rows)
+        filled = [column for column in part_rows.column_names if part_rows[column].null_count < row_count]
+        gaps = row_count - part_rows[REJECT_REASON].null_count
+        parts.append(Part(part_name, row_count, member=member, filled=filled, gaps=gaps))
     return parts

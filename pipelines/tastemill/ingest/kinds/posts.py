@@ -1,15 +1,34 @@
-"""Posts: texts, with or without the community that each came from."""
+"""The kind `posts`: texts, with or without the subreddit that each came from.
+
+A post is identified by its position in the file, so the table keeps a row for each of the file's, even a bad one.
+"""
 
 from __future__ import annotations
 
+import pyarrow as pa
+
 from tastemill.ingest.fields import Fields
-from tastemill.ingest.kinds.comments import has_sample_author
-from tastemill.ingest.kinds.in_order import store_in_order
-from tastemill.ingest.source import Kind
-from tastemill.lake.schemas import POSTS, REJECT_REASON
+from tastemill.ingest.kinds import comments
+from tastemill.ingest.kinds.in_order import store_in_order, with_reject_reason
+from tastemill.ingest.kinds.kind import Kind
+from tastemill.ingest.kinds.sample_marks import has_sample_author
 
-ALIASES = {"body": ["selftext", "post", "content"], "subreddit": ["label", "class", "city"], "id": ["post_id"]}
-FIELDS = Fields("posts", POSTS.remove(POSTS.names.index(REJECT_REASON)), (), expected=("body",), aliases=ALIASES)
+FILE_COLUMNS = pa.schema(dict.fromkeys(["id", "body", "subreddit", "author", "link_id"], pa.string()))
+POSTS = with_reject_reason(FILE_COLUMNS)
 
+# Other names that a field may have in a file, the likeliest first. Any table of comments is one of posts too.
+ALIASES = {
+    "id": [*comments.ALIASES["id"], "post_id"],
+    "body": [*comments.ALIASES["body"], "selftext", "post", "content"],
+    "subreddit": [*comments.ALIASES["subreddit"], "label", "class", "city"],
+    "author": comments.ALIASES["author"],
+}
 
-KIND = Kind("posts", lambda _: FIELDS, store_in_order, has_sample_author, splits=False)
+KIND = Kind(
+    name="posts",
+    schema=POSTS,
+    fields=Fields("posts", FILE_COLUMNS, required=(), expected=("body",), aliases=ALIASES),
+    store=store_in_order,
+    is_sample=has_sample_author,
+    splittable=False,
+)

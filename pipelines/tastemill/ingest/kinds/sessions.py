@@ -17,11 +17,44 @@ import xxhash
 from numpy.typing import NDArray
 
 from tastemill.errors import UnreadableError, format_list
+from tastemill.ingest.context import IngestContext
 from tastemill.ingest.fields import Batch, Fields, InputTable, Reject
-from tastemill.ingest.source import IngestContext, Kind
+from tastemill.ingest.kinds.kind import Kind
+from tastemill.ingest.kinds.sample_marks import has_sample_id
 from tastemill.lake.publish import Draft
-from tastemill.lake.schemas import MAX_SESSION_LENGTH, SAMPLE_ID, SESSIONS, VISIBLE_COLUMNS
 from tastemill.lake.sources import Part
+
+SESSIONS = pa.schema(
+    {
+        "session_id": pa.string(),
+        "session_position": pa.int8(),
+        "session_length": pa.int8(),
+        "track_id_clean": pa.string(),
+        **dict.fromkeys(["skip_1", "skip_2", "skip_3", "not_skipped", "context_switch"], pa.bool_()),
+        **dict.fromkeys(["no_pause_before_play", "short_pause_before_play", "long_pause_before_play"], pa.bool_()),
+        "hist_user_behavior_n_seekfwd": pa.int16(),
+        "hist_user_behavior_n_seekback": pa.int16(),
+        "hist_user_behavior_is_shuffle": pa.bool_(),
+        "hour_of_day": pa.int8(),
+        "date": pa.date32(),
+        "premium": pa.bool_(),
+        "context_type": pa.string(),
+        "hist_user_behavior_reason_start": pa.string(),
+        "hist_user_behavior_reason_end": pa.string(),
+    }
+)
+
+VISIBLE_COLUMNS = SESSIONS.names[:4]  # all that the second half of a session shows
+MAX_SESSION_LENGTH = 20
+
+ALIASES = {
+    "track_id_clean": ["track_id"],
+    "hist_user_behavior_n_seekfwd": ["hist_user_behaviour_n_seekfwd", "n_seekfwd"],
+    "hist_user_behavior_n_seekback": ["hist_user_behaviour_n_seekback", "n_seekback"],
+    "hist_user_behavior_is_shuffle": ["hist_user_behaviour_is_shuffle", "is_shuffle"],
+    "hist_user_behavior_reason_start": ["hist_user_behaviour_reason_start", "reason_start"],
+    "hist_user_behavior_reason_end": ["hist_user_behaviour_reason_end", "reason_end"],
+}
 
 Half = Literal["first", "second"] | None
 STRAYS_IN_MEMORY = 64 << 20
@@ -37,7 +70,7 @@ def _store(table: InputTable, intake: IngestContext) -> None:
     half: Half = None if _in_second_half(first).any() else "first"
     if "skip_2" not in table.found:
         half = "second"
-    batches = _reunite(intake.parsed(table, partial(_sort_out, half=half)), half)
+    batches = _reunite(intake.parse_blocks(table, partial(_sort_out, half=half)), half)
     intake.writer.write(table.name, batches, partial(_write_part, half=half, member=table.member))
 
 
@@ -167,10 +200,11 @@ def _write_part(draft: Draft, name: str, rows: pa.Table, half: Half, member: str
     ]
 
 
-def _is_sample(rows: pa.Table) -> bool:
-    return SAMPLE_ID in rows["session_id"][0].as_py()
-
-
 KIND = Kind(
-    "sessions", lambda _: Fields("sessions", SESSIONS, tuple(VISIBLE_COLUMNS)), _store, _is_sample, splits=False
+    name="sessions",
+    schema=SESSIONS,
+    fields=Fields("sessions", SESSIONS, required=tuple(VISIBLE_COLUMNS), aliases=ALIASES),
+    store=_store,
+    is_sample=partial(has_sample_id, column="session_id"),
+    splittable=False,
 )

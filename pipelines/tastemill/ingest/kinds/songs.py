@@ -10,12 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import UnreadableError
+from tastemill.ingest.context import IngestContext
 from tastemill.ingest.fields import Batch, Fields, InputTable
 from tastemill.ingest.kinds import notation
-from tastemill.ingest.kinds.comments import has_sample_author
-from tastemill.ingest.kinds.in_order import store_in_order
-from tastemill.ingest.source import IngestContext, Kind
-from tastemill.lake.schemas import AUDIO, LYRICS, REJECT_REASON, SONGS, UNIT_FEATURES
+from tastemill.ingest.kinds.in_order import REJECT_REASON, store_in_order
+from tastemill.ingest.kinds.kind import Kind
+from tastemill.ingest.kinds.sample_marks import has_sample_author
+
+UNIT_FEATURES = ["acousticness", "danceability", "energy", "instrumentalness", "liveness", "speechiness", "valence"]
+AUDIO = [*UNIT_FEATURES, "loudness", "tempo"]
+SONGS = pa.schema(
+    {
+        **dict.fromkeys(["artist", "title"], pa.string()),
+        **dict.fromkeys([*AUDIO, "duration_ms", "popularity"], pa.float32()),
+        **dict.fromkeys(["key", "mode", "time_signature"], pa.int8()),
+        **dict.fromkeys(["genre", "lyrics", REJECT_REASON], pa.string()),
+    }
+)
 
 ALIASES = {
     name: aliases.split()
@@ -108,11 +119,12 @@ def _read_notation(texts: pa.ChunkedArray, read: Notation, field: pa.Field) -> t
     return pc.if_else(bad, None, column).cast(field.type, safe=False), np.asarray(bad)
 
 
-_is_sample = partial(has_sample_author, column="artist")
 _AS_READ = pa.schema((field.name, pa.string() if field.name in NOTATIONS else field.type) for field in STORED)
-_SONG_FIELDS = Fields("songs", _AS_READ, (), check_names=_check_names, aliases=ALIASES)
-_LYRIC_FIELDS = Fields(
-    "lyrics", LYRICS.remove(LYRICS.names.index(REJECT_REASON)), (), ("artist", "title", "lyrics"), aliases=ALIASES
+KIND = Kind(
+    name="songs",
+    schema=SONGS,
+    fields=Fields("songs", _AS_READ, required=(), check_names=_check_names, aliases=ALIASES),
+    store=_store,
+    is_sample=partial(has_sample_author, column="artist"),
+    splittable=False,
 )
-SONG_KIND = Kind("songs", lambda _: _SONG_FIELDS, _store, _is_sample, splits=False)
-LYRIC_KIND = Kind("lyrics", lambda _: _LYRIC_FIELDS, store_in_order, _is_sample, splits=False)

@@ -15,9 +15,9 @@ from tastemill.engine.storage import TABLE_FILE
 from tastemill.engine.task import report_progress
 from tastemill.errors import InputError, format_list, suggest
 from tastemill.features.bots import is_person
+from tastemill.ingest.kinds.in_order import REJECT_REASON
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import ScanTask
-from tastemill.lake.schemas import REJECT_REASON
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import GROUP, Bools, Count, DatasetMetadata, Ints
 from tastemill.learn.splits import ranks_in_class, stable_hash

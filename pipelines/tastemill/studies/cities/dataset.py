@@ -14,9 +14,10 @@ from tastemill.engine.storage import FOLDER, TABLE, TABLE_FILE, LazySequence
 from tastemill.engine.task import report_progress
 from tastemill.errors import UsageError
 from tastemill.ingest.filters import normalise_name
+from tastemill.ingest.kinds.comments import COMMENTS
+from tastemill.ingest.kinds.posts import POSTS
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import plan_scans
-from tastemill.lake.schemas import COMMENTS, POSTS
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Block, DatasetMetadata, Examples
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES

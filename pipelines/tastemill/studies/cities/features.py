@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from tastemill.engine.storage import LazySequence
 from tastemill.engine.task import report_progress
 from tastemill.features.text import ENGLISH, languages, lemmatiser, mended, plain, reduced, split_words
+from tastemill.ingest.kinds.in_order import REJECT_REASON
 from tastemill.lake.scans import ScanTask
-from tastemill.lake.schemas import REJECT_REASON
 from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block, DatasetMetadata, Examples
 from tastemill.studies.cities.options import Text
 

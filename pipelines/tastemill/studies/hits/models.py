@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Meta
 
 from tastemill.errors import UsageError, suggest
-from tastemill.lake.schemas import AUDIO
+from tastemill.ingest.kinds.songs import AUDIO
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.model import Estimator, Model, TrainingData, by_blocks
 from tastemill.learn.study import Folds, Options

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tastemill.engine.storage import LazySequence
 from tastemill.engine.task import report_progress
 from tastemill.errors import InputError
+from tastemill.ingest.kinds.sessions import VISIBLE_COLUMNS
 from tastemill.lake.scans import PartFile
-from tastemill.lake.schemas import VISIBLE_COLUMNS
 from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples, Ints, concat_ranges
 from tastemill.learn.splits import stable_hash
 from tastemill.studies.skips.sessions import CATEGORIES, HALF, MISSING, dense_sessions, second_half_skips

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.lake.schemas import MAX_SESSION_LENGTH
+from tastemill.ingest.kinds.sessions import MAX_SESSION_LENGTH
 from tastemill.learn.examples import Bools, Floats, Ints
 from tastemill.learn.splits import stable_hash
 from tastemill.studies.skips.tracks import Tracks

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tastemill.engine.task import report_progress
+from tastemill.ingest.kinds.tracks import TRACKS
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import PartFile
-from tastemill.lake.schemas import TRACKS
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Floats, Ints
 from tastemill.learn.splits import stable_hash

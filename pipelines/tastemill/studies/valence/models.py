@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from tastemill.lake.schemas import AUDIO
+from tastemill.ingest.kinds.songs import AUDIO
 from tastemill.learn.examples import Block, concat_blocks
 from tastemill.learn.model import IMPORT_LOCK, Estimator, Model, TrainingData
 from tastemill.learn.splits import balanced_rows, inner_splits

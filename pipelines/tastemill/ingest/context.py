@@ -1,0 +1,48 @@
+"""What a kind of input is given to store one file with.
+
+A file is cut into blocks, and a parsed block is a `Batch` of good rows and rejects (bad rows). The calling thread
+decompresses and cuts, while a pool of threads parses and writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pyroaring import BitMap64
+
+from tastemill.ingest.fields import Batch, InputTable
+from tastemill.ingest.prefetch import SparePool, prefetch_map
+from tastemill.ingest.writer import SourceWriter
+from tastemill.lake.selection import Selection
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class IngestContext:
+    """The writer, threads and filters for one file, or for one piece of a file that several workers store."""
+
+    writer: SourceWriter
+    pool: SparePool
+    blocks_ahead: int  # how many blocks may be parsed before the writer takes them
+    seen_ids: BitMap64  # of the rows so far, for a kind that drops repeated rows
+    selection: Selection  # the user's filters
+
+    def parse_blocks(self, table: InputTable, transform: Callable[[Batch], T]) -> Iterator[T]:
+        """Parse, filter and transform each block on the pool, and yield the results in the order of the file.
+
+        What the filters drop and match is added to the writer's counts.
+        """
+
+        def process(parse: Callable[[], Batch]) -> tuple[T, int, set[tuple[str, str]]]:
+            batch = parse()
+            selected = self.selection.apply(batch.rows)
+            unselected = batch.unselected + len(batch.rows) - len(selected)
+            return transform(batch._replace(rows=selected)), unselected, self.selection.matched(selected)
+
+        for result, unselected, matched in prefetch_map(process, table.blocks, self.pool, self.blocks_ahead):
+            self.writer.tally.unselected += unselected
+            self.writer.tally.matched |= matched
+            yield result

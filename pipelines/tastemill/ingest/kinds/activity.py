@@ -1,0 +1,65 @@
+"""The kind `activity`: how many comments an author wrote in a subreddit.
+
+Rows have no identity, so none is dropped as a repeat. A row without a count stands for one comment.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tastemill.errors import UnreadableError
+from tastemill.ingest.fields import Batch, Fields
+from tastemill.ingest.kinds import comments
+from tastemill.ingest.kinds.kind import NAME_FILTERS, Kind
+from tastemill.ingest.kinds.plain import store_plain
+from tastemill.ingest.kinds.sample_marks import has_sample_author
+
+ACTIVITY = pa.schema({"author": pa.string(), "subreddit": pa.string(), "comments": pa.int32()})
+
+# Other names that a field may have in a file, the likeliest first. BigQuery calls an unnamed count `f0_`.
+ALIASES = {
+    "author": comments.ALIASES["author"],
+    "subreddit": comments.ALIASES["subreddit"],
+    "comments": ["comment_count", "num_comments", "n_comments", "total_comments", "count", "total", "cnt", "n", "f0_"],
+}
+# Matches the names of columns that cannot be the count, in lower case and without punctuation.
+NOT_A_COUNT = re.compile(
+    r"|author.*|user.*|redditor|sub|subreddit.*|community|.*id|index|unnamed\d*|indexlevel\d*|column0|created.*|.*date"
+    r"|.*time|year|month|day|body|score"
+)
+
+
+def _refuse_unknown_count(column_names: set[str], present_fields: set[str]) -> None:
+    """Raise if the count may be there under an unknown name, since each row would be taken for one comment."""
+    candidates = sorted(name for name in column_names if not NOT_A_COUNT.fullmatch(name))
+    if "comments" not in present_fields and candidates:
+        name = candidates[0]
+        raise UnreadableError(
+            f"has no field 'comments', but a column {name!r} that may be the count",
+            f"Say which with `rename`: {name}=comments, or {name}=_ to ignore it.",
+        )
+
+
+def _fill_counts(batch: Batch) -> Batch:
+    """Set missing counts to 1, and raise for a negative one."""
+    counts = batch.rows["comments"]
+    if pc.any(pc.less(counts, 0)).as_py():
+        raise UnreadableError("has a negative number of comments", "Check that the column holds counts.")
+    rows = batch.rows.set_column(ACTIVITY.get_field_index("comments"), "comments", counts.fill_null(1))
+    return batch._replace(rows=rows)
+
+
+KIND = Kind(
+    name="activity",
+    schema=ACTIVITY,
+    fields=Fields(
+        "activity", ACTIVITY, required=("author", "subreddit"), check_names=_refuse_unknown_count, aliases=ALIASES
+    ),
+    store=partial(store_plain, dictionary_columns=ACTIVITY.names, transform=_fill_counts),
+    is_sample=has_sample_author,
+    filters=NAME_FILTERS,
+)

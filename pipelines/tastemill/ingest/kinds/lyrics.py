@@ -1,0 +1,28 @@
+"""The kind `lyrics`: the words of songs, which studies match to a table of songs by artist and title.
+
+A row is identified by its position in the file, so the table keeps a row for each of the file's, even a bad one.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import pyarrow as pa
+
+from tastemill.ingest.fields import Fields
+from tastemill.ingest.kinds import songs
+from tastemill.ingest.kinds.in_order import store_in_order, with_reject_reason
+from tastemill.ingest.kinds.kind import Kind
+from tastemill.ingest.kinds.sample_marks import has_sample_author
+
+FILE_COLUMNS = pa.schema(dict.fromkeys(["artist", "title", "lyrics"], pa.string()))
+LYRICS = with_reject_reason(FILE_COLUMNS)
+
+KIND = Kind(
+    name="lyrics",
+    schema=LYRICS,
+    fields=Fields("lyrics", FILE_COLUMNS, required=(), expected=tuple(FILE_COLUMNS.names), aliases=songs.ALIASES),
+    store=store_in_order,
+    is_sample=partial(has_sample_author, column="artist"),
+    splittable=False,
+)
