@@ -29,7 +29,7 @@ from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
 from tastemill.runs.current import current
 from tastemill.runs.record import STEPS_FILE, records, run_folder
 
-OWN_FILE = re.compile(r"_(receipt|steps)\.json|(metrics|sweeps|(month=[\d-]+/)?part-\d{4}-[\d-]+)\.parquet")
+OWN_FILE = re.compile(r"_(receipt|steps|models)\.json|(metrics|sweeps|(month=[\d-]+/)?part-\d{4}-[\d-]+)\.parquet")
 STAGED = re.compile(r"(?:([0-9a-f]{12})-)?[0-9a-f]{32}")
 
 

@@ -47,6 +47,7 @@ RECEIPT = "_receipt.json"  # written last: the size and checksum of the others, 
 METRICS_FILE = "metrics.parquet"
 SWEEPS_FILE = "sweeps.parquet"
 RUN_STEPS_FILE = "_steps.json"  # the paths of the steps that a run needs, which `clean` keeps
+RUN_MODELS_FILE = "_models.json"  # where the fitted models of a run are
 REPORT_FILE = "report.html"
 
 STEP_PATH = STEPS + "/{name}/{key}"  # a template for `str.format`
