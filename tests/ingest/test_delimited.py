@@ -18,7 +18,7 @@ import tastemill
 from tastemill.ingest.fields import Fields, ReadSpec
 from tastemill.ingest.readers import delimited
 from tastemill.ingest.readers.decompress import DamagedStream
-from tastemill.ingest.readers.text import Peeked
+from tastemill.ingest.readers.text import PeekableStream
 from tastemill.ingest.request import Hints
 from tests.logs import save, stored_plays
 
@@ -60,7 +60,7 @@ def read_rows(body, types, line_end):
     spec = ReadSpec(Fields("plays", schema, required=tuple(schema.names)), Hints())
     text = ",".join(schema.names) + line_end + body
 
-    (parse,) = delimited.read_delimited(Peeked(io.BytesIO(text.encode())), "log.csv", spec).blocks
+    (parse,) = delimited.read_delimited(PeekableStream(io.BytesIO(text.encode())), "log.csv", spec).blocks
     batch = parse()
 
     line_numbers = batch.origin(np.arange(len(batch.rows))).lines

@@ -20,9 +20,9 @@ from tastemill.ingest.locale_format import LocaleFormat
 from tastemill.ingest.readers.cells import Layout, find_layout
 from tastemill.ingest.readers.decompress import DamagedStream
 from tastemill.ingest.readers.dialect import Dialect, judge_dialect
-from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, Block, Records, content_of, record_blocks
-from tastemill.ingest.readers.slicing import in_slices
-from tastemill.ingest.readers.text import Peeked
+from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, Block, Records, record_blocks, value_bytes
+from tastemill.ingest.readers.slicing import parse_in_slices
+from tastemill.ingest.readers.text import PeekableStream
 from tastemill.lake.schemas import TIME
 
 BLOCK_BYTES = 16 << 20
@@ -31,7 +31,7 @@ SAMPLED_ROWS = 2000
 HEADER_BYTES = 256 << 10
 
 
-def read_delimited(stream: Peeked, name: str, wanted: ReadSpec) -> InputTable:
+def read_delimited(stream: PeekableStream, name: str, wanted: ReadSpec) -> InputTable:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_LENGTH))
     if stream.head.startswith(codecs.BOM_UTF8):
         stream.read(len(codecs.BOM_UTF8))
@@ -72,7 +72,7 @@ class _Parser:
             rows = self._arrow(records, self._types, check_utf8=False)
             if rows is not None and (clean := self._clean(rows)) is not None:
                 return Batch(clean, [], records.take)
-        return in_slices(self._parse_text, records, SLICE_ROWS)
+        return parse_in_slices(self._parse_text, records, SLICE_ROWS)
 
     def _parse_text(self, records: Records) -> Batch:
         if not records.content.min(initial=1):
@@ -102,7 +102,7 @@ class _Parser:
             return None
         # The next way checks UTF-8, trims spaces and drops an export's apostrophe. A negative byte is not ASCII.
         texts = (chunk for column in rows.columns if column.type == pa.string() for chunk in column.chunks)
-        if any(content_of(chunk).view(np.int8).min(initial=127) <= ord("'") for chunk in texts):
+        if any(value_bytes(chunk).view(np.int8).min(initial=127) <= ord("'") for chunk in texts):
             return None
         if any(pc.any(pc.is_nan(column)).as_py() for column in rows.columns if column.type == pa.float32()):
             return None

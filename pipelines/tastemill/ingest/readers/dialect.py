@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tastemill.ingest.columns import TITLE_ROWS
 from tastemill.ingest.fields import ReadSpec
 from tastemill.ingest.readers.cells import header_row
-from tastemill.ingest.readers.lines import Records, content_of
+from tastemill.ingest.readers.lines import Records, value_bytes
 
 SEPARATORS = ",;\t|"
 
@@ -56,7 +56,7 @@ class Dialect:
 
     def ends_record(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
         """A quote opens only at the start of a value. Where every other one stands there, it is enough to count."""
-        content = content_of(lines)
+        content = value_bytes(lines)
         quotes = np.flatnonzero(content == ord('"'))
         opening = quotes[::2]
         before = content[opening[opening > 0] - 1]

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest.readers.decompress import READ_BYTES, DamagedStream
-from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, too_long
-from tastemill.ingest.readers.text import SAMPLE_BYTES, Chunks, Peeked
+from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, record_too_long
+from tastemill.ingest.readers.text import SAMPLE_BYTES, IteratorStream, PeekableStream
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _DECODER = json.JSONDecoder()
@@ -20,11 +20,11 @@ def is_json_lines(head: bytes) -> bool:
     return not re.match(rb"\s*(\[|\{\s*[\r\n]|\{[^\r\n]*[,{\[]\s*[\r\n][ \t]+\S)", head[:65536])
 
 
-def as_json_lines(stream: Peeked) -> Peeked:
-    return Peeked(Chunks(_objects(stream)), SAMPLE_BYTES)
+def as_json_lines(stream: PeekableStream) -> PeekableStream:
+    return PeekableStream(IteratorStream(_objects(stream)), SAMPLE_BYTES)
 
 
-def _objects(stream: Peeked) -> Iterator[bytes]:
+def _objects(stream: PeekableStream) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     text, at, count, in_array, ended = "", 0, 0, False, False
     while True:
@@ -46,7 +46,7 @@ def _objects(stream: Peeked) -> Iterator[bytes]:
             if ended:
                 raise DamagedStream(f"ends in the middle of its JSON, in record {count + 1:,}") from None
             if len(text) - at > MAX_RECORD_LENGTH:
-                raise too_long(f"record {count + 1:,}") from None
+                raise record_too_long(f"record {count + 1:,}") from None
             more = stream.read(max(READ_BYTES, len(text) - at))
             text, at, ended = text[at:] + decoder.decode(more, not more), 0, not more
             continue

@@ -20,8 +20,8 @@ from tastemill.ingest.locale_format import LocaleFormat
 from tastemill.ingest.readers.decompress import DamagedStream
 from tastemill.ingest.readers.lines import Block, Records, record_blocks
 from tastemill.ingest.readers.prefilter import make_sieve, sieved
-from tastemill.ingest.readers.slicing import in_slices
-from tastemill.ingest.readers.text import Peeked
+from tastemill.ingest.readers.slicing import parse_in_slices
+from tastemill.ingest.readers.text import PeekableStream
 
 BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
 SIEVED_BYTES = 16 << 20  # more of it is still in the cache when it is searched
@@ -30,7 +30,7 @@ SAMPLED_LINES = 1000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def read_json_lines(stream: Peeked, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
+def read_json_lines(stream: PeekableStream, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
     """`padded`: NUL bytes may stand between records. Some real dumps have them, under their checksum."""
     newline = b"\r" if b"\r" in stream.head and b"\n" not in stream.head else b"\n"
     sample = [_mend(line.strip(b"\0")) for line in stream.head.split(newline, SAMPLED_LINES)[:SAMPLED_LINES]]
@@ -66,7 +66,7 @@ class _Parser:
         return self.parse_all(block.records())
 
     def parse_all(self, records: Records) -> Batch:
-        return in_slices(self.parse, records, SLICE_LINES)
+        return parse_in_slices(self.parse, records, SLICE_LINES)
 
     def parse(self, records: Records) -> Batch:
         rows, reasons = self._convert(records.text)

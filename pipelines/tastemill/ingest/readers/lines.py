@@ -31,7 +31,7 @@ class Records:
         return Records(self.text.take(rows), self.lines[rows])
 
     @staticmethod
-    def joined(several: list[Records]) -> Records:
+    def concat(several: list[Records]) -> Records:
         texts, lines = [some.text for some in several], [some.lines for some in several]
         return Records(pa.concat_arrays(texts), np.concatenate(lines))
 
@@ -41,10 +41,10 @@ class Records:
 
     @property
     def content(self) -> NDArray[np.uint8]:
-        return content_of(self.text)
+        return value_bytes(self.text)
 
 
-def content_of(text: pa.BinaryArray) -> NDArray[np.uint8]:
+def value_bytes(text: pa.BinaryArray) -> NDArray[np.uint8]:
     """All the bytes of the values, without a copy."""
     if not len(text):
         return np.empty(0, np.uint8)
@@ -53,7 +53,7 @@ def content_of(text: pa.BinaryArray) -> NDArray[np.uint8]:
     return np.frombuffer(content, np.uint8)[start:stop]
 
 
-def too_long(what: str) -> UnreadableError:
+def record_too_long(what: str) -> UnreadableError:
     return UnreadableError(
         f"has a record that is too long: {what} is longer than the limit of {MAX_RECORD_LENGTH >> 20} MiB",
         "Check that each record ends with its line, and that no quote is left open.",
@@ -81,7 +81,7 @@ def record_blocks(
                 starts = np.concatenate([[0], np.flatnonzero(complete) + 1])
                 end = int(offsets[starts[-1]])
         if len(content) - end > MAX_RECORD_LENGTH:
-            raise too_long(f"line {first.result():,}")
+            raise record_too_long(f"line {first.result():,}")
         block = Block(content[:end], newline, starts, first, Future())
         unfinished, first = content[end:].copy(), block.following
         yield block
@@ -122,7 +122,7 @@ class Block:
         ends = offsets if self.starts is None else offsets[self.starts]
         lengths = np.diff(ends)
         if len(lengths) and lengths[0] > MAX_RECORD_LENGTH:
-            raise too_long(f"line {first:,}")
+            raise record_too_long(f"line {first:,}")
         text = _view(self.content, ends)
         if lengths.min(initial=3) > 2:
             return Records(text, first + (np.arange(len(text)) if self.starts is None else self.starts[:-1]))

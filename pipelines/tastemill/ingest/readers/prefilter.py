@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tastemill.ingest.fields import Batch
-from tastemill.ingest.readers.lines import Block, Records, content_of
+from tastemill.ingest.readers.lines import Block, Records, value_bytes
 from tastemill.lake.selection import Selection
 
 Sieve = Callable[[pa.BinaryArray], NDArray[np.intp]]
@@ -47,7 +47,7 @@ def make_sieve(selection: Selection, padded: bool) -> Sieve | None:
     database.compile([*patterns, *ESCAPED], flags=hyperscan.HS_FLAG_CASELESS)
 
     def sieve(lines: pa.BinaryArray) -> NDArray[np.intp]:
-        content = content_of(lines)
+        content = value_bytes(lines)
         ends = [len(content)]  # the last line stays, for it may be cut off
         scan: Any = database.scan  # it takes any buffer
         scan(content.data, lambda _, __, end, *___: ends.append(end), scratch=hyperscan.Scratch(database))
@@ -69,7 +69,7 @@ def sieved(
     nothing = Batch(schema.empty_table(), [])
 
     def parse_held(held: _Held) -> Batch:
-        return parse(Records.joined(held.records)) if held.records else nothing
+        return parse(Records.concat(held.records)) if held.records else nothing
 
     def sift(block: Block, handed: Future[_Held], handing: Future[_Held]) -> Batch:
         try:

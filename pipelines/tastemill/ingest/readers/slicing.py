@@ -14,7 +14,7 @@ from tastemill.ingest.readers.lines import Records
 MAX_REJECTS = 100_000  # in one block
 
 
-def in_slices(parse: Callable[[Records], Batch], records: Records, size: int) -> Batch:
+def parse_in_slices(parse: Callable[[Records], Batch], records: Records, size: int) -> Batch:
     if len(records.text) <= size:
         return parse(records)
     batches: list[Batch] = []
@@ -32,6 +32,6 @@ def in_slices(parse: Callable[[Records], Batch], records: Records, size: int) ->
     def origin(rows: Rows) -> Records:
         shares = np.split(rows, rows.searchsorted(starts[1:-1]))
         found = [b.origin(share - start) for b, share, start in zip(batches, shares, starts, strict=False) if b.origin]
-        return Records.joined(found)
+        return Records.concat(found)
 
     return Batch(pa.concat_tables(batch.rows for batch in batches), rejects, origin)

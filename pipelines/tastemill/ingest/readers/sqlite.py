@@ -20,7 +20,7 @@ from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, ren
 from tastemill.ingest.discovery import InputFile
 from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.decompress import DamagedStream
-from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, too_long
+from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, record_too_long
 
 MAGIC = b"SQLite format 3\0"
 FETCHED_ROWS = 4096
@@ -130,7 +130,7 @@ def _check_lengths(rows: pa.Table, rowids: pa.Array) -> None:
     if rows.nbytes > MAX_RECORD_LENGTH:
         lengths = reduce(pc.add, (pc.binary_length(column).fill_null(0) for column in rows.columns)).to_numpy()
         if lengths.max() > MAX_RECORD_LENGTH:
-            raise too_long(f"row {rowids[int(lengths.argmax())]}")
+            raise record_too_long(f"row {rowids[int(lengths.argmax())]}")
 
 
 def _uri(file: InputFile) -> str:

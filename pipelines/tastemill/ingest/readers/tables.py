@@ -23,7 +23,7 @@ from tastemill.ingest.readers.json_array import as_json_lines, is_json_lines
 from tastemill.ingest.readers.json_lines import read_json_lines
 from tastemill.ingest.readers.parquet import read_parquet
 from tastemill.ingest.readers.sheets import read_workbook
-from tastemill.ingest.readers.text import Peeked, as_utf8, check_unmixed, guess_encoding
+from tastemill.ingest.readers.text import PeekableStream, as_utf8, check_single_encoding, guess_encoding
 
 ZIP_MAGIC, PARQUET_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 DEEPEST_ARCHIVE = 4
@@ -41,27 +41,27 @@ def read_tables(file: InputFile, wanted: ReadSpec) -> Generator[InputTable]:
             yield from _read_zip(raw, str(file), wanted)
         elif compression_of(file.head) == "bzip2" and raw.seekable():
             with closing(SeekableBzip2(raw, file.size)) as inflated:
-                yield from _read_stream(Peeked(inflated), str(file), wanted, packed=1)
+                yield from _read_stream(PeekableStream(inflated), str(file), wanted, packed=1)
         else:
-            yield from _read_stream(Peeked(Counted(raw)), str(file), wanted, packed=0)
+            yield from _read_stream(PeekableStream(Counted(raw)), str(file), wanted, packed=0)
 
 
-def _read_stream(stream: Peeked, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
+def _read_stream(stream: PeekableStream, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
     """`packed` counts the layers of compression and archives around the stream."""
     if packed > DEEPEST_ARCHIVE:
         raise UnreadableError(f"is packed in more than the limit of {DEEPEST_ARCHIVE} layers", "Unpack it first.")
     if compression := compression_of(stream.head):
-        yield from _read_stream(Peeked(inflate(stream, compression)), name, wanted, packed + 1)
+        yield from _read_stream(PeekableStream(inflate(stream, compression)), name, wanted, packed + 1)
     elif stream.head[257:262] == b"ustar":
         yield from _read_tar(stream, name, wanted, packed + 1)
     elif stream.head.startswith((ZIP_MAGIC, PARQUET_MAGIC, sqlite.MAGIC)):
         raise UnreadableError("holds a zip, xlsx, Parquet or SQLite file inside another", "Unpack it first.")
     else:
         with errors_naming_file(name):
-            yield _read_text(stream.further(), name, wanted, padded=packed > 0)
+            yield _read_text(stream.peek_sample(), name, wanted, padded=packed > 0)
 
 
-def _read_text(stream: Peeked, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
+def _read_text(stream: PeekableStream, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
     # JSON names its own encodings. Guessing another would garble a whole dump for the sake of one bad byte.
     encoding = wanted.hints.encoding or json.detect_encoding(stream.head.lstrip(b"\0")[:4])
     start = stream.head[:4096].decode(encoding, "replace").lstrip(PADDING)
@@ -70,11 +70,11 @@ def _read_text(stream: Peeked, name: str, wanted: ReadSpec, padded: bool) -> Inp
         lines = text if is_json_lines(text.head.removeprefix(codecs.BOM_UTF8)) else as_json_lines(text)
         return read_json_lines(lines, name, wanted, padded)
     if not wanted.hints.encoding:
-        check_unmixed(stream.head, encoding := guess_encoding(stream.head))
+        check_single_encoding(stream.head, encoding := guess_encoding(stream.head))
     return read_delimited(as_utf8(stream, encoding), name, wanted)
 
 
-def _read_tar(stream: Peeked, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
+def _read_tar(stream: PeekableStream, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
     source: Any = stream
     with _archive_errors(), tarfile.open(fileobj=source, mode="r|", bufsize=64 << 10) as archive:
         for member in archive:
@@ -102,7 +102,7 @@ def _read_zip(raw: Any, name: str, wanted: ReadSpec) -> Iterator[InputTable]:
 
 
 def _read_member(content: Any, archive: str, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
-    for table in _read_stream(Peeked(_Member(content)), f"{archive}:{name}", wanted, packed):
+    for table in _read_stream(PeekableStream(_Member(content)), f"{archive}:{name}", wanted, packed):
         yield replace(table, member=name.rpartition("/")[2])
 
 

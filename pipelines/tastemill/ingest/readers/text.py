@@ -23,7 +23,7 @@ ENCODINGS = [
 ]
 
 
-class Peeked:
+class PeekableStream:
     """A stream whose first bytes can be seen before they are read."""
 
     def __init__(self, stream: Stream, size: int = 512) -> None:
@@ -31,8 +31,8 @@ class Peeked:
         self.head = bytes(buffer[: fill(stream, buffer)])
         self._stream, self._unread = stream, memoryview(self.head)
 
-    def further(self) -> Peeked:
-        return Peeked(self, SAMPLE_BYTES)
+    def peek_sample(self) -> PeekableStream:
+        return PeekableStream(self, SAMPLE_BYTES)
 
     def readinto(self, buffer: memoryview) -> int:
         if not (size := min(len(self._unread), len(buffer))):
@@ -47,7 +47,7 @@ class Peeked:
         return bytes(buffer[: fill(self, buffer)])
 
 
-class Chunks:
+class IteratorStream:
     """A stream of what an iterator yields."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -66,7 +66,7 @@ def guess_encoding(sample: bytes) -> str:
     return chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES)["encoding"] or "utf-8"
 
 
-def check_unmixed(sample: bytes, encoding: str) -> None:
+def check_single_encoding(sample: bytes, encoding: str) -> None:
     """One bad byte makes UTF-8 pass for an older encoding, in which every other accent would be garbled."""
     if not codecs.lookup(encoding).name.startswith(("ascii", "utf")):
         text = sample.decode(errors="replace")
@@ -76,14 +76,14 @@ def check_unmixed(sample: bytes, encoding: str) -> None:
             )
 
 
-def as_utf8(stream: Peeked, encoding: str) -> Peeked:
+def as_utf8(stream: PeekableStream, encoding: str) -> PeekableStream:
     """UTF-8 passes unchecked, so that a bad byte in it costs only its row."""
     if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig"):
         return stream
-    return Peeked(Chunks(_transcoded(stream, encoding)), SAMPLE_BYTES)
+    return PeekableStream(IteratorStream(_transcoded(stream, encoding)), SAMPLE_BYTES)
 
 
-def _transcoded(stream: Peeked, encoding: str) -> Iterator[bytes]:
+def _transcoded(stream: PeekableStream, encoding: str) -> Iterator[bytes]:
     try:
         for text in codecs.iterdecode(iter(lambda: stream.read(READ_BYTES), b""), encoding):
             yield text.encode()
