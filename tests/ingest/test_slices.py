@@ -33,8 +33,8 @@ def spelled(value, rng):
 def test_a_filtered_ingest_equals_a_full_one_filtered_afterwards(
     rng, subreddits, authors, until, tmp_path_factory, client, monkeypatch
 ):
-    monkeypatch.setattr(json_lines, "SIEVED_BYTES", rng.choice([100, 5000, 1 << 20]))
-    monkeypatch.setattr(sieve, "WORTH_PARSING", rng.choice([8000, 1 << 20]))
+    monkeypatch.setattr(json_lines, "PREFILTER_BLOCK_BYTES", rng.choice([100, 5000, 1 << 20]))
+    monkeypatch.setattr(sieve, "MIN_PARSE_BYTES", rng.choice([8000, 1 << 20]))
     records, text = [], ""
     for n in range(300):
         fields = {name: rng.choice([str, str.upper])(rng.choice(NAMES)) for name in ("author", "subreddit", "body")}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import duckdb
 
 # A time outside 2000 to 2099 is in another unit, or a placeholder.
-EARLIEST, LATEST = 946_684_800, 4_102_444_799
+MIN_EPOCH_SECONDS, MAX_EPOCH_SECONDS = 946_684_800, 4_102_444_799
 _WHOLE = "CASE WHEN NOT contains({0}, '.') OR try_cast({0} AS DOUBLE) % 1 = 0 THEN try_cast({0} AS TYPE) END"
 CASTS = {
     pa.string(): ("{0}", "text"),
@@ -56,7 +56,7 @@ def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[
         casts.append(f"{cast.format(f't{n}')} AS v{n}")
         value = f"nullif(v{n}, '')" if field.name == "id" else f"v{n}"
         if field.type == TIME:
-            value = f"CASE WHEN v{n} BETWEEN {EARLIEST} AND {LATEST} THEN v{n} * 1000 END"
+            value = f"CASE WHEN v{n} BETWEEN {MIN_EPOCH_SECONDS} AND {MAX_EPOCH_SECONDS} THEN v{n} * 1000 END"
         values.append("NULL" if field.name in passed else value)
         if required := field.name in fields.required:
             faults.append((f"t{n} IS NULL OR t{n} = ''", f"no {field.name}"))
@@ -80,7 +80,7 @@ def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[
     return pa.Table.from_arrays(columns, schema=fields.schema), reasons
 
 
-def from_text(
+def batch_from_text(
     texts: pa.Table,
     fields: Fields,
     spelling: LocaleFormat | None,
@@ -109,7 +109,7 @@ def detect_locale(sample: pa.Table, wanted: ReadSpec, decimal: str = ".") -> Loc
     return judge_spelling(respelled(sample, fields, None), fields.schema, wanted.hints.date_format, decimal)
 
 
-def rendered(texts: pa.Table, lines: NDArray[np.int64]) -> Callable[[Rows], Records]:
+def records_as_json(texts: pa.Table, lines: NDArray[np.int64]) -> Callable[[Rows], Records]:
     """The origin of rows that were never lines of text: their fields as JSON."""
 
     def origin(rows: Rows) -> Records:
@@ -126,7 +126,7 @@ def _as_it_is(value: bytes) -> str:
     return value.decode(errors="surrogateescape")
 
 
-def checked_utf8(texts: pa.Table) -> tuple[pa.Table, dict[int, str]]:
+def decode_utf8(texts: pa.Table) -> tuple[pa.Table, dict[int, str]]:
     """Columns of any bytes as text, and the rows that are not UTF-8."""
     columns = {}
     reasons: dict[int, str] = {}

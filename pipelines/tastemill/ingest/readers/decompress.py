@@ -65,7 +65,7 @@ def inflate(file: Any, compression: str) -> Stream:
     return _Streams(file, compression, decompressors[compression])
 
 
-def fill(stream: Stream, buffer: memoryview) -> int:
+def read_fully(stream: Stream, buffer: memoryview) -> int:
     """Read until the buffer is full or the stream has ended."""
     filled = 0
     while filled < len(buffer) and (size := stream.readinto(buffer[filled:])):

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import EARLIEST, LATEST, checked_utf8, detect_locale, from_text
+from tastemill.ingest.convert import MAX_EPOCH_SECONDS, MIN_EPOCH_SECONDS, batch_from_text, decode_utf8, detect_locale
 from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec
 from tastemill.ingest.locale_format import LocaleFormat
 from tastemill.ingest.readers.cells import Layout, find_layout
@@ -48,7 +48,7 @@ def read_delimited(stream: PeekableStream, name: str, wanted: ReadSpec) -> Input
     first = first[layout.skipped :]
     # Dates often come in order, so the ones that tell day from month may lie far down.
     spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
-    sample, _ = checked_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
+    sample, _ = decode_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
     parser = _Parser(
         wanted.fields, layout, dialect, detect_locale(sample, wanted, "," if dialect.separator == ";" else ".")
     )
@@ -80,7 +80,7 @@ class _Parser:
             raise DamagedStream(f"has a run of zero bytes in line {line:,}")
         as_text = dict.fromkeys(self.layout.found, pa.string())
         if len(records.text) and not self.dialect.spaced and (texts := self._arrow(records, as_text)) is not None:
-            batch = from_text(texts, self.fields, self.spelling, records.take)
+            batch = batch_from_text(texts, self.fields, self.spelling, records.take)
             if not batch.rejects and not self._has_header(texts):
                 return batch
         return self._row_by_row(records)
@@ -108,7 +108,7 @@ class _Parser:
             return None
         days = (column.cast(pa.int32()) for column in rows.columns if column.type == pa.date32())
         ends = (day for column in days for day in pc.min_max(column).as_py().values() if day is not None)
-        if not all(EARLIEST <= day * 86_400 <= LATEST for day in ends):
+        if not all(MIN_EPOCH_SECONDS <= day * 86_400 <= MAX_EPOCH_SECONDS for day in ends):
             return None
         columns = [rows[f.name] if f.name in self.layout.found else pa.nulls(len(rows), f.type) for f in schema]
         return pa.Table.from_arrays(columns, schema=schema)
@@ -149,7 +149,7 @@ class _Parser:
         raw, ragged = self.layout.texts([rows[row] for row in data])
         if len(data) - 1 in ragged and not records.text[data[-1]].as_py().endswith((b"\n", b"\r")):
             raise DamagedStream(f"ends in the middle of line {records.lines[data[-1]]:,}")
-        texts, reasons = checked_utf8(raw)
-        return from_text(
+        texts, reasons = decode_utf8(raw)
+        return batch_from_text(
             texts, self.fields, self.spelling, records.take(np.array(data, np.intp)).take, reasons | ragged
         )

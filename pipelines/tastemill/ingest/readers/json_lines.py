@@ -24,7 +24,7 @@ from tastemill.ingest.readers.slicing import parse_in_slices
 from tastemill.ingest.readers.text import PeekableStream
 
 BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
-SIEVED_BYTES = 16 << 20  # more of it is still in the cache when it is searched
+PREFILTER_BLOCK_BYTES = 16 << 20  # more of it is still in the cache when it is searched
 SLICE_LINES = 100_000
 SAMPLED_LINES = 1000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -48,7 +48,9 @@ def read_json_lines(stream: PeekableStream, name: str, wanted: ReadSpec, padded:
         parser = replace(parser, spelling=spelling)
     sieve = None if parser.spelling else make_sieve(wanted.selection, padded)
     if sieve:
-        parse = sieved(record_blocks(stream, SIEVED_BYTES, newline), sieve, parser.parse_all, wanted.fields.schema)
+        parse = sieved(
+            record_blocks(stream, PREFILTER_BLOCK_BYTES, newline), sieve, parser.parse_all, wanted.fields.schema
+        )
     else:
         parse = (partial(parser.parse_block, block) for block in record_blocks(stream, BLOCK_BYTES, newline))
     return InputTable(name, frozenset(found), parse)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tastemill.errors import UnreadableError
-from tastemill.ingest.readers.decompress import DamagedStream, Stream, fill
+from tastemill.ingest.readers.decompress import DamagedStream, Stream, read_fully
 
 MAX_RECORD_LENGTH = 64 << 20
 SLICE_BYTES = 1 << 20  # searched at once: small enough for the cache
@@ -72,7 +72,7 @@ def record_blocks(
     first.set_result(1)
     for memory, buffer in _buffers(MAX_RECORD_LENGTH + block_bytes):
         buffer[: len(unfinished)] = unfinished
-        size = fill(stream, buffer.data[len(unfinished) : len(unfinished) + block_bytes])
+        size = read_fully(stream, buffer.data[len(unfinished) : len(unfinished) + block_bytes])
         content, ended, starts = buffer[: len(unfinished) + size], size < block_bytes, None
         end = len(content) if ended else memory.rfind(newline, 0, len(content)) + 1
         if ends_record and memory.find(b'"', 0, end) >= 0:

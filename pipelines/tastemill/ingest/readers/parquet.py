@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from tastemill.engine.task import report_progress
 from tastemill.ingest.columns import check_columns
-from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, rendered
+from tastemill.ingest.convert import batch_from_text, decode_utf8, detect_locale, records_as_json
 from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.decompress import DamagedStream
 
@@ -34,9 +34,11 @@ def _blocks(parquet: pq.ParquetFile, columns: dict[str, str], wanted: ReadSpec) 
         for batch in parquet.iter_batches(BATCH_ROWS, columns=list(columns.values()), use_threads=False):
             report_progress()
             raw = pa.table({field: _as_bytes(batch[column]) for field, column in columns.items()})
-            texts, reasons = checked_utf8(raw)
+            texts, reasons = decode_utf8(raw)
             spelling = spelling or detect_locale(texts, wanted)
-            yield partial(from_text, texts, fields, spelling, rendered(raw, first + np.arange(len(raw))), reasons)
+            yield partial(
+                batch_from_text, texts, fields, spelling, records_as_json(raw, first + np.arange(len(raw))), reasons
+            )
             first += len(raw)
 
 

@@ -18,7 +18,7 @@ from tastemill.ingest.readers.lines import Block, Records, value_bytes
 from tastemill.lake.selection import Selection
 
 Sieve = Callable[[pa.BinaryArray], NDArray[np.intp]]
-WORTH_PARSING = 8 << 20  # bytes
+MIN_PARSE_BYTES = 8 << 20  # bytes
 MAX_NAMES = 100_000
 NAME_CHARACTERS = string.ascii_lowercase + string.digits + "_-.[]:"
 # Outside ASCII, only these two have a lower case that starts in it.
@@ -77,11 +77,11 @@ def sieved(
             kept = records.take(sieve(records.text)) if len(records.text) else records
             before = handed.result()
             held = _Held([*before.records, kept], before.size + kept.text.nbytes) if len(kept.text) else before
-            handing.set_result(held if held.size < WORTH_PARSING else _Held([], 0))
+            handing.set_result(held if held.size < MIN_PARSE_BYTES else _Held([], 0))
         except BaseException as error:
             handing.set_exception(error)
             raise
-        batch = nothing if held.size < WORTH_PARSING else parse_held(held)
+        batch = nothing if held.size < MIN_PARSE_BYTES else parse_held(held)
         return batch._replace(unselected=len(records.text) - len(kept.text))
 
     handed: Future[_Held] = Future()

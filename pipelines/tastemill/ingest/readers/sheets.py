@@ -14,7 +14,7 @@ import numpy as np
 from tastemill.engine.task import report_progress
 from tastemill.errors import UnreadableError
 from tastemill.ingest.columns import TITLE_ROWS
-from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, rendered
+from tastemill.ingest.convert import batch_from_text, decode_utf8, detect_locale, records_as_json
 from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.cells import Cells, Layout, find_layout, header_row
 
@@ -55,9 +55,9 @@ def _blocks(rows: Iterator[Cells], layout: Layout, wanted: ReadSpec) -> Iterator
     while batch := list(itertools.islice(data, BATCH_ROWS)):
         report_progress()
         lines, cells = zip(*batch, strict=True)
-        texts, _ = checked_utf8(layout.texts(cells)[0])
+        texts, _ = decode_utf8(layout.texts(cells)[0])
         spelling = spelling or detect_locale(texts, wanted)
-        yield partial(from_text, texts, fields, spelling, rendered(texts, np.array(lines)))
+        yield partial(batch_from_text, texts, fields, spelling, records_as_json(texts, np.array(lines)))
 
 
 def _rows(sheet: Any) -> Iterator[Cells]:

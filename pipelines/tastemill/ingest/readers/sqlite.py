@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from tastemill.engine.task import report_progress
 from tastemill.errors import InputError, UnreadableError
 from tastemill.ingest.columns import check_columns, find_columns
-from tastemill.ingest.convert import checked_utf8, detect_locale, from_text, rendered
+from tastemill.ingest.convert import batch_from_text, decode_utf8, detect_locale, records_as_json
 from tastemill.ingest.discovery import InputFile
 from tastemill.ingest.fields import Batch, InputTable, ReadSpec
 from tastemill.ingest.readers.decompress import DamagedStream
@@ -96,10 +96,10 @@ def _blocks(
                 lines, *values = batch[0 if index else 1 :].columns
                 raw = pa.table([column.cast(pa.binary()) for column in values], list(columns))
                 _check_lengths(raw, lines)
-                texts, reasons = checked_utf8(raw)
+                texts, reasons = decode_utf8(raw)
                 spelling = spelling or detect_locale(texts, wanted)
                 needed = None if spelling.plain_dates and fields.from_dumps else spelling
-                yield partial(from_text, texts, fields, needed, rendered(raw, lines.to_numpy()), reasons)
+                yield partial(batch_from_text, texts, fields, needed, records_as_json(raw, lines.to_numpy()), reasons)
     except (adbc.Error, OSError, pa.ArrowException) as error:
         raise DamagedStream(f"is a damaged SQLite database ({error})") from None
 

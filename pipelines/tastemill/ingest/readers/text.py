@@ -6,7 +6,7 @@ import codecs
 from collections.abc import Iterator
 
 from tastemill.errors import UnreadableError
-from tastemill.ingest.readers.decompress import READ_BYTES, Stream, fill
+from tastemill.ingest.readers.decompress import READ_BYTES, Stream, read_fully
 
 SAMPLE_BYTES = 8 << 20
 ENCODINGS = [
@@ -28,7 +28,7 @@ class PeekableStream:
 
     def __init__(self, stream: Stream, size: int = 512) -> None:
         buffer = memoryview(bytearray(size))
-        self.head = bytes(buffer[: fill(stream, buffer)])
+        self.head = bytes(buffer[: read_fully(stream, buffer)])
         self._stream, self._unread = stream, memoryview(self.head)
 
     def peek_sample(self) -> PeekableStream:
@@ -44,7 +44,7 @@ class PeekableStream:
         if not self._unread and hasattr(self._stream, "read"):
             return bytes(self._stream.read(size))
         buffer = memoryview(bytearray(size))
-        return bytes(buffer[: fill(self, buffer)])
+        return bytes(buffer[: read_fully(self, buffer)])
 
 
 class IteratorStream:
