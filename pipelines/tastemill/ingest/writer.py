@@ -1,118 +1,170 @@
-"""Gathering batches into the Parquet parts of a source, and its bad rows into `rejects`."""
+"""Gathering parsed batches into the Parquet files of a source (one ingested file), and judging its bad rows.
+
+A part is one such Parquet file. A reject is a bad row: it goes, with its line and the reason, to the table `rejects`.
+Both are written to a draft, the source's folder before it is published. Several workers may write to one draft, each a
+numbered piece of the input file.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 
 from tastemill.errors import InputError
 from tastemill.ingest.fields import Batch, Reject
 from tastemill.ingest.prefetch import prefetch_map
+from tastemill.lake import layout
 from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import REJECTS
 from tastemill.lake.sources import Part, SourceMetadata
 
-PART_BYTES = 48 << 20  # in memory
-PARTS_AHEAD = 2
-TOLERATED_REJECTS = 20
-SHOWN_REJECTS = 5
-HOPELESS_REJECTS = 50_000  # with no good row before them
+PART_BYTES = 48 << 20  # rows are written once they take so much memory
+PARTS_AHEAD = 2  # how many parts may be being written while the next is gathered
+SAMPLE_CHECK_ROWS = 20  # so many rows of each batch are checked for the marks of generated data
 
+TOLERATED_REJECTS = 20  # so many never fail a file that has a good row, however small it is
+MAX_LEADING_REJECTS = 50_000  # with more, and no good row yet, the rest of the file is not read
+SHOWN_REJECTS = 5
+SHOWN_RECORD_BYTES = 100
+REJECT_OVERHEAD_BYTES = 200  # the memory that a reject takes besides its record
+WRONG_FILE_ADVICE = "Check that it is the right file."
+
+# How a kind of input writes gathered rows: given the draft, a file name to use and the rows, it returns their parts.
 WriteParts = Callable[[Draft, str, pa.Table], list[Part]]
 
 
 @dataclass
 class Tally:
-    """What has been written of a source, or of one piece of it."""
+    """The parts and counts of what has been written of a source, or of one piece of it."""
 
     parts: list[Part] = field(default_factory=list)
     rows: int = 0
-    repeats: int = 0
+    repeats: int = 0  # rows that were dropped because an earlier one had their id
     rejects: int = 0
-    first_rejects: list[str] = field(default_factory=list)
-    generated: bool = False
-    unselected: int = 0
-    matched: set[tuple[str, str]] = field(default_factory=set)
+    first_rejects: list[str] = field(default_factory=list)  # as they are shown to the user
+    generated: bool = False  # by `tastemill sample`
+    unselected: int = 0  # rows that the user's filters dropped
+    matched: set[tuple[str, str]] = field(default_factory=set)  # the column and name of all that the filters found
 
 
 class SourceWriter:
-    """Names and boundaries of parts depend only on the order of the rows."""
+    """Writes the parts and rejects of one piece of a source, and counts them in `tally`.
+
+    The names and boundaries of the parts depend only on the order of the rows, never on the number of threads.
+    """
 
     def __init__(self, draft: Draft, pool: Executor, piece: int, is_sample: Callable[[pa.Table], bool]) -> None:
         self.tally = Tally()
-        self._draft, self._pool, self._piece, self._is_sample = draft, pool, piece, is_sample
-        self._files = 0
-        self._unwritten: list[Reject] = []
-        self._unwritten_bytes = 0
+        self._draft = draft
+        self._pool = pool
+        self._piece = piece
+        self._is_sample = is_sample
+        self._next_file_number = 0
+        self._pending_rejects: list[Reject] = []
+        self._pending_reject_bytes = 0
 
-    def write(self, file: str, batches: Iterable[Batch], write_parts: WriteParts) -> None:
-        named = ((self._next_name(), rows) for rows in self._gather(file, batches))
-        for parts in prefetch_map(lambda item: write_parts(self._draft, *item), named, self._pool, PARTS_AHEAD):
+    def write(self, input_name: str, batches: Iterable[Batch], write_parts: WriteParts) -> None:
+        """Write the batches of one table of the input file. Rejects and messages call it `input_name`."""
+
+        def write_named(named_rows: tuple[str, pa.Table]) -> list[Part]:
+            file_name, rows = named_rows
+            return write_parts(self._draft, file_name, rows)
+
+        # Names are given on this thread, so that they follow the order of the rows.
+        named_tables = ((self._next_file_name(), rows) for rows in self._gather(input_name, batches))
+        for parts in prefetch_map(write_named, named_tables, self._pool, PARTS_AHEAD):
             self.tally.parts += parts
-        self._write_rejects(file)
+        self._flush_rejects(input_name)
 
-    def _gather(self, file: str, batches: Iterable[Batch]) -> Iterator[pa.Table]:
-        tally, size = self.tally, 0
+    def _gather(self, input_name: str, batches: Iterable[Batch]) -> Iterator[pa.Table]:
+        """Count the batches and collect their rejects, and yield their rows in tables of about `PART_BYTES`."""
         gathered: list[pa.Table] = []
-        for rows, rejects, *_ in batches:
-            tally.rows += len(rows)
-            self._keep(file, rejects)
-            if (
-                not tally.rows + tally.repeats + tally.unselected
-                and not self._piece
-                and tally.rejects > HOPELESS_REJECTS
-            ):
-                raise _too_many(file, "has no good row among its first", tally.rejects, tally.first_rejects)
-            if len(rows):
-                tally.generated |= self._is_sample(rows[:20])
-                gathered.append(rows)
-                size += rows.nbytes
-            if size >= PART_BYTES:
+        gathered_bytes = 0
+        for batch in batches:
+            self.tally.rows += len(batch.rows)
+            self._add_rejects(input_name, batch.rejects)
+            self._check_leading_rejects(input_name)
+            if len(batch.rows):
+                self.tally.generated |= self._is_sample(batch.rows[:SAMPLE_CHECK_ROWS])
+                gathered.append(batch.rows)
+                gathered_bytes += batch.rows.nbytes
+            if gathered_bytes >= PART_BYTES:
                 yield pa.concat_tables(gathered)
-                gathered, size = [], 0
+                gathered = []
+                gathered_bytes = 0
         if gathered:
             yield pa.concat_tables(gathered)
 
-    def _keep(self, file: str, rejects: list[Reject]) -> None:
-        shown = self.tally.first_rejects
-        for line, reason, record in rejects[: SHOWN_REJECTS - len(shown)]:
-            shown.append(f"line {line:,}: {reason}: {record[:100].decode(errors='replace')!r}")
+    def _check_leading_rejects(self, input_name: str) -> None:
+        """Give up on a file that starts with very many bad rows. Only the first piece sees the file's start."""
+        tally = self.tally
+        good_rows = tally.rows + tally.repeats + tally.unselected
+        if self._piece == 0 and good_rows == 0 and tally.rejects > MAX_LEADING_REJECTS:
+            finding = f"{input_name} has no good row among its first {tally.rejects:,} rows"
+            raise _rejects_error(finding, tally.first_rejects, WRONG_FILE_ADVICE)
+
+    def _add_rejects(self, input_name: str, rejects: list[Reject]) -> None:
+        left_to_show = SHOWN_REJECTS - len(self.tally.first_rejects)
+        self.tally.first_rejects += map(_describe_reject, rejects[:left_to_show])
         self.tally.rejects += len(rejects)
-        self._unwritten += rejects
-        self._unwritten_bytes += sum(len(reject.record) + 200 for reject in rejects)
-        if self._unwritten_bytes >= PART_BYTES:
-            self._write_rejects(file)
+        self._pending_rejects += rejects
+        self._pending_reject_bytes += sum(len(reject.record) + REJECT_OVERHEAD_BYTES for reject in rejects)
+        if self._pending_reject_bytes >= PART_BYTES:
+            self._flush_rejects(input_name)
 
-    def _write_rejects(self, file: str) -> None:
-        if self._unwritten:
-            columns: list[Any] = [[file] * len(self._unwritten), *zip(*self._unwritten, strict=True)]
-            self._draft.write_table(f"rejects/{self._next_name()}", pa.table(columns, schema=REJECTS))
-            self._unwritten, self._unwritten_bytes = [], 0
+    def _flush_rejects(self, input_name: str) -> None:
+        if not self._pending_rejects:
+            return
+        lines, reasons, records = zip(*self._pending_rejects, strict=True)
+        rejects = pa.table([[input_name] * len(lines), lines, reasons, records], schema=REJECTS)
+        self._draft.write_table(f"{layout.REJECTS}/{self._next_file_name()}", rejects)
+        self._pending_rejects = []
+        self._pending_reject_bytes = 0
 
-    def _next_name(self) -> str:
-        self._files += 1
-        return f"part-{self._piece:04}-{self._files - 1:05}.parquet"
+    def _next_file_name(self) -> str:
+        name = f"{_file_prefix(self._piece)}{self._next_file_number:05}.parquet"
+        self._next_file_number += 1
+        return name
 
 
-def check_rejects(contents: SourceMetadata, most: float) -> None:
-    good = contents.rows - sum(part.gaps for part in contents.parts) + contents.repeats + contents.unselected
-    total = good + contents.rejects
-    if not total:
-        raise InputError(f"{contents.file} holds no {contents.kind}. Remove it from the inputs, or fetch it again.")
-    if not good:
-        raise _too_many(contents.file, "has no good row among its", total, contents.first_rejects)
-    if contents.rejects > max(TOLERATED_REJECTS, most * total):
-        finding = f"has {contents.rejects:,} bad rows, more than {100 * most:g}% of its"
+def remove_piece(draft: Draft, piece: int, tally: Tally) -> None:
+    """Remove the parts and rejects that the writer of a piece put in the draft."""
+    for part in tally.parts:
+        draft.remove(part.name)
+    reject_files = [name for name in draft.files if name.startswith(f"{layout.REJECTS}/{_file_prefix(piece)}")]
+    for name in reject_files:
+        draft.remove(name)
+
+
+def check_rejects(source: SourceMetadata, max_bad_fraction: float) -> None:
+    """Raise if a source's file had no rows, no good row, or too many bad ones."""
+    placeholder_rows = sum(part.gaps for part in source.parts)  # some kinds store an empty row for each reject
+    good_rows = source.rows - placeholder_rows + source.repeats + source.unselected
+    total_rows = good_rows + source.rejects
+    if total_rows == 0:
+        raise InputError(f"{source.file} holds no {source.kind}. Remove it from the inputs, or fetch it again.")
+    if good_rows == 0:
+        finding = f"{source.file} has no good row among its {total_rows:,} rows"
+        raise _rejects_error(finding, source.first_rejects, WRONG_FILE_ADVICE)
+    if source.rejects > max(TOLERATED_REJECTS, max_bad_fraction * total_rows):
+        limit = f"{100 * max_bad_fraction:g}%"
+        finding = f"{source.file} has {source.rejects:,} bad rows, more than {limit} of its {total_rows:,} rows"
         advice = "Mend them, or raise max_bad_share (--max-bad-share) to keep them in the table `rejects`."
-        raise _too_many(contents.file, finding, total, contents.first_rejects, advice)
+        raise _rejects_error(finding, source.first_rejects, advice)
 
 
-def _too_many(
-    file: str, finding: str, total: int, first: list[str], advice: str = "Check that it is the right file."
-) -> InputError:
-    shown = "".join(f"\n  {reject}" for reject in first)
-    return InputError(f"{file} {finding} {total:,} rows. The first:{shown}\n{advice}")
+def _file_prefix(piece: int) -> str:
+    return f"part-{piece:04}-"
+
+
+def _describe_reject(reject: Reject) -> str:
+    record_start = reject.record[:SHOWN_RECORD_BYTES].decode(errors="replace")
+    return f"line {reject.line:,}: {reject.reason}: {record_start!r}"
+
+
+def _rejects_error(finding: str, first_rejects: list[str], advice: str) -> InputError:
+    examples = "".join(f"\n  {reject}" for reject in first_rejects)
+    return InputError(f"{finding}. The first:{examples}\n{advice}")

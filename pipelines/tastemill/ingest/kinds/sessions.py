@@ -1,8 +1,13 @@
-"""Spotify's listening sessions: stored whole and in order, however a file's rows lie."""
+"""The kind `sessions`: Spotify's listening logs, stored as whole sessions in order, however a file's rows lie.
+
+A row is one play, identified by `session_id` and `session_position`. A session is whole if each of its positions is
+there once, with the label `skip_2`. The files of the test set have only the first or only the second half of each
+session, and the second has no labels. A stray is a row that is not in a whole session within its own block of the file.
+Strays wait for the rest of their session, and are rejected if it never comes.
+"""
 
 from __future__ import annotations
 
-import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -44,9 +49,12 @@ SESSIONS = pa.schema(
     }
 )
 
-VISIBLE_COLUMNS = SESSIONS.names[:4]  # all that the second half of a session shows
+# All that the test set shows of the second half of a session.
+VISIBLE_COLUMNS = ["session_id", "session_position", "session_length", "track_id_clean"]
+MIN_SESSION_LENGTH = 2
 MAX_SESSION_LENGTH = 20
 
+# Other names that a field may have in a file, the likeliest first.
 ALIASES = {
     "track_id_clean": ["track_id"],
     "hist_user_behavior_n_seekfwd": ["hist_user_behaviour_n_seekfwd", "n_seekfwd"],
@@ -56,148 +64,187 @@ ALIASES = {
     "hist_user_behavior_reason_end": ["hist_user_behaviour_reason_end", "reason_end"],
 }
 
-Half = Literal["first", "second"] | None
-STRAYS_IN_MEMORY = 64 << 20
-STRAY_FILES = 64
+STRAYS_IN_MEMORY = 64 << 20  # in bytes; more than this are spilled to the disk
+SPILL_BUCKETS = 64
 
-
-def _store(table: InputTable, intake: IngestContext) -> None:
-    if table.found > set(VISIBLE_COLUMNS) and (absent := [name for name in SESSIONS.names if name not in table.found]):
-        raise UnreadableError(f"has no field {format_list(map(repr, absent))}", "Use `rename` if it has another name.")
-    first, table = table.peeked()
-    if first is None:
-        return
-    half: Half = None if _in_second_half(first).any() else "first"
-    if "skip_2" not in table.found:
-        half = "second"
-    batches = _reunite(intake.parse_blocks(table, partial(_sort_out, half=half)), half)
-    intake.writer.write(table.name, batches, partial(_write_part, half=half, member=table.member))
+Half = Literal["first", "second"] | None  # which half of each session a file holds; None for both
+Integers = NDArray[np.integer]
 
 
 @dataclass(frozen=True)
-class _Sorted:
-    whole: Batch
-    strays: pa.Table  # the other rows, with their `line` and `record`
+class _SplitBlock:
+    """A block of the file, split into its whole sessions and its strays."""
+
+    whole_sessions: Batch
+    strays: pa.Table  # with the further columns `line` and `record`, which they need if they are rejected
 
 
-def _sort_out(batch: Batch, half: Half) -> _Sorted:
+def _store(table: InputTable, context: IngestContext) -> None:
+    """Store the table's whole sessions, and reject all other rows."""
+    _check_all_fields_or_visible_ones(table)
+    first_rows, table = table.peeked()
+    if first_rows is None:
+        return
+    half = _detect_half(first_rows, has_labels="skip_2" in table.found)
+    blocks = context.parse_blocks(table, partial(_split_block, half=half))
+    write_part = partial(_write_part, half=half, member=table.member)
+    context.writer.write(table.name, _reassemble_sessions(blocks, half), write_part)
+
+
+def _check_all_fields_or_visible_ones(table: InputTable) -> None:
+    missing = [name for name in SESSIONS.names if name not in table.found]
+    if missing and table.found > set(VISIBLE_COLUMNS):
+        raise UnreadableError(f"has no field {format_list(map(repr, missing))}", "Use `rename` if it has another name.")
+
+
+def _detect_half(first_rows: pa.Table, has_labels: bool) -> Half:
+    if not has_labels:
+        return "second"
+    in_second_half = first_rows["session_position"].to_numpy() > first_rows["session_length"].to_numpy() // 2
+    return None if in_second_half.any() else "first"
+
+
+def _split_block(batch: Batch, half: Half) -> _SplitBlock:
     assert batch.origin
-    whole = _in_whole_session(batch.rows, half)
-    astray = np.flatnonzero(~whole)
-    origin = batch.origin(astray)
-    strays = (
-        _take(batch.rows, astray).append_column("line", pa.array(origin.lines)).append_column("record", origin.text)
-    )
-    return _Sorted(Batch(_take(batch.rows, np.flatnonzero(whole)), batch.rejects), strays)
+    is_whole = _in_whole_session(batch.rows, half)
+    stray_indices = np.flatnonzero(~is_whole)
+    records = batch.origin(stray_indices)
+    strays = _take(batch.rows, stray_indices)
+    strays = strays.append_column("line", pa.array(records.lines)).append_column("record", records.text)
+    whole_sessions = Batch(_take(batch.rows, np.flatnonzero(is_whole)), batch.rejects)
+    return _SplitBlock(whole_sessions, strays)
 
 
-def _take(rows: pa.Table, index: NDArray[np.intp]) -> pa.Table:
-    """Usually only a few rows at each end of a block are strays, and the rest need no copy."""
-    if len(index) > len(rows) // 2 and index[-1] - index[0] == len(index) - 1:
-        return rows[index[0] : index[-1] + 1]
-    return rows.take(index)
+def _take(rows: pa.Table, indices: NDArray[np.intp]) -> pa.Table:
+    """Return the rows at rising indices. Usually only a block's two ends are strays, and the rest needs no copy."""
+    is_majority = len(indices) > len(rows) // 2
+    if is_majority and indices[-1] - indices[0] == len(indices) - 1:
+        return rows[indices[0] : indices[-1] + 1]
+    return rows.take(indices)
 
 
-def _reunite(blocks: Iterable[_Sorted], half: Half) -> Iterator[Batch]:
-    """Join sessions that a block's end cut in two. The rows of a shuffled file wait on the disk, by session."""
-    waiting: list[pa.Table] = []
-    with tempfile.TemporaryDirectory(prefix="tastemill-") as spill:
-        for number, block in enumerate(blocks):
-            joined, strays = _regroup([*waiting, block.strays], half)
-            yield Batch(joined, [])
-            yield block.whole
+def _reassemble_sessions(blocks: Iterable[_SplitBlock], half: Half) -> Iterator[Batch]:
+    """Yield the blocks' whole sessions and those that their strays make up, and at the end reject the other strays.
+
+    In an ordered file, the strays are the sessions that the end of a block cut in two. In a shuffled one nearly all
+    rows are strays, so they are spilled to the disk, in buckets that each hold all the rows of some sessions.
+    """
+    waiting: list[pa.Table] = []  # the strays in memory: one table, or none
+    with tempfile.TemporaryDirectory(prefix="tastemill-") as temporary:
+        spill_folder = Path(temporary)
+        for block_number, block in enumerate(blocks):
+            completed, strays = _regroup([*waiting, block.strays], half)
+            yield Batch(completed, [])
+            yield block.whole_sessions
             waiting = [strays]
             if strays.nbytes > STRAYS_IN_MEMORY:
-                _spill(waiting.pop(), Path(spill), number)
-        if any(Path(spill).iterdir()) and waiting:
-            _spill(waiting.pop(), Path(spill), -1)
-        on_disk = (
-            [pa.ipc.open_file(file).read_all() for file in sorted(pile.iterdir())]
-            for pile in sorted(Path(spill).iterdir())
-        )
-        for pile in itertools.chain([waiting] if waiting else [], on_disk):
-            joined, strays = _regroup(pile, half)
-            yield Batch(joined, list(_rejects(strays, half)))
+                _spill(waiting.pop(), spill_folder, file_name=str(block_number))
+
+        has_spilled = any(spill_folder.iterdir())
+        if has_spilled and waiting:
+            _spill(waiting.pop(), spill_folder, file_name="last")
+        buckets = [waiting] if waiting else _read_buckets(spill_folder)
+        for bucket in buckets:
+            completed, strays = _regroup(bucket, half)
+            yield Batch(completed, list(_reject_strays(strays, half)))
 
 
 def _regroup(strays: list[pa.Table], half: Half) -> tuple[pa.Table, pa.Table]:
-    rows = pa.concat_tables(strays).sort_by(
-        [(name, "ascending") for name in ("session_id", "session_position", "line")]
-    )
-    whole = _in_whole_session(rows, half)
-    return rows.filter(whole).select(SESSIONS.names), rows.filter(~whole)
+    """Sort strays by session, and return the whole sessions that they make up and the strays that remain."""
+    order = [(column, "ascending") for column in ("session_id", "session_position", "line")]
+    rows = pa.concat_tables(strays).sort_by(order)
+    is_whole = _in_whole_session(rows, half)
+    return rows.filter(is_whole).select(SESSIONS.names), rows.filter(~is_whole)
 
 
-def _spill(strays: pa.Table, folder: Path, number: int) -> None:
-    piles = np.array([xxhash.xxh3_64_intdigest(id.encode()) % STRAY_FILES for id in strays["session_id"].to_pylist()])
-    for pile in np.unique(piles):
-        (folder / f"{pile:03}").mkdir(exist_ok=True)
-        with pa.ipc.new_file(folder / f"{pile:03}" / str(number), strays.schema) as file:
-            file.write_table(strays.filter(piles == pile))
+def _spill(strays: pa.Table, spill_folder: Path, file_name: str) -> None:
+    """Add a file to the folder of each bucket, with the strays whose session id hashes to that bucket."""
+    session_ids = strays["session_id"].to_pylist()
+    buckets = np.array([xxhash.xxh3_64_intdigest(session_id.encode()) % SPILL_BUCKETS for session_id in session_ids])
+    for bucket in np.unique(buckets):
+        bucket_folder = spill_folder / f"{bucket:03}"
+        bucket_folder.mkdir(exist_ok=True)
+        with pa.ipc.new_file(bucket_folder / file_name, strays.schema) as file:
+            file.write_table(strays.filter(buckets == bucket))
+
+
+def _read_buckets(spill_folder: Path) -> Iterator[list[pa.Table]]:
+    for bucket_folder in sorted(spill_folder.iterdir()):
+        yield [pa.ipc.open_file(file).read_all() for file in sorted(bucket_folder.iterdir())]
 
 
 def _in_whole_session(rows: pa.Table, half: Half) -> NDArray[np.bool_]:
-    """Whether each row is in a run of one id that has all its positions, in order, and all its labels."""
+    """Return whether each row is in a run of one id that has all its positions, in order, and all its labels."""
     if not len(rows):
         return np.zeros(0, bool)
     ids = rows["session_id"]
-    position, length = (rows[name].to_numpy().astype(np.int16) for name in VISIBLE_COLUMNS[1:3])
-    another = pc.not_equal(ids[1:], ids[:-1]).to_numpy() | (position == _bounds(length, half)[0])[1:]
-    starts = np.flatnonzero(np.concatenate([[True], another]))
-    sizes = np.diff(starts, append=len(rows))
-    first, last = _bounds(length[starts], half)
-    # Each row follows the one before it, and each run has the right two ends.
-    fits = np.concatenate([[True], (np.diff(position) == 1) & (np.diff(length) == 0)])
-    fits[starts] = (position[starts] == first) & (sizes == last - first + 1)
-    fits[starts] &= (length[starts] >= 2) & (length[starts] <= MAX_SESSION_LENGTH)
+    positions = rows["session_position"].to_numpy().astype(np.int16)
+    lengths = rows["session_length"].to_numpy().astype(np.int16)
+
+    # A run starts where the id changes, and at each first position.
+    id_changes = pc.not_equal(ids[1:], ids[:-1]).to_numpy()
+    at_first_position = positions == _first_position(lengths, half)
+    run_starts = np.flatnonzero(np.concatenate([[True], id_changes | at_first_position[1:]]))
+    run_sizes = np.diff(run_starts, append=len(rows))
+
+    # A run's first row is valid if the run has the right start and size, and any other if it follows the row before.
+    stated_lengths = lengths[run_starts]
+    expected_sizes = _last_position(stated_lengths, half) - _first_position(stated_lengths, half) + 1
+    length_is_allowed = (stated_lengths >= MIN_SESSION_LENGTH) & (stated_lengths <= MAX_SESSION_LENGTH)
+    is_valid = np.concatenate([[True], (np.diff(positions) == 1) & (np.diff(lengths) == 0)])
+    is_valid[run_starts] = at_first_position[run_starts] & (run_sizes == expected_sizes) & length_is_allowed
     if half != "second" and rows["skip_2"].null_count:
-        fits &= rows["skip_2"].is_valid().to_numpy()
-    return np.repeat(np.logical_and.reduceat(fits, starts), sizes)
+        is_valid &= rows["skip_2"].is_valid().to_numpy()
+
+    run_is_whole = np.logical_and.reduceat(is_valid, run_starts)
+    return np.repeat(run_is_whole, run_sizes)
 
 
-def _bounds(length: NDArray[np.integer], half: Half) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
-    return (length // 2 + 1 if half == "second" else np.ones_like(length)), (length // 2 if half == "first" else length)
+def _first_position(lengths: Integers, half: Half) -> Integers:
+    """Return the first position that the file should have, for sessions of these lengths."""
+    return lengths // 2 + 1 if half == "second" else np.ones_like(lengths)
 
 
-def _in_second_half(rows: pa.Table) -> NDArray[np.bool_]:
-    return np.asarray(rows["session_position"].to_numpy() > rows["session_length"].to_numpy() // 2)
+def _last_position(lengths: Integers, half: Half) -> Integers:
+    """Return the last position that the file should have, for sessions of these lengths."""
+    return lengths // 2 if half == "first" else lengths
 
 
-def _rejects(strays: pa.Table, half: Half) -> Iterator[Reject]:
+def _reject_strays(strays: pa.Table, half: Half) -> Iterator[Reject]:
+    """Yield a reject for each stray, in the order of the file."""
     strays = strays.sort_by("line")
     lengths = strays["session_length"].to_numpy().astype(np.int64)
-    columns = (lengths, *_bounds(lengths, half), strays["line"].to_numpy())
-    for length, first, last, line, record in zip(
-        *(c.tolist() for c in columns), strays["record"].to_pylist(), strict=True
+    label_clause = "" if half == "second" else ", with its skip_2"
+    for line, record, length, first, last in zip(
+        strays["line"].to_numpy().tolist(),
+        strays["record"].to_pylist(),
+        lengths.tolist(),
+        _first_position(lengths, half).tolist(),
+        _last_position(lengths, half).tolist(),
+        strict=True,
     ):
-        reason = f"incomplete session: it needs each position from {first} to {last} once, with its skip_2"
-        if not 2 <= length <= MAX_SESSION_LENGTH:
-            reason = f"session_length is not from 2 to {MAX_SESSION_LENGTH}"
-        yield Reject(line, reason.removesuffix(", with its skip_2" if half == "second" else ""), record.rstrip(b"\r\n"))
+        if MIN_SESSION_LENGTH <= length <= MAX_SESSION_LENGTH:
+            reason = f"incomplete session: it needs each position from {first} to {last} once{label_clause}"
+        else:
+            reason = f"session_length is not from {MIN_SESSION_LENGTH} to {MAX_SESSION_LENGTH}"
+        yield Reject(line, reason, record.rstrip(b"\r\n"))
 
 
-def _write_part(draft: Draft, name: str, rows: pa.Table, half: Half, member: str) -> list[Part]:
-    texts = [field.name for field in rows.schema if field.type == pa.string()]
+def _write_part(draft: Draft, file_name: str, rows: pa.Table, half: Half, member: str) -> list[Part]:
+    """Write whole sessions to one Parquet file. `member` names their file if it lay in an archive."""
+    text_columns = [field.name for field in rows.schema if field.type == pa.string()]
     draft.write_table(
-        name,
+        file_name,
         rows,
-        use_dictionary=texts,
-        column_encoding={name: "PLAIN" for name in rows.column_names if name not in texts},
+        use_dictionary=text_columns,
+        column_encoding={column: "PLAIN" for column in rows.column_names if column not in text_columns},
         write_statistics=False,
         dictionary_pagesize_limit=64 << 20,
         max_rows_per_page=1 << 20,
         write_batch_size=1 << 13,
     )
-    first, _ = _bounds(rows["session_length"].to_numpy(), half)
-    return [
-        Part(
-            name,
-            len(rows),
-            sessions=int((rows["session_position"].to_numpy() == first).sum()),
-            half=half,
-            member=member,
-        )
-    ]
+    starts_session = rows["session_position"].to_numpy() == _first_position(rows["session_length"].to_numpy(), half)
+    return [Part(file_name, len(rows), sessions=int(starts_session.sum()), half=half, member=member)]
 
 
 KIND = Kind(

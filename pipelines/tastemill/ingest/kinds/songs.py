@@ -1,129 +1,172 @@
-"""Tables of songs and of lyrics, under the names and in the units of the common data sets."""
+"""The kind `songs`: Spotify's audio features, under the names and in the units of any of the common data sets.
+
+A song is identified by its position in the file, so the table keeps a row for each of the file's, even a bad one.
+A file does not state its units. Whether features are in percent, and the unit of durations, are guessed from its first
+block of rows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tastemill.errors import UnreadableError
 from tastemill.ingest.context import IngestContext
 from tastemill.ingest.fields import Batch, Fields, InputTable
 from tastemill.ingest.kinds import notation
-from tastemill.ingest.kinds.in_order import REJECT_REASON, store_in_order
+from tastemill.ingest.kinds.in_order import REJECT_REASON, store_in_order, with_reject_reason
 from tastemill.ingest.kinds.kind import Kind
 from tastemill.ingest.kinds.sample_marks import has_sample_author
+from tastemill.lake.sources import Part
 
+# The features that are stored from 0 to 1.
 UNIT_FEATURES = ["acousticness", "danceability", "energy", "instrumentalness", "liveness", "speechiness", "valence"]
 AUDIO = [*UNIT_FEATURES, "loudness", "tempo"]
-SONGS = pa.schema(
+FILE_COLUMNS = pa.schema(
     {
         **dict.fromkeys(["artist", "title"], pa.string()),
         **dict.fromkeys([*AUDIO, "duration_ms", "popularity"], pa.float32()),
         **dict.fromkeys(["key", "mode", "time_signature"], pa.int8()),
-        **dict.fromkeys(["genre", "lyrics", REJECT_REASON], pa.string()),
+        **dict.fromkeys(["genre", "lyrics"], pa.string()),
     }
 )
+SONGS = with_reject_reason(FILE_COLUMNS)
 
+# Other names that a field may have in a file, the likeliest first.
 ALIASES = {
-    name: aliases.split()
-    for name, aliases in {
-        "artist": "artist_name artist_names track_artist artists performer band singer",
-        "title": "track_name song_name song_title track_title song track name",
-        "genre": "track_genre playlist_genre top_genre genres artist_genres",
-        "popularity": "track_popularity song_popularity track_pop pop",
-        "duration_ms": "song_duration_ms track_duration_ms duration dur length",
-        "acousticness": "acous acoustic",
-        "danceability": "dnce dance",
-        "energy": "nrgy",
-        "liveness": "live",
-        "loudness": "db loudness_db",
-        "speechiness": "spch speech",
-        "tempo": "bpm beats_per_minute",
-        "valence": "audio_valence val happiness",
-        "mode": "audio_mode",
-        "lyrics": "lyric text",
-    }.items()
+    "artist": ["artist_name", "artist_names", "track_artist", "artists", "performer", "band", "singer"],
+    "title": ["track_name", "song_name", "song_title", "track_title", "song", "track", "name"],
+    "genre": ["track_genre", "playlist_genre", "top_genre", "genres", "artist_genres"],
+    "popularity": ["track_popularity", "song_popularity", "track_pop", "pop"],
+    "duration_ms": ["song_duration_ms", "track_duration_ms", "duration", "dur", "length"],
+    "acousticness": ["acous", "acoustic"],
+    "danceability": ["dnce", "dance"],
+    "energy": ["nrgy"],
+    "liveness": ["live"],
+    "loudness": ["db", "loudness_db"],
+    "speechiness": ["spch", "speech"],
+    "tempo": ["bpm", "beats_per_minute"],
+    "valence": ["audio_valence", "val", "happiness"],
+    "mode": ["audio_mode"],
+    "lyrics": ["lyric", "text"],
 }
-# These are read as text, and then by their notation.
+
+# The fields that have notations of their own, such as C# or 3:45, and what a bad value is told that it should be.
 NOTATIONS = {
     "duration_ms": "a duration",
     "key": "a note or a number up to 11",
     "mode": "major, minor, 1 or 0",
     "time_signature": "a metre such as 4 or 3/4",
 }
-Notation = Callable[[str], float | None]
-STORED = SONGS.remove(SONGS.names.index(REJECT_REASON))
-JUDGED_ROWS = 2000
-LARGEST_VALUE = 1e9
+# The readers give those fields as text.
+READ_COLUMNS = pa.schema((field.name, pa.string() if field.name in NOTATIONS else field.type) for field in FILE_COLUMNS)
+
+DURATION_SAMPLE_ROWS = 2000
+MAX_MAGNITUDE = 1e9  # of any number
+SHOWN_COLUMNS = 30
 
 
-def _check_names(names: set[str], found: set[str]) -> None:
-    """Kaggle's 19k set keeps its artists in a second file, which has no audio."""
-    if not found & set(AUDIO) and not {"artist", "title"} <= found:
+def _refuse_other_tables(column_names: set[str], present_fields: set[str]) -> None:
+    """Raise for a file with no audio feature, unless it has artists and titles, as the second of Kaggle's 19k set."""
+    if present_fields.isdisjoint(AUDIO) and not {"artist", "title"} <= present_fields:
+        shown_columns = ", ".join(sorted(column_names)[:SHOWN_COLUMNS])
         raise UnreadableError(
-            f"has no audio feature such as 'energy'. It has: {', '.join(sorted(names)[:30]) or 'nothing'}",
+            f"has no audio feature such as 'energy'. It has: {shown_columns or 'nothing'}",
             "If it is a table of songs, use `rename`, or `header` if it has no line of names.",
         )
 
 
-def _store(table: InputTable, intake: IngestContext) -> None:
-    first, table = table.peeked()
-    if first is None:
+def _store(table: InputTable, context: IngestContext) -> None:
+    """Guess the table's units, and store its rows in the standard ones."""
+    first_rows, table = table.peeked()
+    if first_rows is None:
         return
-    parts_before = len(intake.writer.tally.parts)
-    unit = notation.duration_unit(first["duration_ms"].drop_null()[:JUDGED_ROWS].to_pylist())
-    notations: dict[str, Notation] = {"duration_ms": partial(notation.milliseconds, unit=unit), "mode": notation.mode}
-    notations |= {"key": notation.pitch_class, "time_signature": notation.beats}
-    store_in_order(table, intake, partial(_settled, _in_percent(first), notations))
-    filled = {column for part in intake.writer.tally.parts[parts_before:] for column in part.filled}
-    if table.found & set(AUDIO) and filled - {REJECT_REASON} and not filled & set(AUDIO):
+    durations = first_rows["duration_ms"].drop_null()[:DURATION_SAMPLE_ROWS].to_pylist()
+    parsers: dict[str, notation.Parser] = {
+        "duration_ms": partial(notation.parse_duration_ms, unit=notation.guess_duration_unit(durations)),
+        "key": notation.parse_key,
+        "mode": notation.parse_mode,
+        "time_signature": notation.parse_metre,
+    }
+    convert = partial(_convert, parsers=parsers, percent_features=_find_percent_features(first_rows))
+
+    earlier_parts = len(context.writer.tally.parts)  # of other files in the same archive
+    store_in_order(table, context, convert)
+    if not table.found.isdisjoint(AUDIO):
+        _refuse_empty_audio(context.writer.tally.parts[earlier_parts:])
+
+
+def _refuse_empty_audio(parts: list[Part]) -> None:
+    """Raise if the stored rows have values, but none in an audio feature."""
+    filled_columns = {column for part in parts for column in part.filled} - {REJECT_REASON}
+    if filled_columns and filled_columns.isdisjoint(AUDIO):
         raise UnreadableError(
             "has audio columns, but they are empty",
             "Spotify stopped serving audio features in 2024: use an earlier export, or a table that has them.",
         )
 
 
-def _in_percent(rows: pa.Table) -> set[str]:
-    """Most of such a column is above 1. Beside one, a column of nothing but 0 and 1 is in percent too."""
-    values = {name: rows[name].drop_null().to_numpy() for name in UNIT_FEATURES}
-    clear = {name for name, column in values.items() if (column > 1).sum() > (column > 0).sum() / 2}
-    return clear | {name for name, column in values.items() if clear and (column % 1 == 0).all()}
+def _find_percent_features(rows: pa.Table) -> set[str]:
+    """Return the features that the file gives from 0 to 100: those with most of their positive values above 1.
+
+    Beside such a feature, one that has only whole numbers is in percent too, even if they are all 0 or 1.
+    """
+    columns = {name: rows[name].drop_null().to_numpy() for name in UNIT_FEATURES}
+    mostly_above_one = {name for name, values in columns.items() if (values > 1).sum() > (values > 0).sum() / 2}
+    if not mostly_above_one:
+        return set()
+    whole_numbers = {name for name, values in columns.items() if (values % 1 == 0).all()}
+    return mostly_above_one | whole_numbers
 
 
-def _settled(in_percent: set[str], notations: dict[str, Notation], batch: Batch) -> Batch:
+def _convert(batch: Batch, parsers: Mapping[str, notation.Parser], percent_features: set[str]) -> Batch:
+    """Convert a batch to the stored types and units, and reject each row that has a bad value."""
     columns = {}
-    reasons: dict[int, str] = {}
-    for field in STORED:
-        column, bad, meaning = batch.rows[field.name], np.zeros(0, bool), "a finite number"
+    reasons: dict[int, str] = {}  # by row
+    for field in FILE_COLUMNS:
+        column = batch.rows[field.name]
+        if field.type == pa.string():
+            columns[field.name] = column
+            continue
         if field.name in NOTATIONS:
-            (column, bad), meaning = _read_notation(column, notations[field.name], field), NOTATIONS[field.name]
-        elif field.type == pa.float32():
-            values = column.to_numpy().astype(np.float64) / (100 if field.name in in_percent else 1)
-            column, bad = pa.array(values, from_pandas=True).cast(field.type), np.abs(values) > LARGEST_VALUE
-            if field.name in UNIT_FEATURES:
-                bad, meaning = (values < 0) | (values > 1), f"from 0 to {100 if field.name in in_percent else 1}"
-        columns[field.name] = column
-        reasons |= dict.fromkeys(np.flatnonzero(bad).tolist(), f"{field.name} is not {meaning}")
-    return batch._replace(rows=pa.table(columns, STORED)).refusing(reasons)
+            columns[field.name], is_bad = _parse_notation(column, parsers[field.name], field.type)
+            expected = NOTATIONS[field.name]
+        else:
+            scale = 100 if field.name in percent_features else 1
+            values = column.to_numpy().astype(np.float64) / scale
+            columns[field.name] = pa.array(values, from_pandas=True).cast(field.type)  # NaN becomes null again
+            is_bad, expected = _check_range(field.name, values, scale)
+        reasons |= dict.fromkeys(np.flatnonzero(is_bad).tolist(), f"{field.name} is not {expected}")
+    return batch._replace(rows=pa.table(columns, FILE_COLUMNS)).refusing(reasons)
 
 
-def _read_notation(texts: pa.ChunkedArray, read: Notation, field: pa.Field) -> tuple[pa.Array, np.ndarray]:
+def _check_range(name: str, values: NDArray[np.float64], scale: int) -> tuple[NDArray[np.bool_], str]:
+    """Return which values of a field are out of range, and what they should be in the file, `scale` times as large."""
+    if name in UNIT_FEATURES:
+        return (values < 0) | (values > 1), f"from 0 to {scale}"
+    return np.abs(values) > MAX_MAGNITUDE, "a finite number"
+
+
+def _parse_notation(
+    texts: pa.ChunkedArray, parse: notation.Parser, stored_type: pa.DataType
+) -> tuple[pa.Array, NDArray[np.bool_]]:
+    """Return the values of a column, and which of them could not be read. Each distinct text is parsed once."""
     encoded = texts.combine_chunks().dictionary_encode()
-    values = pa.array([notation.read(read, text) for text in encoded.dictionary.to_pylist()], pa.float64())
-    column = values.take(encoded.indices)
-    bad = pc.is_nan(column).fill_null(False)
-    return pc.if_else(bad, None, column).cast(field.type, safe=False), np.asarray(bad)
+    distinct_values = [notation.read_cell(parse, text) for text in encoded.dictionary.to_pylist()]
+    values = pa.array(distinct_values, pa.float64()).take(encoded.indices)
+    is_bad = pc.is_nan(values).fill_null(False)
+    return pc.if_else(is_bad, None, values).cast(stored_type, safe=False), np.asarray(is_bad)
 
 
-_AS_READ = pa.schema((field.name, pa.string() if field.name in NOTATIONS else field.type) for field in STORED)
 KIND = Kind(
     name="songs",
     schema=SONGS,
-    fields=Fields("songs", _AS_READ, required=(), check_names=_check_names, aliases=ALIASES),
+    fields=Fields("songs", READ_COLUMNS, required=(), check_names=_refuse_other_tables, aliases=ALIASES),
     store=_store,
     is_sample=partial(has_sample_author, column="artist"),
     splittable=False,
