@@ -19,7 +19,7 @@ def test_an_export_has_each_comment_once_and_can_be_ingested_again(
     name, overlapping, tmp_path, lake, ingest, monkeypatch
 ):
     monkeypatch.setattr(export, "ROWS_PER_FILE", 5)
-    monkeypatch.setattr(export, "PARTITION_ROWS", 5)
+    monkeypatch.setattr(export, "CHUNK_ROWS", 5)
     exported = lake.export("comments", tmp_path / name)
     assert (exported.rows, len(exported.files)) == (30, 2 if name == "folder" else 1)
     ingest(tmp_path / name, table="again")

@@ -1,4 +1,8 @@
-"""Streaming a table, or a slice of it, out of the lake."""
+"""Exporting a table of the lake, or the rows and columns that a user selects, to one file or a folder of Parquet files.
+
+Rows are streamed in chunks, so memory does not grow with the table. A comment that several ingested files hold is
+written once.
+"""
 
 from __future__ import annotations
 
@@ -11,73 +15,103 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from tastemill.admin.reading import Table, open_table, partitions
+from tastemill.admin.reading import Table, group_scans, open_table
 from tastemill.errors import UsageError
-from tastemill.ingest.filters import restrict_to_last_months
+from tastemill.ingest.filters import parse_selection, restrict_to_last_months
 from tastemill.ingest.notes import unmatched_name_notes
-from tastemill.ingest.plan import validated_selection
 from tastemill.ingest.prefetch import prefetch_map
 from tastemill.ingest.request import Input
+from tastemill.lake import layout
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.saving import check_outside, check_target, save, suffix_of
+from tastemill.lake.selection import Selection
 from tastemill.lake.storage_path import StoragePath
 
-ROWS_PER_FILE = 2_000_000
-PARTITION_ROWS = 250_000
+ROWS_PER_FILE = 2_000_000  # in an export to a folder
+CHUNK_ROWS = 250_000
 MAX_THREADS = 4
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """What an export wrote."""
+
     files: list[str]
     rows: int
-    notes: list[str]
+    notes: list[str]  # on the names in its filters that matched no row
 
 
 def export(lake: StoragePath, request: Input, target: StoragePath, pseudonymise: bool) -> ExportResult:
-    """A target with no suffix is a folder."""
-    as_folder = not suffix_of(target) or target.fs.isdir(target.path)
-    (check_outside if as_folder else check_target)(target, lake)
-    if as_folder and (target.children() or target.fs.isfile(target.path)):
-        raise UsageError(f"{target.url} is not empty. Name a new folder, or a .csv, .ndjson or .parquet file.")
+    """Write the table that `request` names, with its filters and columns. A target with no suffix is a folder."""
+    to_folder = not suffix_of(target) or target.fs.isdir(target.path)
+    if to_folder:
+        _check_target_folder(target, lake)
+    else:
+        check_target(target, lake)
+
     table = open_table(lake, request.table or "")
-    selection = validated_selection(table.kind, msgspec.structs.replace(request, columns=None), Path.cwd())
-    selection = restrict_to_last_months(request.last, selection, table.sources)
-    table = replace(table, sources=[replace(source, selection=selection) for source in table.sources])
-    columns = table.columns(request.columns, labels=table.kind in ("metrics", "sweeps"))
+    selection = _parse_filters(request, table)
+    columns = table.check_columns(request.columns or _default_columns(table))
+    matched: set[tuple[str, str]] = set()  # the column and name of all that the filters find
 
-    matched: set[tuple[str, str]] = set()
+    def selected_chunks() -> Iterator[pa.Table]:
+        with_filtered_columns = list(dict.fromkeys([*columns, *selection.names]))
+        for chunk in _read_chunks(table, selection, with_filtered_columns):
+            matched.update(selection.matched(chunk))
+            yield chunk.select(columns)
 
-    def selected() -> Iterator[pa.Table]:
-        for rows in _rows(table, list(dict.fromkeys([*columns, *selection.names]))):
-            matched.update(selection.matched(rows))
-            yield rows.select(columns)
+    chunks = selected_chunks()
+    if pseudonymise:
+        chunks = map(Pseudonyms.of(lake).replace, chunks)
+    rows_by_file = _save_to_folder(chunks, target) if to_folder else {target.url: save(chunks, target)}
+    return ExportResult(
+        files=list(rows_by_file),
+        rows=sum(rows_by_file.values()),
+        notes=unmatched_name_notes(selection, matched),
+    )
 
-    tables = map(Pseudonyms.of(lake).replace, selected()) if pseudonymise else selected()
-    saved = _save_parts(tables, target) if as_folder else {target.url: save(tables, target)}
-    return ExportResult(list(saved), sum(saved.values()), unmatched_name_notes(selection, matched))
+
+def _check_target_folder(folder: StoragePath, lake: StoragePath) -> None:
+    check_outside(folder, lake)
+    if folder.children() or folder.fs.isfile(folder.path):
+        raise UsageError(f"{folder.url} is not empty. Name a new folder, or a .csv, .ndjson or .parquet file.")
 
 
-def _rows(table: Table, columns: list[str]) -> Iterator[pa.Table]:
-    """In the order of the months. The first table is empty, and tells the columns even if no row is selected."""
+def _parse_filters(request: Input, table: Table) -> Selection:
+    # An ingest allows `columns` only for some kinds of input, but any table's columns may be chosen here.
+    filters = msgspec.structs.replace(request, columns=None)
+    selection = parse_selection(table.kind, filters, Path.cwd())
+    return restrict_to_last_months(request.last, selection, table.sources)
+
+
+def _default_columns(table: Table) -> list[str]:
+    """Return the stored columns, and `run` where the table has it: a score means nothing without its run."""
+    if layout.RUN_COLUMN in table.partition_columns:
+        return [*table.stored_schema.names, layout.RUN_COLUMN]
+    return list(table.stored_schema.names)
+
+
+def _read_chunks(table: Table, selection: Selection, columns: list[str]) -> Iterator[pa.Table]:
+    """Yield the selected rows, month by month. The first chunk is empty, and gives the columns even if none follows."""
     yield table.schema.empty_table().select(columns)
-    stretches = sorted(table.stretches(PARTITION_ROWS), key=lambda stretch: stretch.month)
+    selected = replace(table, sources=[replace(source, selection=selection) for source in table.sources])
+    scans = sorted(selected.scans(CHUNK_ROWS), key=lambda scan: scan.month)
     threads = min(pa.cpu_count(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
-        yield from prefetch_map(lambda some: some.read(columns), partitions(stretches, PARTITION_ROWS), pool, threads)
+        yield from prefetch_map(lambda group: group.read(columns), group_scans(scans, CHUNK_ROWS), pool, threads)
 
 
-def _save_parts(tables: Iterator[pa.Table], folder: StoragePath) -> dict[str, int]:
-    """A file ends with the table that fills it."""
+def _save_to_folder(chunks: Iterator[pa.Table], folder: StoragePath) -> dict[str, int]:
+    """Write numbered Parquet files, and return the row count of each by its URL. A chunk is never split."""
 
-    def numbered() -> Iterator[tuple[int, pa.Table]]:
-        rows = 0
-        for table in tables:
-            yield rows // ROWS_PER_FILE, table
-            rows += len(table)
+    def with_file_numbers() -> Iterator[tuple[int, pa.Table]]:
+        rows_so_far = 0
+        for chunk in chunks:
+            yield rows_so_far // ROWS_PER_FILE, chunk
+            rows_so_far += len(chunk)
 
-    saved = {}
-    for number, group in itertools.groupby(numbered(), key=lambda item: item[0]):
+    rows_by_file = {}
+    for number, numbered_chunks in itertools.groupby(with_file_numbers(), key=lambda pair: pair[0]):
         file = folder / f"part-{number:05}.parquet"
-        saved[file.url] = save((table for _, table in group), file)
-    return saved
+        rows_by_file[file.url] = save((chunk for _, chunk in numbered_chunks), file)
+    return rows_by_file

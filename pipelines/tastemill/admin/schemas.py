@@ -1,4 +1,7 @@
-"""Writes the published contracts: `python -m tastemill.admin.schemas schemas`."""
+"""Writing the files in the repository's `schemas/`: the JSON Schema of job files, and the columns of each table.
+
+They are the contracts that other programs may rely on. `make schemas` runs `python -m tastemill.admin.schemas schemas`.
+"""
 
 from __future__ import annotations
 
@@ -15,34 +18,44 @@ from tastemill.lake.schemas import OWN_PARTITIONS, OWN_SCHEMAS
 from tastemill.runs.job import JobFile
 from tastemill.studies import STUDIES, study_named
 
+JSON_SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
 
 def contracts() -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Return the text of each file, by its name."""
     documents = {"job.schema.json": _job_schema()}
     for kind in KINDS.values():
-        documents[f"{kind.name}.json"] = {"partitions": kind.partitions, "columns": _columns(kind.schema)}
+        document = _table_document(kind.schema, kind.partitions)
         if kind.other_columns is not None:
-            documents[f"{kind.name}.json"]["other_columns"] = _columns(kind.other_columns)
+            document["other_columns"] = _column_types(kind.other_columns)
+        documents[f"{kind.name}.json"] = document
     for table, schema in OWN_SCHEMAS.items():
-        documents[f"{table}.json"] = {"partitions": OWN_PARTITIONS[table], "columns": _columns(schema)}
+        documents[f"{table}.json"] = _table_document(schema, OWN_PARTITIONS[table])
     return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
 
 
 def _job_schema() -> dict[str, Any]:
-    shape: Any = JobFile
-    studies: list[Any] = list(map(study_named, STUDIES))
-    jobs, definitions = msgspec.json.schema_components([shape[study.options] for study in studies])
-    for job, name, study in zip(jobs, STUDIES, studies, strict=True):
-        properties = definitions[job["$ref"].rpartition("/")[2]]["properties"]
+    """Return a schema with one alternative for each study, which fixes the job's `study`, options and inputs."""
+    studies: dict[str, Any] = {name: study_named(name) for name in STUDIES}
+    generic_job: Any = JobFile  # mypy allows no type argument that is only known at run time
+    job_types = [generic_job[study.options] for study in studies.values()]
+    references, definitions = msgspec.json.schema_components(job_types)
+    for reference, (name, study) in zip(references, studies.items(), strict=True):
+        definition_name = reference["$ref"].removeprefix("#/$defs/")
+        properties = definitions[definition_name]["properties"]
         properties["study"] = {"const": name}
         properties["inputs"]["propertyNames"] = {"enum": list(study.inputs)}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "oneOf": list(jobs), "$defs": definitions}
+    return {"$schema": JSON_SCHEMA_DIALECT, "oneOf": list(references), "$defs": definitions}
 
 
-def _columns(schema: pa.Schema) -> dict[str, str]:
+def _table_document(schema: pa.Schema, partition_columns: tuple[str, ...]) -> dict[str, Any]:
+    return {"partitions": partition_columns, "columns": _column_types(schema)}
+
+
+def _column_types(schema: pa.Schema) -> dict[str, str]:
     return {field.name: str(field.type) for field in schema}
 
 
 if __name__ == "__main__":
-    for file, text in contracts().items():
-        Path(sys.argv[1], file).write_text(text, "utf-8")
+    for file_name, text in contracts().items():
+        Path(sys.argv[1], file_name).write_text(text, "utf-8")

@@ -1,4 +1,7 @@
-"""What a lake holds."""
+"""What a lake holds: each table, and each of its sources (the files that were ingested into it).
+
+The names of these classes' fields are the keys of `tastemill status --json`.
+"""
 
 from __future__ import annotations
 
@@ -6,36 +9,43 @@ from dataclasses import dataclass
 from typing import Any
 
 from tastemill.admin.reading import Table, open_table
-from tastemill.ingest.plan import describe
+from tastemill.ingest.table_names import describe_contents
+from tastemill.lake import layout
 from tastemill.lake.publish import require_lake
 from tastemill.lake.scans import overlaps, shared_comments
 from tastemill.lake.sources import Source, table_names
-from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
+from tastemill.lake.storage_path import Receipt, StoragePath
 
 
 @dataclass(frozen=True)
 class SourceStatus:
-    source: str
+    """What the lake holds of one ingested file."""
+
+    source: str  # its key
     file: str
     rows: int
     months: list[str]
-    bytes: int
-    repeats: int
-    rejects: int
-    generated: bool
+    bytes: int  # in the lake
+    repeats: int  # rows that were dropped because the file had them twice
+    rejects: int  # bad rows
+    generated: bool  # by `tastemill sample`
 
 
 @dataclass(frozen=True)
 class Overlap:
-    sources: tuple[str, str]
-    shared: int | None  # None if they have no ids to tell by
+    """Two sources that hold, or may hold, some of the same comments."""
+
+    sources: tuple[str, str]  # their keys
+    shared: int | None  # how many; None if they have no ids to tell by
 
 
 @dataclass(frozen=True)
 class TableStatus:
+    """What one table holds. The tables metrics, sweeps and rejects have no sources."""
+
     table: str
-    holds: str
-    options: dict[str, Any]
+    holds: str  # its kind and options, in words
+    options: dict[str, Any]  # its filters and chosen columns
     rows: int  # as stored, with the repeats between sources
     months: list[str]
     bytes: int
@@ -45,32 +55,51 @@ class TableStatus:
 
 
 def status(lake: StoragePath) -> list[TableStatus]:
-    return [_table(name, open_table(lake, name)) for name in table_names(require_lake(lake))]
+    """Describe every table of the lake. Raise if there is no lake."""
+    return [_table_status(name, open_table(lake, name)) for name in table_names(require_lake(lake))]
 
 
-def _table(name: str, table: Table) -> TableStatus:
-    sources = sorted(map(_source, table.sources), key=lambda source: (source.months, source.file))
-    options = table.sources[0].metadata.options if sources else {}
-    pairs = (Overlap((one.key, other.key), shared_comments(one, other)) for one, other in overlaps(table.sources))
+def _table_status(name: str, table: Table) -> TableStatus:
+    sources = sorted(map(_source_status, table.sources), key=lambda source: (source.months, source.file))
+    if sources:
+        options = table.sources[0].metadata.options
+        rows = sum(source.rows for source in sources)
+    else:
+        options = {}
+        rows = sum(file.rows() for file in table.files())
     return TableStatus(
         table=name,
-        holds=describe(table.kind, options) if options else table.kind,
+        holds=describe_contents(table.kind, options) if options else table.kind,
         options=options,
-        rows=sum(source.rows for source in sources) if sources else sum(file.rows() for file in table.files()),
+        rows=rows,
         months=sorted({month for source in sources for month in source.months}),
-        bytes=sum(map(_bytes, table.folders)),
+        bytes=sum(_folder_bytes(folder) for folder in table.folders),
         rejects=sum(source.rejects for source in sources),
         sources=sources,
-        overlaps=[pair for pair in pairs if pair.shared != 0],
+        overlaps=_find_overlaps(table.sources),
     )
 
 
-def _source(source: Source) -> SourceStatus:
-    held = source.metadata
-    months = sorted({part.span.month for part in held.parts if part.span})
-    size = _bytes(source.folder)
-    return SourceStatus(source.key, held.file, held.rows, months, size, held.repeats, held.rejects, held.generated)
+def _source_status(source: Source) -> SourceStatus:
+    metadata = source.metadata
+    return SourceStatus(
+        source=source.key,
+        file=metadata.file,
+        rows=metadata.rows,
+        months=sorted({part.span.month for part in metadata.parts if part.span}),
+        bytes=_folder_bytes(source.folder),
+        repeats=metadata.repeats,
+        rejects=metadata.rejects,
+        generated=metadata.generated,
+    )
 
 
-def _bytes(folder: StoragePath) -> int:
-    return sum(file.size for file in folder.read_json(RECEIPT, Receipt).files.values())
+def _find_overlaps(sources: list[Source]) -> list[Overlap]:
+    """Return the pairs that cover some of the same time, unless they are known to share no comment."""
+    pairs = [Overlap((first.key, second.key), shared_comments(first, second)) for first, second in overlaps(sources)]
+    return [pair for pair in pairs if pair.shared != 0]
+
+
+def _folder_bytes(folder: StoragePath) -> int:
+    receipt = folder.read_json(layout.RECEIPT, Receipt)
+    return sum(file.size for file in receipt.files.values())

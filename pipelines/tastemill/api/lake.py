@@ -1,4 +1,8 @@
-"""A lake, from Python."""
+"""`Lake`: the Python interface to a lake, the folder in which Tastemill keeps ingested data, runs and cached steps.
+
+A lake has tables of Parquet files, and each ingested file becomes one source of a table. The methods here only convert
+their arguments and call the code that does the work.
+"""
 
 from __future__ import annotations
 
@@ -41,19 +45,23 @@ Settings = Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class IngestResult:
-    """One source of an ingest."""
+    """What the lake holds of one file after an ingest."""
 
     file: str
     table: str
-    source: str
+    source: str  # the key of the source
     rows: int
-    repeats: int
-    rejects: int
-    new: bool
+    repeats: int  # rows that were dropped because the file had them twice
+    rejects: int  # bad rows, which are in the table `rejects`
+    new: bool  # False if the lake had the file already
 
 
 class Lake:
-    """A lake on a disk or at any fsspec URL. It is created by the first write."""
+    """A lake on a disk or at any fsspec URL. It is created by the first write.
+
+    A method that takes a `client` works on that Dask cluster. Without one it uses the cluster that `cluster` describes,
+    with the options of a job's [cluster], or else a local one.
+    """
 
     def __init__(self, url: PathLike | StoragePath = "lake", storage_options: Settings = None) -> None:
         self._folder = url if isinstance(url, StoragePath) else locate(url, storage_options=storage_options or {})
@@ -62,6 +70,7 @@ class Lake:
 
     @property
     def url(self) -> str:
+        """The lake's path or URL."""
         return self._folder.url
 
     def __repr__(self) -> str:
@@ -77,55 +86,69 @@ class Lake:
         quiet: bool = False,
         **options: Any,
     ) -> list[IngestResult]:
-        """Store the files that the lake lacks. `options` and `cluster` are those of a job's input and [cluster].
+        """Store the files that the lake lacks. `options` are those of a job's input, such as `table` or `since`.
 
         If a file is refused, the others are stored before the error is raised.
         """
         request = convert(plain({"path": path, **options}), Input)
         if request.last:
             raise UsageError("`last` chooses among months that are ingested already. Use `since` here.")
-        with self._building(cluster, client, quiet) as builder:
+        with self._open_builder(cluster, client, quiet) as builder:
             plan = plan_ingest(kind, request, self._folder, Path.cwd(), builder.cluster)
-            done = set(execute.ingest([plan], builder).raise_if_failed())
+            built_steps = set(execute.ingest([plan], builder).raise_if_failed())
         return [
-            IngestResult(step.label, plan.table, step.key, held.rows, held.repeats, held.rejects, step in done)
-            for step, held in zip(plan.steps, (source.metadata for source in plan.named()), strict=True)
+            IngestResult(
+                file=step.label,
+                table=plan.table,
+                source=step.key,
+                rows=source.metadata.rows,
+                repeats=source.metadata.repeats,
+                rejects=source.metadata.rejects,
+                new=step in built_steps,
+            )
+            for step, source in zip(plan.steps, plan.named(), strict=True)
         ]
 
     def read(self, table: str, columns: str | Sequence[str] | None = None) -> dd.DataFrame:
-        """A table as a Dask DataFrame, with each comment once."""
-        return read_frame(self._folder, table, [columns] if isinstance(columns, str) else plain(columns))
+        """Return a table as a Dask DataFrame. A comment that several sources hold is in it once."""
+        names = [columns] if isinstance(columns, str) else plain(columns)
+        return read_frame(self._folder, table, names)
 
     def files(self, table: str) -> list[str]:
-        """The Parquet files of a table. Sources that overlap repeat comments here."""
+        """List the Parquet files of a table. A comment that several sources hold is in the files of each."""
         return table_files(self._folder, table)
 
     def export(self, table: str, output: PathLike, *, pseudonymise: bool = False, **filters: Any) -> ExportResult:
-        """Stream a table to a .csv, .ndjson or .parquet file, or to a folder of Parquet files."""
+        """Stream a table to a .csv, .ndjson or .parquet file, or to a folder of Parquet files.
+
+        `filters` are `columns`, `subreddits`, `authors`, `since`, `until` and `last`, as in a job's input.
+        """
         request = convert(plain({"table": table, **filters}), Input)
         return export(self._folder, request, locate(output), pseudonymise)
 
     def status(self) -> list[TableStatus]:
+        """Describe each table and its sources."""
         return status(self._folder)
 
     def runs(self) -> list[ListedRun]:
-        """The newest first, with those that are running, failed or lost."""
+        """List the runs, the newest first, including those that are running, failed or lost."""
         return list_runs(require_lake(self._folder))
 
     def compare(self, *ids: str) -> list[Difference]:
-        """What differs between these runs in options, inputs and scores."""
+        """Return what differs between these runs in options, inputs and scores."""
         lake = require_lake(self._folder)
-        return compare(lake, [RECORD.load(run_folder(lake, finished_id(id, lake))) for id in ids])
+        records = [RECORD.load(run_folder(lake, finished_id(id, lake))) for id in ids]
+        return compare(lake, records)
 
     def report(self, id: str | None = None, *, client: Client | None = None, quiet: bool = False) -> str:
-        """The path of a run's HTML page, by default the newest run's. It is written if the run has none."""
+        """Return the path of a run's HTML page, by default the newest run's. It is written if the run has none."""
         require_lake(self._folder)
-        with self._building(None, client, quiet) as builder:
+        with self._open_builder(cluster=None, client=client, quiet=quiet) as builder:
             return find_report(id, builder).url
 
     def verify(self, *, client: Client | None = None, cluster: Settings = None) -> VerifyResult:
         """Check every file against its recorded size, rows and checksum."""
-        with self._building(cluster, client, quiet=True) as builder:
+        with self._open_builder(cluster, client, quiet=True) as builder:
             return verify(self._folder, builder.cluster)
 
     def clean(
@@ -137,13 +160,20 @@ class Lake:
         damaged: bool = False,
         dry_run: bool = False,
     ) -> CleanResult:
-        """Remove what stopped commands left behind, and what the options name."""
-        if re.fullmatch(r"[\d. ]*m", (runs_older_than or "").lower().strip()):
-            raise UsageError(f"{runs_older_than!r} may be months or minutes. Write days, such as 180d, or 6min.")
-        age = None if runs_older_than is None else parse_duration(runs_older_than)
-        keys = (sources,) if isinstance(sources, str) else tuple(sources)
+        """Remove what stopped commands left behind, and what the options name. `dry_run` only lists it."""
+        max_run_age = None if runs_older_than is None else _parse_run_age(runs_older_than)
+        source_keys = (sources,) if isinstance(sources, str) else tuple(sources)
         with translate_io_errors():
-            return clean(self._folder, CleanOptions(age, steps, keys, damaged), dry_run)
+            return clean(self._folder, CleanOptions(max_run_age, steps, source_keys, damaged), dry_run)
 
-    def _building(self, cluster: Settings, client: Client | None, quiet: bool) -> AbstractContextManager[Builder]:
-        return open_builder(self._folder, convert(plain(cluster or {}), ClusterOptions), client, quiet)
+    def _open_builder(self, cluster: Settings, client: Client | None, quiet: bool) -> AbstractContextManager[Builder]:
+        """Open the builder, which runs steps on a cluster and stores their results in this lake."""
+        cluster_options = convert(plain(cluster or {}), ClusterOptions)
+        return open_builder(self._folder, cluster_options, client, quiet)
+
+
+def _parse_run_age(text: str) -> float:
+    """Return a duration in seconds. The unit "m" is refused: who means months by it would lose nearly every run."""
+    if re.fullmatch(r"[\d. ]*m", text.lower().strip()):
+        raise UsageError(f"{text!r} may be months or minutes. Write days, such as 180d, or 6min.")
+    return parse_duration(text)

@@ -1,4 +1,8 @@
-"""Finding the wanted fields among a file's columns, however they are spelled."""
+"""Finding the fields that a kind of input needs among a file's columns, however those are spelled.
+
+A column is what the file has, and a field is what the lake's table has. A column matches a field by the field's name,
+by one of its aliases, or by the user's `rename` hint. Names are compared without letter case, spaces and punctuation.
+"""
 
 from __future__ import annotations
 
@@ -8,66 +12,110 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from tastemill.errors import UnreadableError, format_list, suggest
-from tastemill.ingest.fields import ReadSpec
+from tastemill.ingest.fields import Fields, ReadSpec
 
-MAX_NAME_LENGTH = 200
-TITLE_ROWS = 50  # how far down a header is looked for
-
-
-def find_columns(names: Sequence[str], wanted: ReadSpec) -> dict[str, int]:
-    """The position in `names` of each wanted field that is there."""
-    renamed = {_bare(old): new for old, new in wanted.hints.rename.items()}
-    positions: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        if (bare := _bare(name)) in renamed:
-            positions[_bare(renamed[bare])] = [position]
-        elif bare not in map(_bare, renamed.values()):
-            positions.setdefault(bare, []).append(position)
-    found = {}
-    for field in wanted.fields.schema.names:
-        spellings = map(_bare, _spellings(field, wanted))
-        if candidates := next((positions[bare] for bare in spellings if bare in positions), None):
-            exact = [position for position in candidates if names[position] == field]
-            if len(exact or candidates) > 1:
-                raise UnreadableError(f"has several columns for {field!r}", "Remove or rename all but one.")
-            found[field] = (exact or candidates)[0]
-    return found
+TITLE_ROWS = 50  # how many rows are searched for the header, since a title may stand above it
+MAX_NAME_LENGTH = 200  # only so much of a name is compared
+SHOWN_COLUMNS = 30
+SHOWN_NAME_LENGTH = 40
 
 
-def check_columns(names: Sequence[str], wanted: ReadSpec) -> dict[str, int]:
-    """`find_columns`, refusing a file that lacks a field that it must have."""
-    found, fields = find_columns(names, wanted), wanted.fields
-    renamed = {_bare(old): _bare(new) for old, new in wanted.hints.rename.items()}
-    fields.check_names({renamed.get(bare, bare) for bare in map(_bare, names)}, set(found))
-    for old, new in wanted.hints.rename.items():
-        known = [*fields.schema.names, *fields.known]
-        if _bare(new) not in ["", *map(_bare, known)]:
-            raise UnreadableError(f"cannot have {old!r} renamed to {new!r}, which is no field", suggest(new, known))
-        if _bare(old) not in map(_bare, names):
-            raise UnreadableError(f"has no column {old!r} to rename", suggest(old, names))
+def find_columns(names: Sequence[str], spec: ReadSpec) -> dict[str, int]:
+    """Return the position in `names` of each field that the file has."""
+    positions_by_name = _positions_by_name(names, spec.hints.rename)
+    field_positions = {}
+    for field in spec.fields.schema.names:
+        for spelling in _spellings(field, spec.fields):
+            if spelling in positions_by_name:
+                field_positions[field] = _choose_position(field, positions_by_name[spelling], names)
+                break
+    return field_positions
+
+
+def check_columns(names: Sequence[str], spec: ReadSpec) -> dict[str, int]:
+    """Return what `find_columns` does, but raise if the file lacks a field that it must have or a hint does not fit."""
+    fields = spec.fields
+    field_positions = find_columns(names, spec)
+
+    renames = _normalised_renames(spec.hints.rename)
+    renamed_columns = {renames.get(name, name) for name in map(_normalise, names)}
+    fields.check_names(renamed_columns, set(field_positions))
+    _check_renames(names, spec)
     for field in [*fields.required, *fields.expected]:
-        if field not in found:
-            shown = [repr(name[:40]) for name in names if name]
-            hint = suggest(field, names if field in fields.required else [*names, *fields.known])
-            raise UnreadableError(
-                f"has no field {field!r}",
-                f"{hint + ' ' if hint.startswith('Did') else ''}It has: {format_list(shown, limit=30) or 'nothing'}.\n"
-                f"If it is a table of {fields.kind}, use `rename`, or `header` if it has no line of names.",
-            )
-    return found
+        if field not in field_positions:
+            raise _missing_field_error(field, names, fields)
+    return field_positions
 
 
-def header_scores(rows: Sequence[Sequence[str]], wanted: ReadSpec) -> list[int]:
-    """How many cells of each row name a wanted field."""
-    names = [name for field in wanted.fields.schema.names for name in _spellings(field, wanted)]
-    known = {*map(_bare, [*names, *wanted.hints.rename])}
-    return [len(known.intersection(_bare(cell[:MAX_NAME_LENGTH]) for cell in cells)) for cells in rows]
+def header_scores(rows: Sequence[Sequence[str]], spec: ReadSpec) -> list[int]:
+    """Count, for each row, the different cells that name a field. The header is the row that has the most."""
+    known_names = set(_normalised_renames(spec.hints.rename))
+    for field in spec.fields.schema.names:
+        known_names.update(_spellings(field, spec.fields))
+    # Cells are cut first, so that the cache of `_normalise` holds no long text.
+    return [len(known_names.intersection(_normalise(cell[:MAX_NAME_LENGTH]) for cell in cells)) for cells in rows]
 
 
-def _spellings(field: str, wanted: ReadSpec) -> list[str]:
-    return [field, *wanted.fields.aliases.get(field, [])]
+def _positions_by_name(names: Sequence[str], rename: dict[str, str]) -> dict[str, list[int]]:
+    """Return the positions of the columns by their normalised name, after renaming.
+
+    A renamed column hides any other that has its new name.
+    """
+    renames = _normalised_renames(rename)
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(map(_normalise, names)):
+        if name in renames:
+            positions[renames[name]] = [position]
+        elif name not in renames.values():
+            positions.setdefault(name, []).append(position)
+    return positions
+
+
+def _choose_position(field: str, candidates: list[int], names: Sequence[str]) -> int:
+    """Return the one column for a field. Of several, one that has exactly the field's name wins."""
+    exact_matches = [position for position in candidates if names[position] == field]
+    best_matches = exact_matches or candidates
+    if len(best_matches) > 1:
+        raise UnreadableError(f"has several columns for {field!r}", "Remove or rename all but one.")
+    return best_matches[0]
+
+
+def _check_renames(names: Sequence[str], spec: ReadSpec) -> None:
+    """Raise unless each `rename` goes from a column of the file to a field, or to `_`, which ignores the column."""
+    field_names = [*spec.fields.schema.names, *spec.fields.known]
+    for old, new in spec.hints.rename.items():
+        is_ignored = not _normalise(new)
+        if not is_ignored and _normalise(new) not in map(_normalise, field_names):
+            finding = f"cannot have {old!r} renamed to {new!r}, which is no field"
+            raise UnreadableError(finding, suggest(new, field_names))
+        if _normalise(old) not in map(_normalise, names):
+            raise UnreadableError(f"has no column {old!r} to rename", suggest(old, names))
+
+
+def _missing_field_error(field: str, names: Sequence[str], fields: Fields) -> UnreadableError:
+    # A field that is not required may be one that the user asked for, and mistyped.
+    candidates = names if field in fields.required else [*names, *fields.known]
+    suggestion = suggest(field, candidates)
+    # Without a near match `suggest` lists the candidates, which this message does itself.
+    did_you_mean = f"{suggestion} " if suggestion.startswith("Did") else ""
+    columns = format_list([repr(name[:SHOWN_NAME_LENGTH]) for name in names if name], limit=SHOWN_COLUMNS)
+    return UnreadableError(
+        f"has no field {field!r}",
+        f"{did_you_mean}It has: {columns or 'nothing'}.\n"
+        f"If it is a table of {fields.kind}, use `rename`, or `header` if it has no line of names.",
+    )
+
+
+def _spellings(field: str, fields: Fields) -> list[str]:
+    """Return the normalised names that a field may have, the likeliest first."""
+    return [_normalise(name) for name in [field, *fields.aliases.get(field, [])]]
+
+
+def _normalised_renames(rename: dict[str, str]) -> dict[str, str]:
+    return {_normalise(old): _normalise(new) for old, new in rename.items()}
 
 
 @lru_cache(maxsize=4096)
-def _bare(name: str) -> str:
+def _normalise(name: str) -> str:
+    """Reduce a name to lower-case letters and digits: `Artist Name(s)` becomes `artistnames`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name[:MAX_NAME_LENGTH]).lower())

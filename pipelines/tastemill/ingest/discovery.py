@@ -1,4 +1,9 @@
-"""Finding the files that an input names, and knowing each by its contents."""
+"""Finding the files that an input names, and identifying each by a hash of its contents, its digest.
+
+A file's stamp is its size, modification time and whatever else its file system tells without a read. While the stamp
+stays the same the file is taken to be unchanged, so the lake can remember the digest of a large file.
+A companion is a file that lies beside data but holds none, such as a README or a checksum.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +15,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,28 +24,35 @@ import xxhash
 from tastemill.engine.keys import fingerprint
 from tastemill.errors import InputError, UsageError, format_list, without_secrets
 from tastemill.ingest.request import Input
-from tastemill.lake import publish
+from tastemill.lake import layout, publish
 from tastemill.lake.storage_path import StoragePath, locate
 
-HEAD_BYTES = 512
-ALWAYS_HASHED_BYTES = 8 << 20
+HEAD_BYTES = 512  # enough to tell a file's format
+HASH_BUFFER_BYTES = 1 << 20
+ALWAYS_HASHED_BYTES = 8 << 20  # the digest of a file up to this size is not worth remembering
 # A file system may give two writes within this time the same time stamp.
 STAMP_SECONDS = 2
 STAMP_FIELDS = ("size", "mtime", "created", "ino", "ETag", "LastModified", "etag", "last_modified")
-# What lies beside data in a download or an export.
 COMPANION = re.compile(
-    r"[._].*|(readme|licen[cs]e)(\..*)?|(hashes|.*sums?)\.txt|(md5|sha\d+)sums|thumbs\.db|desktop\.ini"
-    r"|.*(\.(md|crc|md5|sha\d+|torrent)|-wal|-shm|-journal)",
-    re.IGNORECASE,
+    r"""
+    [._].*                                                      # hidden files, and such as _SUCCESS
+    | (readme|licen[cs]e)(\..*)? | .*\.md
+    | (hashes|.*sums?)\.txt | (md5|sha\d+)sums | .*\.(crc|md5|sha\d+)
+    | thumbs\.db | desktop\.ini | .*\.torrent
+    | .*(-wal|-shm|-journal)                                    # SQLite's
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file to ingest, with what was learned of it when it was hashed."""
+
     digest: str
     place: StoragePath = field(compare=False)
     stamp: dict[str, str] = field(compare=False)
-    head: bytes = field(compare=False)
+    head: bytes = field(compare=False)  # its first bytes
 
     def cache_key(self) -> dict[str, Any]:
         """Identify the file by its contents alone, so that a moved one is not ingested again."""
@@ -47,6 +60,7 @@ class InputFile:
 
     @property
     def size(self) -> int:
+        """The file's size in bytes."""
         return int(self.stamp["size"])
 
     def __str__(self) -> str:
@@ -54,120 +68,149 @@ class InputFile:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with _readable(self.place), self.place.fs.open(self.place.path, "rb") as stream:
+        """Open the file for reading, and raise an `InputError` if it is gone or forbidden."""
+        with _explain_unreadable(self.place), self.place.fs.open(self.place.path, "rb") as stream:
             yield stream
 
     def check_unchanged(self) -> None:
-        """What was read must be what was hashed."""
-        if _stamp(self.place) != self.stamp:
+        """Raise if the file has changed, since what was read must be what was hashed."""
+        if _read_stamp(self.place) != self.stamp:
             raise InputError(
                 f"{self} changed while it was read. Nothing from it was stored; rerun once it is complete."
             )
 
 
+def find_files(request: Input, base: Path, lake: StoragePath) -> list[StoragePath]:
+    """List the files that an input's paths, folders, globs and URLs name. Relative ones start from `base`."""
+    files_by_path: dict[str, StoragePath] = {}
+    for pattern in request.patterns:
+        location = locate(pattern, base, request.storage_options)
+        files = list(_expand(location, pattern, base))
+        if lake.contains(location) and files:
+            raise UsageError(f"{location.url} is inside the lake, {lake.url}. Give the lake a folder of its own.")
+        files = [file for file in files if not file.url.startswith(f"{lake.url}/")]
+        if not files or not pattern:
+            location.exists()  # unlike `isfile`, this raises the reason why a store refused
+            raise InputError(f"No file matches {location.url if pattern else 'an empty path'}. Check the path.")
+        files_by_path |= {file.path: file for file in files if not _is_excluded(file, request.excluded)}
+    if request.patterns and not files_by_path:
+        raise InputError(f"`exclude` leaves no file of {without_secrets(format_list(request.patterns))}.")
+    return [files_by_path[path] for path in sorted(files_by_path)]
+
+
 def is_companion(path: str) -> bool:
-    """Whether a file, or a folder on the way to it, holds no data."""
+    """Return whether a file, or a folder on the way to it, has the name of one that holds no data."""
     return any(COMPANION.fullmatch(name) for name in path.split("/") if name not in (".", ".."))
 
 
-def find_files(request: Input, base: Path, lake: StoragePath) -> list[StoragePath]:
-    """The files that paths, folders, globs and URLs name. Relative ones start from `base`."""
-    found: dict[str, StoragePath] = {}
-    for pattern in request.patterns:
-        place = locate(pattern, base, request.storage_options)
-        files = list(_expand(place, pattern, base))
-        if lake.contains(place) and files:
-            raise UsageError(f"{place.url} is inside the lake, {lake.url}. Give the lake a folder of its own.")
-        files = [file for file in files if not file.url.startswith(f"{lake.url}/")]
-        if not files or not pattern:
-            place.exists()  # unlike `isfile`, this passes on why a store refused
-            raise InputError(f"No file matches {place.url if pattern else 'an empty path'}. Check the path.")
-        found |= {file.path: file for file in files if not _is_excluded(file, request.excluded)}
-    if request.patterns and not found:
-        raise InputError(f"`exclude` leaves no file of {without_secrets(format_list(request.patterns))}.")
-    return [found[path] for path in sorted(found)]
-
-
-def root_of(pattern: str, base: Path, storage_options: dict[str, Any]) -> StoragePath:
-    """The part of a pattern that has no wildcard."""
-    return locate(
-        re.split(r"[^/]*[*?\[]", pattern)[0] if not pattern.startswith("http") else pattern, base, storage_options
-    )
+def pattern_root(pattern: str, base: Path, storage_options: dict[str, Any]) -> StoragePath:
+    """Return the start of a pattern, up to the first name with a wildcard."""
+    if pattern.startswith("http"):  # its ? starts a query
+        return locate(pattern, base, storage_options)
+    before_wildcard = re.split(r"[^/]*[*?\[]", pattern)[0]
+    return locate(before_wildcard, base, storage_options)
 
 
 def _is_excluded(file: StoragePath, patterns: list[str]) -> bool:
-    """A pattern may match the file's name, a folder on the way to it, or several of these in a row."""
+    """Return whether a pattern matches the file's name, a folder on the way to it, or several of these in a row."""
     names = file.url.split("/")
-    return any(
-        fnmatch.filter(("/".join(names[start : start + length]) for start in range(len(names))), pattern.rstrip("/"))
-        for pattern in patterns
-        for length in [pattern.rstrip("/").count("/") + 1]
-    )
+    for pattern in patterns:
+        name_pattern = pattern.rstrip("/")
+        depth = name_pattern.count("/") + 1
+        subpaths = ("/".join(names[start : start + depth]) for start in range(len(names)))
+        if fnmatch.filter(subpaths, name_pattern):
+            return True
+    return False
 
 
-def _expand(place: StoragePath, pattern: str, base: Path) -> Iterator[StoragePath]:
-    fs = place.fs
-    if fs.isfile(place.path):
-        yield place
-    elif fs.isdir(place.path):
-        for child in place.children():
+def _expand(location: StoragePath, pattern: str, base: Path) -> Iterator[StoragePath]:
+    """Yield the files at, under or matching `location`, which the user wrote as `pattern`."""
+    if location.fs.isfile(location.path):
+        yield location
+    elif location.fs.isdir(location.path):
+        for child in location.children():
             if not COMPANION.fullmatch(child.name):
                 yield from _expand(child, glob.escape(child.path), base)
     elif glob.has_magic(pattern):
-        if place.on_disk and "://" not in pattern:  # `base` is no pattern, whatever brackets it has
-            matches = [
-                locate(path, base) for path in glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)
-            ]
-        else:
-            if re.search(r"[^/]\*\*|\*\*[^/]", place.path):
-                raise UsageError(f"In {place.url}, ** must stand alone between slashes, as in **/*.zst.")
-            matches = [StoragePath(fs, path) for path in fs.glob(place.path)]
-        root = root_of(pattern, base, {}).path  # the user's own folders may have any name
+        matches = _glob(location, pattern, base)
+        root = pattern_root(pattern, base, {}).path  # folders that the user spelled out may have any name
         for match in matches:
             if not is_companion(match.path.removeprefix(root).strip("/")):
                 yield from _expand(match, glob.escape(match.path), base)
-    elif place.on_disk and os.path.lexists(place.path):
-        raise InputError(f"{place.url} is a pipe, a device or a broken link. An input must be a file that stays.")
+    elif location.on_disk and os.path.lexists(location.path):
+        raise InputError(f"{location.url} is a pipe, a device or a broken link. An input must be a file that stays.")
 
 
-def identify(place: StoragePath, lake: StoragePath, remember: bool, only_known: bool = False) -> InputFile:
-    """Hash a file. With `remember`, the lake keeps the hash of a large one for the next time.
+def _glob(location: StoragePath, pattern: str, base: Path) -> list[StoragePath]:
+    if location.on_disk and "://" not in pattern:
+        # As `root_dir`, `base` is not taken for a pattern, whatever brackets it has.
+        paths = glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True)
+        return [locate(path, base) for path in paths]
+    if re.search(r"[^/]\*\*|\*\*[^/]", location.path):
+        raise UsageError(f"In {location.url}, ** must stand alone between slashes, as in **/*.zst.")
+    return [StoragePath(location.fs, path) for path in location.fs.glob(location.path)]
 
-    With `only_known`, a large one whose hash is not kept is an error.
+
+def identify(location: StoragePath, lake: StoragePath, *, remember: bool, only_known: bool = False) -> InputFile:
+    """Hash a file, unless the lake remembers its digest.
+
+    With `remember`, the lake keeps the digest of a large file for the next time.
+    With `only_known`, a large file whose digest is not kept raises an `InputError` instead of being read.
     """
-    stamp = _stamp(place)
-    note = f"_hashes/{fingerprint([place.url, stamp])}"
-    cacheable = int(stamp["size"]) > ALWAYS_HASHED_BYTES and len(stamp) > 1
-    with _readable(place), place.fs.open(place.path, "rb") as stream:
+    stamp = _read_stamp(location)
+    size = int(stamp["size"])
+    is_large = size > ALWAYS_HASHED_BYTES
+    is_cacheable = is_large and len(stamp) > 1  # the size alone would not show a change
+    cache_path = f"{layout.HASHES}/{fingerprint([location.url, stamp])}"
+
+    with _explain_unreadable(location), location.fs.open(location.path, "rb") as stream:
         head = stream.read(HEAD_BYTES)
-        if cacheable and lake.has(note) and re.fullmatch(rb"[0-9a-f]{32}", digest := lake.read(note)):
-            return InputFile(digest.decode(), place, stamp, head)
-        if only_known and int(stamp["size"]) > ALWAYS_HASHED_BYTES:
-            raise InputError(f"{place.url} is new.")
-        settled = time.time() - float(stamp.get("mtime", 0)) > STAMP_SECONDS
-        hasher, buffer = xxhash.xxh3_128(head), memoryview(bytearray(min(1 << 20, int(stamp["size"]) + 1)))
-        while size := stream.readinto(buffer):
-            hasher.update(buffer[:size])
-    file = InputFile(hasher.hexdigest(), place, stamp, head)
-    if cacheable and settled and remember:
+        cached_digest = _read_cached_digest(lake, cache_path) if is_cacheable else None
+        if cached_digest:
+            return InputFile(cached_digest, location, stamp, head)
+        if only_known and is_large:
+            raise InputError(f"{location.url} is new.")
+        next_write_changes_stamp = time.time() - float(stamp.get("mtime", 0)) > STAMP_SECONDS
+        file = InputFile(_hash_stream(head, stream, size), location, stamp, head)
+
+    if remember and is_cacheable and next_write_changes_stamp:
         file.check_unchanged()
-        with suppress(OSError):  # it only saves time
+        with suppress(OSError):  # remembering only saves time
             publish.create(lake)
-            publish.replace(lake, note, file.digest.encode())
+            publish.replace(lake, cache_path, file.digest.encode())
     return file
 
 
-def _stamp(place: StoragePath) -> dict[str, str]:
-    with _readable(place):
-        info: dict[str, Any] = place.fs.info(place.path)
+def _read_cached_digest(lake: StoragePath, cache_path: str) -> str | None:
+    """Return the digest that the lake remembers, or None if there is none or it is damaged."""
+    if not lake.has(cache_path):
+        return None
+    content = lake.read(cache_path)
+    return content.decode() if re.fullmatch(rb"[0-9a-f]{32}", content) else None
+
+
+def _hash_stream(head: bytes, rest: BufferedIOBase, file_size: int) -> str:
+    hasher = xxhash.xxh3_128(head)
+    buffer = memoryview(bytearray(min(HASH_BUFFER_BYTES, file_size + 1)))
+    while bytes_read := rest.readinto(buffer):
+        hasher.update(buffer[:bytes_read])
+    return hasher.hexdigest()
+
+
+def _read_stamp(location: StoragePath) -> dict[str, str]:
+    with _explain_unreadable(location):
+        info: dict[str, Any] = location.fs.info(location.path)
     return {name: str(info[name]) for name in STAMP_FIELDS if name in info}
 
 
 @contextmanager
-def _readable(place: StoragePath) -> Iterator[None]:
+def _explain_unreadable(location: StoragePath) -> Iterator[None]:
+    """Turn the error of a missing or forbidden file into an `InputError`, unless it is about another file."""
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:
-        if error.filename not in (None, place.path):
+        if error.filename not in (None, location.path):
             raise
-        raise InputError(f"Cannot read {place.url}: {error.strerror or error}. Every worker must be able to.") from None
+        raise InputError(
+            f"Cannot read {location.url}: {error.strerror or error}. Every worker must be able to."
+        ) from None

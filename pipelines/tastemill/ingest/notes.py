@@ -1,4 +1,8 @@
-"""What a user should know after an ingest."""
+"""The notes that a user is shown after an ingest: names in a filter that matched nothing, and sources that overlap.
+
+A source is one ingested file. Two sources overlap if they cover some of the same time, and may then hold the same
+comments. Tastemill reads such a comment once, but other programs read a table's folder as it is.
+"""
 
 from __future__ import annotations
 
@@ -12,43 +16,54 @@ from tastemill.lake.sources import Source, duplicate_source_message, load_source
 from tastemill.lake.storage_path import StoragePath
 
 SHOWN_OVERLAPS = 5
+SHOWN_NAMES = 20
 
 
 def unmatched_notes(plan: IngestPlan) -> list[str]:
+    """Return notes on the subreddits and authors in a plan's filters that none of its files had."""
     if not plan.steps or not plan.selection.names:
         return []
-    return unmatched_name_notes(plan.selection, {match for source in plan.named() for match in source.metadata.matched})
+    matched = {match for source in plan.named() for match in source.metadata.matched}
+    return unmatched_name_notes(plan.selection, matched)
 
 
 def unmatched_name_notes(selection: Selection, matched: set[tuple[str, str]]) -> list[str]:
+    """Return notes on the names of a selection that are not among the `matched` pairs of column and name."""
     return [
-        f"No selected row has the {column} {format_list(names, limit=20)}."
+        f"No selected row has the {column} {format_list(names, limit=SHOWN_NAMES)}."
         for column, names in selection.unmatched(matched).items()
     ]
 
 
 def overlap_notes(lake: StoragePath, table: str, new: set[str]) -> Iterator[str]:
-    """Other programs read a table's folder as it is, so they must be told of repeats."""
-    sources = list(map(load_source, published_folders(lake, table))) if new else []
-    if problem := duplicate_source_message(sources):
+    """Yield notes on the rows that the sources with the keys `new` share with any source of the table."""
+    if not new:
+        return
+    sources = [load_source(folder) for folder in published_folders(lake, table)]
+    problem = duplicate_source_message(sources)
+    if problem:
         yield problem
         return
-    pairs = [pair for pair in overlaps(sources) if new & {pair[0].key, pair[1].key}]
-    yield from filter(None, (describe_overlap(*pair) for pair in pairs[:SHOWN_OVERLAPS]))
+    pairs = [(winner, loser) for winner, loser in overlaps(sources) if winner.key in new or loser.key in new]
+    for winner, loser in pairs[:SHOWN_OVERLAPS]:
+        note = _describe_overlap(winner, loser)
+        if note:
+            yield note
     if len(pairs) > SHOWN_OVERLAPS:
         yield f"{len(pairs) - SHOWN_OVERLAPS:,} more pairs of sources overlap in time: see `tastemill status`."
 
 
-def describe_overlap(winner: Source, loser: Source) -> str | None:
-    both = f"{winner.metadata.file} and {loser.metadata.file} overlap in time"
-    if (shared := shared_comments(winner, loser)) is None:
-        return f"{both}, and lack ids to tell repeats by. They cannot be read together."
-    if not shared:
+def _describe_overlap(winner: Source, loser: Source) -> str | None:
+    """Say what two sources share, or return None if nothing. A shared comment is read from `winner`."""
+    overlap = f"{winner.metadata.file} and {loser.metadata.file} overlap in time"
+    shared = shared_comments(winner, loser)
+    if shared is None:
+        return f"{overlap}, and lack ids to tell repeats by. They cannot be read together."
+    if shared == 0:
         return None
-    contained = [source for source in (loser, winner) if source.metadata.rows == shared]
-    advice = (
-        f"To drop the repeats, run `tastemill clean --source {contained[0].table}/{contained[0].key}`"
-        if contained
-        else "`export` writes each once"
-    )
-    return f"{both} and share {shared:,} comments. Tastemill counts them once, other readers twice. {advice}."
+    redundant = next((source for source in (loser, winner) if source.metadata.rows == shared), None)
+    if redundant:
+        advice = f"To drop the repeats, run `tastemill clean --source {redundant.table}/{redundant.key}`"
+    else:
+        advice = "`export` writes each once"
+    return f"{overlap} and share {shared:,} comments. Tastemill counts them once, other readers twice. {advice}."

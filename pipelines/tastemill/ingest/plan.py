@@ -1,11 +1,13 @@
-"""From an input to the steps that ingest its files, and then to its sources."""
+"""Planning an ingest: from what a user asks for to one step for each file, and then to the sources that they made.
+
+A source is one ingested file: a folder of Parquet files in a table of the lake. Its key is that of its step, a hash of
+the file's contents, the kind of input, the user's hints and the table's `options` (its filters and chosen columns).
+A step whose source exists is not run again.
+"""
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,55 +15,57 @@ from typing import Any
 import msgspec
 
 from tastemill.cluster import Cluster
-from tastemill.cluster.options import parse_duration
-from tastemill.engine.keys import fingerprint
 from tastemill.engine.step import Step
-from tastemill.errors import InputError, TastemillError, UsageError, format_list, suggest, translate_io_errors
-from tastemill.ingest.discovery import InputFile, find_files, identify, root_of
-from tastemill.ingest.filters import months_of, restrict_to_last_months, selection_of
+from tastemill.errors import InputError, UsageError, format_list, suggest
+from tastemill.ingest.discovery import InputFile
+from tastemill.ingest.filters import parse_selection, restrict_to_last_months
 from tastemill.ingest.kinds import KINDS
-from tastemill.ingest.kinds.kind import NAME_FILTERS, TIME_FILTERS, Kind
-from tastemill.ingest.request import Input, ReadOptions
-from tastemill.ingest.settling import growing
-from tastemill.ingest.source import could_hold, source_step
+from tastemill.ingest.kinds.kind import Kind
+from tastemill.ingest.listing import list_input
+from tastemill.ingest.request import Hints, Input, ReadOptions
+from tastemill.ingest.source import has_fields_of, source_step
+from tastemill.ingest.table_names import check_new_table, check_table_name, default_table_name, describe_contents
 from tastemill.ingest.writer import check_rejects
 from tastemill.lake import layout
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, duplicate_source_message, load_source, published_folders, require_table
 from tastemill.lake.storage_path import StoragePath
 
-MAX_TABLE_NAME_LENGTH = 64
-CHECKED_ROOTS = 8  # of an input's paths, on every worker before any work
-
 
 @dataclass(frozen=True)
 class IngestPlan:
+    """The steps that store an input's files in a table. Its methods may be called once the steps are built."""
+
     lake: StoragePath
     table: str
     request: Input
-    selection: Selection
-    steps: list[Step[Source]]
-    growing: list[str] = field(default_factory=list)  # the files that were left for later
+    selection: Selection  # the input's filters, all but `last`
+    steps: list[Step[Source]]  # one for each file, in the order of their names
+    growing: list[str] = field(default_factory=list)  # the files that were left out, as they are still being written
 
     def named(self) -> list[Source]:
-        """The sources of the files, in the order of their names, once the steps are built."""
+        """Return the sources of the files that the input names, in the order of the steps."""
         sources = [load_source(self.lake / step.path) for step in self.steps]
         for step, source in zip(self.steps, sources, strict=True):
-            # It may have been stored under a wider limit, and under another name.
-            check_rejects(msgspec.structs.replace(source.metadata, file=step.label), self.request.max_bad_share)
+            # The file may have been stored earlier, under another name and with a wider limit on bad rows.
+            metadata = msgspec.structs.replace(source.metadata, file=step.label)
+            check_rejects(metadata, self.request.max_bad_share)
         return sources
 
     def studied(self) -> list[Source]:
-        """The sources that a study sees, in the order of their keys."""
-        sources = self.named()
+        """Return the sources that a study reads, in the order of their keys, each with the filters left to apply.
+
+        They are all of the table's if the input names a table, and else those of its files.
+        """
+        sources = self.named()  # also checks their bad rows
         if self.request.table:
-            sources = list(map(load_source, published_folders(self.lake, self.table)))
-        if problem := duplicate_source_message(sources):
+            sources = [load_source(folder) for folder in published_folders(self.lake, self.table)]
+        problem = duplicate_source_message(sources)
+        if problem:
             raise InputError(problem)
-        # Files are filtered as they are ingested, and a table as it is read.
-        selection = restrict_to_last_months(
-            self.request.last, Selection() if self.request.patterns else self.selection, sources
-        )
+        # Files were filtered as they were ingested. A table without files is filtered as it is read.
+        selection = Selection() if self.request.patterns else self.selection
+        selection = restrict_to_last_months(self.request.last, selection, sources)
         return [replace(source, selection=selection) for source in sorted(sources, key=lambda source: source.key)]
 
 
@@ -74,38 +78,35 @@ def plan_ingest(
     dry_run: bool = False,
     patient: bool = False,
 ) -> IngestPlan:
-    """`patient` leaves out the files that are still being written."""
+    """Check an input, find and hash its files, and return the steps that ingest them.
+
+    Relative paths start from `base`. With `dry_run` nothing is written to the lake, not even a file's hash.
+    With `patient`, files that are still being written are left for a later run.
+    """
     if kind not in KINDS:
         raise UsageError(f"{kind!r} is not a kind of input. {suggest(kind, KINDS)}")
     if not request.patterns and not request.table:
         raise UsageError(f"The input {kind!r} names no path and no table.")
-    selection = validated_selection(kind, request, base)
-    options = msgspec.to_builtins(selection) if request.patterns else {}
-    if (
-        request.columns is not None
-        and (columns := KINDS[kind].normalise_columns(request.columns)) != KINDS[kind].schema.names
-    ):
-        options["columns"] = columns
-    table = request.table or _default_table(KINDS[kind], options)
-    _check_name(table)
+    selection = parse_selection(kind, request, base)
+    options = _table_options(KINDS[kind], request, selection)
+    table = request.table or default_table_name(KINDS[kind], options)
+    check_table_name(table)
 
-    if table in layout.OWN_TABLES:
-        raise UsageError(f"The name {table!r} is kept for Tastemill's own table. Choose another.")
-    if held := published_folders(lake, table) if request.patterns else require_table(lake, table):
-        contents = load_source(held[0]).metadata
-        if contents.kind != kind or (request.patterns and contents.options != options):
-            raise UsageError(
-                f"The table {table!r} holds {describe(contents.kind, contents.options)}, not "
-                f"{describe(kind, options)}.\nA table never mixes options: use the same ones, or another table."
-            )
-    elif table.lower() in [*KINDS, *layout.OWN_TABLES] and (table != kind or options):
-        raise UsageError(f"The name {table!r} is kept for the standard table of {table.lower()}. Choose another.")
-    files, left = _files(request, base, lake, cluster, remember=not dry_run, patient=patient)
-    if left and not files and not (request.table and held):
+    source_folders = published_folders(lake, table) if request.patterns else require_table(lake, table)
+    if source_folders:
+        _check_fits_table(table, load_source(source_folders[0]), kind=kind, options=options, request=request)
+    else:
+        check_new_table(table, kind, options)
+
+    listing = list_input(request, base=base, lake=lake, cluster=cluster, remember=not dry_run, skip_unfinished=patient)
+    reads_earlier_sources = bool(request.table and source_folders)
+    if listing.unfinished and not listing.files and not reads_earlier_sources:
         raise InputError(
-            f"{format_list(left)} is still being written, and there is no other input. Rerun once it is whole."
+            f"{format_list(listing.unfinished)} is still being written, and there is no other input. "
+            "Rerun once it is whole."
         )
-    return IngestPlan(lake, table, request, selection, _steps(kind, files, options, request, table), left)
+    steps = _source_steps(KINDS[kind], listing.files, request, options=options, table=table)
+    return IngestPlan(lake, table, request, selection=selection, steps=steps, growing=listing.unfinished)
 
 
 def plan_prediction_inputs(
@@ -117,109 +118,76 @@ def plan_prediction_inputs(
     like: tuple[str, str],
     columns: list[str] | None,
 ) -> IngestPlan:
-    """For files to predict on. They join no table, or a job that studies the table would train on them.
+    """Plan the ingest of files to predict on. They join no table, or a job that studies the table would train on them.
 
+    `kinds` are those that the model can predict on; the columns of the first file decide between them.
     `like` is the table and the kind that the model was trained on. A file that this table holds is not read again.
     `columns` are the optional columns to store, or None for those that the table has.
     """
-    table, trained_kind = like
-    files, _ = _files(request, base, lake, cluster, remember=True, patient=False)
+    table, training_kind = like
+    files = list_input(request, base=base, lake=lake, cluster=cluster, remember=True, skip_unfinished=False).files
     if not files:
         raise UsageError("Name the files to predict on.")
-    fits = partial(could_hold, file=files[0], hints=request.hints)
-    fitting = (kind for kind in kinds if len(kinds) > 1 and cluster.map(fits, [KINDS[kind]])[0])
-    kind = next(fitting, trained_kind if trained_kind in kinds else kinds[0])
-    in_table = published_folders(lake, table) if kind == trained_kind else []
-    options = load_source(in_table[0]).metadata.options if in_table else {}
-    stored = {"columns": options["columns"]} if "columns" in options else {}
-    least = (
-        {"columns": KINDS[kind].normalise_columns(columns)}
-        if KINDS[kind].allows("columns") and columns is not None
-        else stored
-    )
-    candidates = zip(
-        _steps(kind, files, stored, request, table),
-        _steps(kind, files, least, request, "_steps/ingest"),
-        strict=True,
-    )
-    steps = [held if (lake / held.path).is_published() else aside for held, aside in candidates]
-    return IngestPlan(lake, table, request, Selection(), steps)
+    kind = _detect_kind(kinds, files[0], request.hints, cluster=cluster, preferred=training_kind)
 
+    table_options = _stored_column_options(lake, table) if kind.name == training_kind else {}
+    separate_options = table_options
+    if columns is not None and kind.allows("columns"):
+        separate_options = {"columns": kind.normalise_columns(columns)}
 
-def validated_selection(kind: str, request: Input, base: Path) -> Selection:
-    for option in ("columns", *TIME_FILTERS, *NAME_FILTERS):
-        kinds = [other.name for other in KINDS.values() if other.allows(option)]
-        if getattr(request, option) is not None and kind not in kinds:
-            raise UsageError(f"`{option}` is an option of {' and '.join(kinds)}, not of {kind}.")
-    if request.last is not None:
-        months_of(request.last)
-    return selection_of(request, base)
-
-
-def describe(kind: str, options: dict[str, Any]) -> str:
-    def short(value: Any) -> str:
-        return (
-            format_list(value) if isinstance(value, list) else f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M:%S}"
-        )
-
-    return f"{kind} with " + (
-        "; ".join(f"{name} {short(value)}" for name, value in options.items()) or "the standard options"
-    )
-
-
-def _files(
-    request: Input, base: Path, lake: StoragePath, cluster: Cluster, remember: bool, patient: bool
-) -> tuple[list[InputFile], list[str]]:
-    """The files that are whole, and the names of those that are not."""
-    if not request.patterns:
-        return [], []
-    if cluster.is_queued_for:  # with nothing new, this spares starting it
-        with suppress(TastemillError), translate_io_errors():
-            found, unfinished = list_files(request, base, lake, patient)
-            known = [identify(file, lake, remember=False, only_known=True) for file in found if file not in unfinished]
-            return known, [file.url for file in unfinished]
-    roots = (root_of(pattern, base, request.storage_options) for pattern in request.patterns)
-    for root in [] if cluster.is_local else list({root.path: root for root in roots}.values())[:CHECKED_ROOTS]:
-        cluster.check_reach(root.url, root.exists)
-    ((found, unfinished),) = cluster.map(partial(list_files, base=base, lake=lake, patient=patient), [request])
-    whole = [file for file in found if file not in unfinished]
-    return cluster.map(partial(identify, lake=lake, remember=remember), whole), [file.url for file in unfinished]
-
-
-def list_files(
-    request: Input, base: Path, lake: StoragePath, patient: bool
-) -> tuple[list[StoragePath], list[StoragePath]]:
-    found = find_files(request, base, lake)
-    return found, growing(found, parse_duration(request.min_age or "0s")) if patient else []
-
-
-def _steps(
-    kind: str, files: list[InputFile], options: dict[str, Any], request: Input, table: str
-) -> list[Step[Source]]:
-    reading, home = ReadOptions(options, request.hints, request.max_bad_share), f"{table}/source={{key}}"
-    distinct = {file.digest: file for file in reversed(files)}
-    return [
-        source_step(
-            KINDS[kind], file, reading, path_template=home, label=str(file), size=file.size, side_outputs=("rejects",)
-        )
-        for file in sorted(distinct.values(), key=lambda file: (file.place.name, str(file)))
+    table_steps = _source_steps(kind, files, request, options=table_options, table=table)
+    separate_steps = _source_steps(kind, files, request, options=separate_options, table=layout.PREDICTION_INPUTS)
+    steps = [
+        in_table if (lake / in_table.path).is_published() else separate
+        for in_table, separate in zip(table_steps, separate_steps, strict=True)
     ]
+    return IngestPlan(lake, table, request, selection=Selection(), steps=steps)
 
 
-def _default_table(kind: Kind, options: dict[str, Any]) -> str:
-    """Readable where that is short, and else with a hash."""
-    if not options:
-        return kind.name
-    chosen = [column for column in options.get("columns", []) if column not in kind.key_columns]
-    name = "_".join([kind.name, *(chosen or ["narrow"])])
-    if list(options) == ["columns"] and len(name) <= MAX_TABLE_NAME_LENGTH:
-        return name
-    hint = re.sub(r"\W+", "", "_".join(options.get("subreddits", [])[:3]), flags=re.ASCII)[:40]
-    return "_".join(filter(None, [kind.name, hint, fingerprint(options)[:8]]))
+def _table_options(kind: Kind, request: Input, selection: Selection) -> dict[str, Any]:
+    """Return how the table for this input differs from the kind's standard one."""
+    options: dict[str, Any] = msgspec.to_builtins(selection) if request.patterns else {}
+    if request.columns is not None:
+        columns = kind.normalise_columns(request.columns)
+        if columns != kind.schema.names:
+            options["columns"] = columns
+    return options
 
 
-def _check_name(table: str) -> None:
-    if not re.fullmatch(rf"[A-Za-z][\w-]{{0,{MAX_TABLE_NAME_LENGTH - 1}}}", table, re.ASCII):
+def _check_fits_table(table: str, source: Source, *, kind: str, options: dict[str, Any], request: Input) -> None:
+    """Raise unless a source of the table has the input's kind, and its options too if the input adds files."""
+    stored = source.metadata
+    if stored.kind != kind or (request.patterns and stored.options != options):
         raise UsageError(
-            f"{table!r} cannot name a table. Start with a letter, and use up to 64 letters, digits, _ and -."
+            f"The table {table!r} holds {describe_contents(stored.kind, stored.options)}, not "
+            f"{describe_contents(kind, options)}.\nA table never mixes options: use the same ones, or another table."
         )
+
+
+def _detect_kind(names: list[str], file: InputFile, hints: Hints, *, cluster: Cluster, preferred: str) -> Kind:
+    """Return the first of the kinds whose fields the file has. Failing that, `preferred` if it is one, or the first."""
+    if len(names) > 1:
+        for name in names:
+            (fits,) = cluster.map(partial(has_fields_of, file=file, hints=hints), [KINDS[name]])
+            if fits:
+                return KINDS[name]
+    return KINDS[preferred if preferred in names else names[0]]
+
+
+def _stored_column_options(lake: StoragePath, table: str) -> dict[str, Any]:
+    """Return a table's options without its filters."""
+    source_folders = published_folders(lake, table)
+    if not source_folders:
+        return {}
+    options = load_source(source_folders[0]).metadata.options
+    return {"columns": options["columns"]} if "columns" in options else {}
+
+
+def _source_steps(
+    kind: Kind, files: list[InputFile], request: Input, *, options: dict[str, Any], table: str
+) -> list[Step[Source]]:
+    """Return a step for each file, in the order of their names. Of files with the same contents, the first counts."""
+    read_options = ReadOptions(options, request.hints, request.max_bad_share)
+    first_by_digest = {file.digest: file for file in reversed(files)}
+    distinct_files = sorted(first_by_digest.values(), key=lambda file: (file.place.name, str(file)))
+    return [source_step(kind, file, read_options, table) for file in distinct_files]

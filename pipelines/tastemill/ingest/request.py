@@ -1,4 +1,8 @@
-"""What a user asks to be read, in a job's inputs or by `ingest`."""
+"""What a user asks to be read, in a job's inputs or by the command `ingest`.
+
+An `Input` has four groups of options: where the files are, which table they go to, filters that select rows, and hints,
+which say how to read a file that is ambiguous. Its docstring and descriptions are published in the job file's schema.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,8 @@ from tastemill.cluster.options import parse_duration
 from tastemill.errors import UsageError, without_secrets
 from tastemill.lake.selection import Selection
 
-MAX_BAD_SHARE = 0.001
-SOME_DAY = datetime(2018, 7, 15, tzinfo=UTC)
+MAX_BAD_SHARE = 0.001  # the default limit on the fraction of bad rows in a file
+EXAMPLE_DAY = datetime(2018, 7, 15, tzinfo=UTC)  # a `date_format` must be able to write it and read it back
 
 Names = str | list[str] | None
 Moment = str | int | None
@@ -28,15 +32,18 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     exclude: Annotated[Names, Meta(description="Patterns for the names or paths of files to leave out.")] = None
     min_age: Annotated[str | None, Meta(description="A run leaves files that changed more recently, as in 10m.")] = None
     storage_options: Annotated[dict[str, Any], Meta(description="For fsspec: credentials, an endpoint.")] = {}
+
     table: Annotated[str | None, Meta(description="Add the files to this table, and study all that it holds.")] = None
     columns: Annotated[
         list[str] | None, Meta(description="Fields of comments to store besides id, author, subreddit, created_utc.")
     ] = None
+
     subreddits: Annotated[Names, Meta(description="Keep only these, in any letter case. @file names a list.")] = None
     authors: Annotated[Names, Meta(description="Keep only these, in any letter case. @file names a list.")] = None
     since: Annotated[Moment, Meta(description="Keep comments from the start of this year, month, day or time.")] = None
     until: Annotated[Moment, Meta(description="Keep comments up to the end of this year, month, day or time.")] = None
     last: Annotated[str | None, Meta(description="Such as '12 months', up to the newest month in the data.")] = None
+
     encoding: Annotated[str | None, Meta(description="Of text files, such as cp1252. Default: detected.")] = None
     rename: Annotated[dict[str, str], Meta(description="A column's name in the file, and the field that it is.")] = {}
     header: Annotated[list[str] | None, Meta(description="The names of the columns, for a file with none.")] = None
@@ -46,45 +53,38 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     ] = MAX_BAD_SHARE
 
     def __post_init__(self) -> None:
-        parse_duration(self.min_age or "0s")
-        try:
-            b"text".decode(self.encoding or "utf-8", "ignore")
-        except (LookupError, ValueError):
-            raise UsageError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None
-        if self.date_format is not None:
-            try:
-                readable = (
-                    datetime.strptime(SOME_DAY.strftime(self.date_format), self.date_format).date() == SOME_DAY.date()
-                )
-            except (ValueError, re.error):
-                readable = False
-            if not readable:
-                raise UsageError(
-                    f"{self.date_format!r} is not a date_format with day, month and year, such as %d/%m/%Y."
-                )
+        parse_duration(self.min_age or "0s")  # raises if it is no duration
+        if self.encoding and not _is_text_encoding(self.encoding):
+            raise UsageError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.")
+        if self.date_format is not None and not _is_date_format(self.date_format):
+            raise UsageError(f"{self.date_format!r} is not a date_format with day, month and year, such as %d/%m/%Y.")
 
     def __repr__(self) -> str:
         return f"Input({msgspec.to_builtins(self.without_secrets())})"
 
     def without_secrets(self) -> Input:
-        path = (
-            without_secrets(self.path)
-            if isinstance(self.path, str)
-            else self.path and list(map(without_secrets, self.path))
-        )
+        """Return a copy that is safe to show and to store: without storage options, or credentials in its URLs."""
+        path = self.path
+        if isinstance(path, str):
+            path = without_secrets(path)
+        elif path:
+            path = [without_secrets(pattern) for pattern in path]
         return msgspec.structs.replace(self, path=path, storage_options={})
 
     @property
     def hints(self) -> Hints:
-        return Hints(self.encoding, self.rename, self.header, self.date_format)
+        """The options that say how to read the files."""
+        return Hints(encoding=self.encoding, rename=self.rename, header=self.header, date_format=self.date_format)
 
     @property
     def excluded(self) -> list[str]:
-        return [self.exclude] if isinstance(self.exclude, str) else self.exclude or []
+        """The option `exclude`, always as a list."""
+        return _as_list(self.exclude)
 
     @property
     def patterns(self) -> list[str]:
-        return [self.path] if isinstance(self.path, str) else self.path or []
+        """The option `path`, always as a list. It is empty if the input names only a table."""
+        return _as_list(self.path)
 
 
 class Hints(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -98,9 +98,9 @@ class Hints(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How a file is read. `options` holds how its table differs from the standard one."""
+    """What the step that ingests a file needs from the `Input`."""
 
-    options: dict[str, Any]
+    options: dict[str, Any]  # how the table differs from the standard one: the fields of a `Selection`, and `columns`
     hints: Hints
     max_bad_share: float = field(compare=False)
 
@@ -110,4 +110,28 @@ class ReadOptions:
 
     @property
     def selection(self) -> Selection:
+        """The filters among the options."""
         return msgspec.convert(self.options, Selection)
+
+
+def _as_list(value: str | list[str] | None) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    return value or []
+
+
+def _is_text_encoding(encoding: str) -> bool:
+    try:
+        b"text".decode(encoding, "ignore")
+    except (LookupError, ValueError):
+        return False
+    return True
+
+
+def _is_date_format(date_format: str) -> bool:
+    """Return whether the format is valid, and has a day, a month and a year."""
+    try:
+        parsed = datetime.strptime(EXAMPLE_DAY.strftime(date_format), date_format)
+    except (ValueError, re.error):
+        return False
+    return parsed.date() == EXAMPLE_DAY.date()

@@ -1,11 +1,16 @@
-"""The step that makes a source of a file, for any kind of input."""
+"""The step that turns one input file into a source, a folder of Parquet files in the lake, for any kind of input.
+
+Most files are read as one stream. A SQLite file can be read by ranges of rows, so several workers each write a piece of
+it to the same draft (the source's folder before it is published), and the step then combines what they report.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from pyroaring import BitMap64
 
@@ -22,90 +27,156 @@ from tastemill.ingest.readers import sqlite
 from tastemill.ingest.readers.decompress import window_memory
 from tastemill.ingest.readers.tables import read_tables
 from tastemill.ingest.request import Hints, ReadOptions
-from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects
+from tastemill.ingest.writer import SHOWN_REJECTS, SourceWriter, Tally, check_rejects, remove_piece
+from tastemill.lake import layout
 from tastemill.lake.publish import Draft
 from tastemill.lake.sources import Source, SourceMetadata, load_source
 
-MAX_THREADS = 4  # one thread inflates no more than these can parse and write
-STREAM_MEMORY = 800 << 20  # besides the zstd window
-SQLITE_SHARE_BYTES = 128 << 20
+MAX_THREADS = 4  # one thread decompresses no more than so many can parse and write
+SQLITE_SHARE_BYTES = 128 << 20  # how much of a SQLite file makes one piece
+
+# The memory that a stream needs besides its zstd window grows with the file, up to a limit.
+MIN_STREAM_MEMORY = 32 << 20
+STREAM_MEMORY_PER_BYTE = 50
+MAX_STREAM_MEMORY = 800 << 20
 
 
-def source_step(kind: Kind, file: InputFile, reading: ReadOptions, **details: Any) -> Step[Source]:
-    if not file.head.startswith(sqlite.MAGIC):
-        details["memory"] = window_memory(file.head, file.size) + min(STREAM_MEMORY, (32 << 20) + 50 * file.size)
-    else:
+class Piece(NamedTuple):
+    """One of the ranges of rows that a SQLite file is cut into."""
+
+    number: int  # from 0
+    total: int
+
+
+class Written(NamedTuple):
+    """What was written of a file, or of a piece of it."""
+
+    tally: Tally
+    ids: BitMap64  # of its rows, for a kind that drops repeated rows
+
+
+def source_step(kind: Kind, file: InputFile, read_options: ReadOptions, table: str) -> Step[Source]:
+    """Return the step that stores a file as a source of `table`, and its bad rows in the table of rejects."""
+    if _is_sqlite(file):
         sqlite.check_settled(file)
-        shares = -(-file.size // SQLITE_SHARE_BYTES) if kind.splittable else 1
-        details["pieces"] = tuple(partial(_write, kind, file, reading, (share, shares)) for share in range(shares))
-    return step("ingest", ingest, kind, file, reading, stored_as=Storage(load_source), **details)
+        total = math.ceil(file.size / SQLITE_SHARE_BYTES) if kind.splittable else 1
+        pieces = tuple(partial(_write, kind, file, read_options, Piece(number, total)) for number in range(total))
+        memory = 0
+    else:
+        pieces = ()
+        stream_memory = min(MAX_STREAM_MEMORY, MIN_STREAM_MEMORY + STREAM_MEMORY_PER_BYTE * file.size)
+        memory = window_memory(file.head, file.size) + stream_memory
+    return step(
+        "ingest",
+        ingest,
+        kind,
+        file,
+        read_options,
+        stored_as=Storage(load_source),
+        path_template=layout.source_path(table, "{key}"),
+        side_outputs=(layout.REJECTS,),
+        label=str(file),
+        pieces=pieces,
+        memory=memory,
+        size=file.size,
+    )
 
 
 def ingest(
-    draft: Draft, kind: Kind, file: InputFile, reading: ReadOptions, pieces: list[tuple[Tally, BitMap64]] | None = None
+    draft: Draft, kind: Kind, file: InputFile, read_options: ReadOptions, pieces: list[Written] | None = None
 ) -> SourceMetadata:
-    seen, tallies = BitMap64(), []
-    for share, (tally, ids) in enumerate(pieces or [_write(kind, file, reading, None, draft)]):
-        if pieces and seen.intersect(ids):  # rare: the piece repeats a row of an earlier one
-            for part in tally.parts:
-                draft.remove(part.name)
-            for name in [name for name in draft.files if name.startswith(f"rejects/part-{share:04}-")]:
-                draft.remove(name)
-            tally, ids = _write(kind, file, reading, (share, len(pieces)), draft, seen)
-        seen |= ids
-        tallies.append(tally)
+    """Write a file to the draft, unless its `pieces` are there already, and return the source's metadata.
+
+    Raise if the file changed meanwhile, or has too many bad rows.
+    """
+    if pieces:
+        tallies = _drop_repeats_between_pieces(pieces, draft, kind=kind, file=file, read_options=read_options)
+    else:
+        tallies = [_write(kind, file, read_options, piece=None, draft=draft).tally]
     file.check_unchanged()
-    contents = SourceMetadata(
+
+    first_rejects = [reject for tally in tallies for reject in tally.first_rejects]
+    metadata = SourceMetadata(
         kind=kind.name,
-        options=reading.options,
+        options=read_options.options,
         file=str(file),
         digest=file.digest,
         parts=[part for tally in tallies for part in tally.parts],
         repeats=sum(tally.repeats for tally in tallies),
         rejects=sum(tally.rejects for tally in tallies),
-        first_rejects=[reject for tally in tallies for reject in tally.first_rejects][:SHOWN_REJECTS],
+        first_rejects=first_rejects[:SHOWN_REJECTS],
         generated=any(tally.generated for tally in tallies),
         unselected=sum(tally.unselected for tally in tallies),
         matched=sorted({match for tally in tallies for match in tally.matched}),
     )
-    check_rejects(contents, reading.max_bad_share)
-    return contents
+    check_rejects(metadata, read_options.max_bad_share)
+    return metadata
 
 
-def could_hold(kind: Kind, file: InputFile, hints: Hints) -> bool:
-    """Whether the file has the columns of this kind."""
-    wanted = ReadSpec(kind.fields_for({}), hints)
-    with closing(_tables(file, wanted, (0, 1) if file.head.startswith(sqlite.MAGIC) else None)) as tables:
+def has_fields_of(kind: Kind, file: InputFile, hints: Hints) -> bool:
+    """Return whether the file has the columns that this kind needs."""
+    spec = ReadSpec(kind.fields_for({}), hints)
+    piece = Piece(number=0, total=1) if _is_sqlite(file) else None
+    with closing(_open_tables(file, spec, piece)) as tables:
         try:
             return next(tables, None) is not None
         except (InputError, UnreadableError):
             return False
 
 
-def _tables(file: InputFile, wanted: ReadSpec, share: tuple[int, int] | None) -> Generator[InputTable]:
-    yield from [sqlite.read_share(file, wanted, *share)] if share else read_tables(file, wanted)
+def _drop_repeats_between_pieces(
+    pieces: list[Written], draft: Draft, *, kind: Kind, file: InputFile, read_options: ReadOptions
+) -> list[Tally]:
+    """Write again each piece that repeats a row of an earlier one, which is rare, and return the tallies of all."""
+    seen_ids = BitMap64()
+    tallies = []
+    for number, written in enumerate(pieces):
+        if seen_ids.intersect(written.ids):
+            remove_piece(draft, number, written.tally)
+            written = _write(kind, file, read_options, Piece(number, len(pieces)), draft=draft, earlier_ids=seen_ids)
+        seen_ids |= written.ids
+        tallies.append(written.tally)
+    return tallies
 
 
 def _write(
     kind: Kind,
     file: InputFile,
-    reading: ReadOptions,
-    share: tuple[int, int] | None,
+    read_options: ReadOptions,
+    piece: Piece | None,
     draft: Draft,
-    seen: BitMap64 | None = None,
-) -> tuple[Tally, BitMap64]:
-    threads = 1 if share else min(worker_threads(), MAX_THREADS)
-    wanted = ReadSpec(kind.fields_for(reading.options), reading.hints, reading.selection)
-    piece = share[0] if share else 0
-    with closing(_tables(file, wanted, share)) as tables, SparePool(threads) as pool, errors_naming_file(str(file)):
-        writer = SourceWriter(draft, pool, piece, kind.is_sample)
-        intake = IngestContext(
-            writer, pool, blocks_ahead=threads + 1, seen_ids=BitMap64(seen or ()), selection=wanted.selection
-        )
+    earlier_ids: BitMap64 | None = None,
+) -> Written:
+    """Write a piece of a file, or with None all of it, to the draft. Rows with one of `earlier_ids` are repeats."""
+    threads = 1 if piece else min(worker_threads(), MAX_THREADS)
+    piece_number = piece.number if piece else 0
+    spec = ReadSpec(kind.fields_for(read_options.options), read_options.hints, read_options.selection)
+    seen_ids = BitMap64(earlier_ids or ())
+
+    with closing(_open_tables(file, spec, piece)) as tables, SparePool(threads) as pool, errors_naming_file(str(file)):
+        writer = SourceWriter(draft, pool, piece_number, kind.is_sample)
+        context = IngestContext(writer, pool, blocks_ahead=threads + 1, seen_ids=seen_ids, selection=spec.selection)
         for table in tables:
-            with errors_naming_file(
-                table.name, lambda: f", after {rows:,} rows" if (rows := writer.tally.rows) and not piece else ""
-            ):
-                kind.store(table, intake)
-    intake.seen_ids.run_optimize()
-    return writer.tally, intake.seen_ids
+            with errors_naming_file(table.name, partial(_describe_progress, writer.tally, piece_number)):
+                kind.store(table, context)
+    seen_ids.run_optimize()  # compresses them, as they may be sent to another worker
+    return Written(writer.tally, seen_ids)
+
+
+def _describe_progress(tally: Tally, piece_number: int) -> str:
+    """Say how far into the file an error arose. Only the first piece counts its rows from the file's start."""
+    if tally.rows and piece_number == 0:
+        return f", after {tally.rows:,} rows"
+    return ""
+
+
+def _open_tables(file: InputFile, spec: ReadSpec, piece: Piece | None) -> Generator[InputTable]:
+    """Yield the tables in a file, of which an archive may have several. Nothing is read before the first is taken."""
+    if piece:
+        yield sqlite.read_share(file, spec, piece.number, piece.total)
+    else:
+        yield from read_tables(file, spec)
+
+
+def _is_sqlite(file: InputFile) -> bool:
+    return file.head.startswith(sqlite.MAGIC)

@@ -1,0 +1,63 @@
+"""Listing and hashing an input's files on the cluster, whose workers are the ones that will have to read them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tastemill.cluster import Cluster
+from tastemill.cluster.options import parse_duration
+from tastemill.errors import TastemillError, translate_io_errors
+from tastemill.ingest.discovery import InputFile, find_files, identify, pattern_root
+from tastemill.ingest.request import Input
+from tastemill.ingest.settling import find_unfinished
+from tastemill.lake.storage_path import StoragePath
+
+CHECKED_ROOTS = 8  # so many of an input's paths are looked for on every worker, before any work
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of an input."""
+
+    files: list[InputFile]  # those that are complete, each with the hash of its contents
+    unfinished: list[str]  # the URLs of those that are still being written, and so were left out
+
+
+def list_input(
+    request: Input, *, base: Path, lake: StoragePath, cluster: Cluster, remember: bool, skip_unfinished: bool
+) -> Listing:
+    """Find and hash the files of an input. With `remember`, the lake keeps the hashes of large ones."""
+    if not request.patterns:
+        return Listing([], [])
+    find = partial(_find, base=base, lake=lake, skip_unfinished=skip_unfinished)
+
+    if cluster.is_queued_for:
+        # Its workers would wait in a batch queue. If this process sees the files and the lake knows the large ones,
+        # there may be nothing new, and then the cluster need not start. On any error, the workers try.
+        with suppress(TastemillError), translate_io_errors():
+            complete, unfinished = find(request)
+            return Listing([identify(file, lake, remember=False, only_known=True) for file in complete], unfinished)
+
+    if not cluster.is_local:
+        _check_workers_reach(request, base, cluster)
+    ((complete, unfinished),) = cluster.map(find, [request])
+    return Listing(cluster.map(partial(identify, lake=lake, remember=remember), complete), unfinished)
+
+
+def _find(request: Input, base: Path, lake: StoragePath, skip_unfinished: bool) -> tuple[list[StoragePath], list[str]]:
+    """Return the files that are complete, and the URLs of the others."""
+    files = find_files(request, base, lake)
+    if not skip_unfinished:
+        return files, []
+    unfinished = find_unfinished(files, min_age=parse_duration(request.min_age or "0s"))
+    return [file for file in files if file not in unfinished], [file.url for file in unfinished]
+
+
+def _check_workers_reach(request: Input, base: Path, cluster: Cluster) -> None:
+    roots = [pattern_root(pattern, base, request.storage_options) for pattern in request.patterns]
+    distinct_roots = list({root.path: root for root in roots}.values())
+    for root in distinct_roots[:CHECKED_ROOTS]:
+        cluster.check_reach(root.url, root.exists)
