@@ -18,7 +18,7 @@ from isal import igzip
 
 from tastemill.sample.community import Community, base36, community
 from tastemill.sample.files import vacant, written_aside
-from tastemill.sample.prose import bodies
+from tastemill.sample.text import bodies
 
 FIRST_MONTH = np.datetime64("2015-05")
 BLOCK_ROWS = 100_000

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tastemill.ingest.kinds.sample_marks import SAMPLE_AUTHOR
 from tastemill.sample.community import base36
 from tastemill.sample.files import write_shares
-from tastemill.sample.prose import bodies, planted
+from tastemill.sample.text import bodies, planted
 
 BLOCK_ROWS = 100_000
 POSTS_PER_THREAD = 5

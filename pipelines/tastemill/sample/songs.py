@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tastemill.ingest.kinds.sample_marks import SAMPLE_AUTHOR
 from tastemill.sample.files import write_shares
-from tastemill.sample.prose import bodies, planted
+from tastemill.sample.text import bodies, planted
 
 BLOCK_ROWS = 50_000
 SONGS_PER_ARTIST = 4
