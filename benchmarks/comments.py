@@ -5,7 +5,7 @@ import json
 import zstandard
 from race import TASTEMILL, Row, agree, checksum, parquet_bytes, peer, race, sample
 
-from tastemill.sample.comments import ZSTD
+from tastemill.sample.comments import ZSTD_PARAMETERS
 
 ROWS, MONTH_ROWS = 6_000_000, 54_504_410
 COLUMNS = ["id", "author", "subreddit", "created_utc", "score", "parent_id", "link_id", "body"]
@@ -48,7 +48,10 @@ def wide_dump(folder):
         reader = zstandard.open(
             dump(folder), "rt", zstandard.ZstdCompressor(), zstandard.ZstdDecompressor(max_window_size=2**31)
         )
-        with reader, zstandard.open(folder / "aside", "wb", zstandard.ZstdCompressor(compression_params=ZSTD)) as out:
+        with (
+            reader,
+            zstandard.open(folder / "aside", "wb", zstandard.ZstdCompressor(compression_params=ZSTD_PARAMETERS)) as out,
+        ):
             while lines := reader.readlines(1 << 24):
                 out.write(b"".join(b"{%s,%s,%s}\n" % (before, line.encode()[1:-2], after) for line in lines))
         (folder / "aside").rename(wide)

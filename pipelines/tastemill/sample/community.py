@@ -1,4 +1,9 @@
-"""Who comments where: the proportions of May 2015, with musical tastes planted in them."""
+"""Decides who writes the generated comments, and in which subreddits.
+
+Authors' activity and subreddits' popularity have the proportions of Reddit in May 2015. The planted signal is musical
+taste: a tenth of the authors are fans of a genre. A fan comments in the genre's own subreddits, and leans towards
+certain ordinary subreddits, by which a model can tell the fans of different genres apart.
+"""
 
 from __future__ import annotations
 
@@ -6,91 +11,135 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tastemill.ingest.kinds.sample_marks import SAMPLE_AUTHOR
+from tastemill.sample.strings import base36, concat
 
-SUBREDDITS = 56_000  # about 50,000 of them get a comment in a full month
-COMMENTS_PER_PERSON = 8.7  # counting those who stay silent
-ACTIVITY_SPREAD = 2.57
-DELETED_SHARE = 0.06
-LARGEST = """AskReddit leagueoflegends nba funny pics nfl pcmasterrace videos news todayilearned DestinyTheGame
-worldnews soccer DotA2 AdviceAnimals WTF GlobalOffensive hockey movies gaming""".split()
+MIN_AUTHORS = 10
+COMMENTS_PER_AUTHOR = 8.7  # in a month, counting the authors who happen to write none
+ACTIVITY_SIGMA = 2.57  # of the log-normal distribution of authors' activity
+MAX_ACTIVITY = 20_000  # times that of the median author
+DELETED_FRACTION = 0.06  # of comments, whose author is "[deleted]"
+NAME_PREFIXES = ["Mr", "the", "x", "Lazy", "_", "a", "ok", ""]
+
+ORDINARY_SUBREDDITS = 56_000  # about 50,000 of them get a comment in a full month
+LARGEST_SUBREDDITS = """AskReddit leagueoflegends nba funny pics nfl pcmasterrace videos news todayilearned
+DestinyTheGame worldnews soccer DotA2 AdviceAnimals WTF GlobalOffensive hockey movies gaming""".split()
+
+# An author keeps returning to a few favourite subreddits. A comment goes to the n-th of them, for a heavy-tailed n.
+FAVOURITE_RANK_BITS = 16
+MAX_FAVOURITE_RANK = 60_000  # fits those bits
+
+SUBREDDITS_PER_GENRE = 4
 GENRES = [
     ["hiphopheads", "rap", "Kanye", "makinghiphop"],
     ["Metal", "punk", "progmetal", "indieheads"],
     ["electronicmusic", "DnB", "EDM", "trance"],
     ["classicalmusic", "opera", "composer", "Baroque"],
 ]
-FAN_SHARES = [0.04, 0.04, 0.015, 0.005]
-GENRE_HABITS = 0.25  # the share of a fan's haunts that are about their genre
-SIGNAL = 0.3  # the share of their other haunts that their taste decides
+FAN_FRACTIONS = [0.04, 0.04, 0.015, 0.005]  # of all authors, for each genre
+GENRE_FRACTION = 0.25  # of a fan's favourites, which are subreddits of the genre
+SIGNAL_FRACTION = 0.3  # of a fan's favourites, which are ordinary subreddits that depend on the genre
 
 
 @dataclass(frozen=True)
 class Community:
+    """The authors and subreddits of a sample, which all its months share."""
+
     seed: int
-    authors: pa.StringArray  # the last is "[deleted]"
-    subreddits: pa.StringArray  # by popularity, then those of GENRES
-    activity: NDArray[np.float64]  # cumulative, by author
-    popularity: NDArray[np.float64]  # cumulative, by subreddit
-    taste: NDArray[np.int64]  # by author: an index into GENRES, or one past it
+    authors: pa.StringArray  # names; the last is "[deleted]"
+    subreddits: pa.StringArray  # names: the ordinary ones by falling popularity, then those of GENRES
+    activity_cdf: NDArray[np.float64]  # the cumulative distribution of comments over authors
+    popularity_cdf: NDArray[np.float64]  # the cumulative distribution of favourites over ordinary subreddits
+    genres: NDArray[np.int64]  # each author's index into GENRES, or len(GENRES) for one who is no fan
+
+    @property
+    def deleted_author(self) -> int:
+        """The index of "[deleted]" in `authors`."""
+        return len(self.authors) - 1
 
     def draw(self, rows: int, rng: np.random.Generator) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The author and the subreddit of each of `rows` comments."""
-        author = rng.permutation(self.activity.searchsorted(np.sort(rng.random(rows))))
-        # People return to a few haunts: the n-th haunt of an author is a hash of the two.
-        haunt = (author << 16) + (rng.pareto(1.1, rows) * 2.5).clip(max=60_000).astype(np.int64)
-        place, mood = (_uniform_hash(haunt, 2 * self.seed + draw) for draw in range(2))
-        subreddit = self.popularity.searchsorted(place)
+        """Draw the author and the subreddit of `rows` comments, as indices into `authors` and `subreddits`."""
+        quantiles = np.sort(rng.random(rows))  # sorted values are searched faster
+        author = rng.permutation(self.activity_cdf.searchsorted(quantiles))
 
-        taste = self.taste[author]
-        fan = taste < len(GENRES)
-        swayed = fan & (mood < SIGNAL) & (subreddit >= len(LARGEST))
-        subreddit = np.where(swayed, subreddit // len(GENRES) * len(GENRES) + taste, subreddit)
-        per_genre = len(GENRES[0])
-        own_genre = SUBREDDITS + taste * per_genre + (place**2 * per_genre).astype(np.int64)
-        subreddit = np.where(fan & (mood > 1 - GENRE_HABITS), own_genre, subreddit)
-        return np.where(rng.random(rows) < DELETED_SHARE, len(self.authors) - 1, author), subreddit
+        rank = rng.pareto(1.1, rows) * 2.5
+        subreddit = self._favourite(author, rank.clip(max=MAX_FAVOURITE_RANK).astype(np.int64))
+
+        deleted = rng.random(rows) < DELETED_FRACTION
+        return np.where(deleted, self.deleted_author, author), subreddit
+
+    def _favourite(self, author: NDArray[np.int64], rank: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return each author's favourite subreddit of that rank. It is a hash of the two, so no list is stored."""
+        key = (author << FAVOURITE_RANK_BITS) + rank
+        quantile = _uniform_hash(key, salt=2 * self.seed)
+        lot = _uniform_hash(key, salt=2 * self.seed + 1)  # decides whether and how the genre matters
+        subreddit = self.popularity_cdf.searchsorted(quantile)
+
+        genre = self.genres[author]
+        is_fan = genre < len(GENRES)
+
+        # Of every four ordinary subreddits in a row, each genre prefers one. The largest carry no signal.
+        is_signal = is_fan & (lot < SIGNAL_FRACTION) & (subreddit >= len(LARGEST_SUBREDDITS))
+        preferred = subreddit // len(GENRES) * len(GENRES) + genre
+        subreddit = np.where(is_signal, preferred, subreddit)
+
+        is_about_genre = is_fan & (lot > 1 - GENRE_FRACTION)
+        within_genre = (quantile**2 * SUBREDDITS_PER_GENRE).astype(np.int64)  # the first is the most popular
+        genre_subreddit = ORDINARY_SUBREDDITS + genre * SUBREDDITS_PER_GENRE + within_genre
+        return np.where(is_about_genre, genre_subreddit, subreddit)
 
 
-def community(comments: int, seed: int) -> Community:
-    """As many people as write that many comments in a month."""
+def make_community(comments_per_month: int, seed: int) -> Community:
+    """Generate a community with as many authors as would write that many comments."""
     rng = np.random.default_rng(seed)
-    people = max(int(comments / COMMENTS_PER_PERSON), 10)
-    activity = rng.lognormal(0, ACTIVITY_SPREAD, people).clip(max=20_000).cumsum()
-    handles = pc.binary_join_element_wise(
-        SAMPLE_AUTHOR,
-        pa.array(["Mr", "the", "x", "Lazy", "_", "a", "ok", ""]).take(rng.integers(8, size=people)),
-        base36(rng.integers(36**2, 36**3, people)),
-        base36(rng.permutation(people)),
-        "",
-    )
-    rank = np.arange(len(LARGEST), SUBREDDITS)
-    head, tail = 1 / np.arange(2, len(LARGEST) + 1) ** 0.36, (rank + 150.0) ** -1.72 * np.exp(-rank / 20_000)
-    popularity = np.concatenate([[0.08], head / head.sum() * 0.197, tail / tail.sum() * 0.723]).cumsum()
-    names = [*LARGEST, *(f"topic{number}" for number in rank), *(name for genre in GENRES for name in genre)]
+    n_authors = max(int(comments_per_month / COMMENTS_PER_AUTHOR), MIN_AUTHORS)
+    activity = rng.lognormal(0, ACTIVITY_SIGMA, n_authors).clip(max=MAX_ACTIVITY)
+    names = _author_names(n_authors, rng)
+    genres = np.cumsum(FAN_FRACTIONS).searchsorted(rng.random(n_authors))
     return Community(
-        seed,
-        pa.concat_arrays([handles, pa.array(["[deleted]"])]),
-        pa.array(names),
-        activity / activity[-1],
-        popularity / popularity[-1],
-        np.cumsum(FAN_SHARES).searchsorted(rng.random(people)),
+        seed=seed,
+        authors=pa.concat_arrays([names, pa.array(["[deleted]"])]),
+        subreddits=_subreddit_names(),
+        activity_cdf=_cdf(activity),
+        popularity_cdf=_cdf(_popularity()),
+        genres=genres,
     )
 
 
-def base36(numbers: NDArray[np.int64]) -> pa.StringArray:
-    """Numbers as Reddit spells its ids."""
-    width = len(np.base_repr(int(numbers.max(initial=0)), 36))
-    alphabet = np.frombuffer(b"0123456789abcdefghijklmnopqrstuvwxyz", np.uint8)
-    digits = alphabet[numbers[:, None] // 36 ** np.arange(width)[::-1] % 36]
-    return pa.Array.from_buffers(pa.binary(width), len(numbers), [None, pa.py_buffer(digits)]).cast(pa.string())
+def _author_names(count: int, rng: np.random.Generator) -> pa.StringArray:
+    prefix = pa.array(NAME_PREFIXES).take(rng.integers(len(NAME_PREFIXES), size=count))
+    three_characters = base36(rng.integers(36**2, 36**3, count))
+    unique_suffix = base36(rng.permutation(count))
+    return concat(SAMPLE_AUTHOR, prefix, three_characters, unique_suffix)
 
 
-def _uniform_hash(numbers: NDArray[np.int64], salt: int) -> NDArray[np.float64]:
-    mixed = numbers.astype(np.uint64) ^ np.random.SeedSequence(salt).generate_state(1, np.uint64)
+def _subreddit_names() -> pa.StringArray:
+    names = LARGEST_SUBREDDITS + [f"topic{rank}" for rank in range(len(LARGEST_SUBREDDITS), ORDINARY_SUBREDDITS)]
+    for genre_subreddits in GENRES:
+        names += genre_subreddits
+    return pa.array(names)
+
+
+def _popularity() -> NDArray[np.float64]:
+    """Return each ordinary subreddit's fraction of the comments: AskReddit, the other largest, and the long tail."""
+    head = 1 / np.arange(2, len(LARGEST_SUBREDDITS) + 1) ** 0.36
+    tail_rank = np.arange(len(LARGEST_SUBREDDITS), ORDINARY_SUBREDDITS)
+    tail = (tail_rank + 150.0) ** -1.72 * np.exp(-tail_rank / 20_000)  # a power law with an exponential cutoff
+    fractions: NDArray[np.float64] = np.concatenate([[0.08], head / head.sum() * 0.197, tail / tail.sum() * 0.723])
+    return fractions
+
+
+def _cdf(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    cumulative = weights.cumsum()
+    total: float = cumulative[-1]
+    return cumulative / total
+
+
+def _uniform_hash(keys: NDArray[np.int64], salt: int) -> NDArray[np.float64]:
+    """Hash each key to a number in [0, 1), with the multipliers of SplitMix64."""
+    mixed = keys.astype(np.uint64) ^ np.random.SeedSequence(salt).generate_state(1, np.uint64)
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xBF58476D1CE4E5B9):
         mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(multiplier)
-    return (mixed >> np.uint64(11)) / 2.0**53
+    return (mixed >> np.uint64(11)) / 2.0**53  # the top 53 bits, which a float holds exactly

@@ -1,4 +1,4 @@
-"""The demo's inputs and job files."""
+"""Writes what `tastemill demo` runs: a sample of each kind, and a job file for each study."""
 
 from __future__ import annotations
 
@@ -7,10 +7,16 @@ from pathlib import Path
 
 from tastemill.sample import write_sample
 
-# Rows and files.
-SAMPLES = {"comments": (600_000, 2), "sessions": (30_000, 1), "songs": (3000, 1), "lyrics": (3000, 1)}
-SAMPLES |= {"hits": (300, 1), "posts": (1000, 1)}
-JOB = """\
+# For each kind of sample: its numbers of rows and of files.
+SAMPLE_SIZES = {
+    "comments": (600_000, 2),
+    "sessions": (30_000, 1),
+    "songs": (3000, 1),
+    "lyrics": (3000, 1),
+    "hits": (300, 1),
+    "posts": (1000, 1),
+}
+JOB_TEMPLATE = """\
 # The inputs are generated. Name your own files here to study real ones.
 study = "{study}"
 lake = "../lake"
@@ -18,7 +24,7 @@ lake = "../lake"
 [inputs]
 {inputs}
 """
-JOBS = {
+STUDY_INPUTS = {
     "fans": 'comments = "../comments/RC_*.zst"',
     "skips": 'sessions = "../sessions/training_set"\ntracks = "../sessions/track_features"',
     "valence": 'songs = "../songs"\nlyrics = "../lyrics"',
@@ -28,16 +34,23 @@ JOBS = {
 
 
 def write_demo(folder: Path) -> list[Path]:
-    """The job files. What is there already stays as it is: the user may have changed it."""
-    for kind, (rows, files) in SAMPLES.items():
+    """Write the samples and the job files, and return the job files.
+
+    A sample or a job file that exists is left alone, since the user may have changed it.
+    """
+    for kind, (rows, files) in SAMPLE_SIZES.items():
         if not (folder / kind).exists():
+            # The folder gets its name last, so that an interrupted sample is not taken for a whole one.
             unfinished = folder / f".{kind}"
             shutil.rmtree(unfinished, ignore_errors=True)
             write_sample(kind, unfinished, rows, files=files)
             unfinished.rename(folder / kind)
+
     (folder / "jobs").mkdir(exist_ok=True)
-    paths = [folder / "jobs" / f"{study}.toml" for study in JOBS]
-    for path, (study, inputs) in zip(paths, JOBS.items(), strict=True):
-        if not path.exists():
-            path.write_text(JOB.format(study=study, inputs=inputs), "utf-8")
-    return paths
+    job_files = []
+    for study, inputs in STUDY_INPUTS.items():
+        job_file = folder / "jobs" / f"{study}.toml"
+        if not job_file.exists():
+            job_file.write_text(JOB_TEMPLATE.format(study=study, inputs=inputs), "utf-8")
+        job_files.append(job_file)
+    return job_files
