@@ -1,3 +1,5 @@
+"""Exporting a table of the lake, and showing what the lake holds, from Python and from the command line."""
+
 import json
 
 import pandas as pd
@@ -10,58 +12,87 @@ from tests.dumps import MAY_2015, comment, comments, lines, stored, write
 
 
 @pytest.fixture
-def overlapping(tmp_path, ingest):
-    ingest([write(tmp_path / "a.zst", lines(comments(20)) + b"bad\n"), write(tmp_path / "b.gz", comments(10, 30))])
+def overlapping_sources(tmp_path, ingest):
+    """Ingest 30 comments and a bad row, as two files of 20 comments that share 10."""
+    first = write(tmp_path / "a.zst", lines(comments(20)) + b"bad\n")
+    second = write(tmp_path / "b.gz", comments(10, 30))
+    ingest([first, second])
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.ndjson", "out.parquet", "folder"])
+@pytest.mark.parametrize(("name", "file_count"), [("out.csv", 1), ("out.ndjson", 1), ("out.parquet", 1), ("folder", 2)])
 def test_an_export_has_each_comment_once_and_can_be_ingested_again(
-    name, overlapping, tmp_path, lake, ingest, monkeypatch
+    name, file_count, overlapping_sources, tmp_path, lake, ingest, monkeypatch
 ):
     monkeypatch.setattr(export, "ROWS_PER_FILE", 5)
     monkeypatch.setattr(export, "CHUNK_ROWS", 5)
-    exported = lake.export("comments", tmp_path / name)
-    assert (exported.rows, len(exported.files)) == (30, 2 if name == "folder" else 1)
+
+    result = lake.export("comments", tmp_path / name)
     ingest(tmp_path / name, table="again")
+
+    assert result.rows == 30
+    assert len(result.files) == file_count
     assert sorted(stored(lake, "again"), key=lambda row: row["id"]) == comments(30)
 
 
-def test_an_export_goes_to_a_url(overlapping, lake, bucket, s3_server):
-    lake.export("comments", f"{bucket}/out.ndjson", columns=["id"], until=MAY_2015 + 1)
-    assert s3_server.cat(f"{bucket}/out.ndjson") == b'{"id":"10000"}\n{"id":"10001"}\n'
+def test_an_export_to_a_url_leaves_only_its_file(overlapping_sources, lake, bucket, s3_server):
+    url = f"{bucket}/out.ndjson"
+
+    lake.export("comments", url, columns=["id"], until=MAY_2015 + 1)
+
+    assert s3_server.cat(url) == b'{"id":"10000"}\n{"id":"10001"}\n'
     assert len(s3_server.find(bucket)) == 1
 
 
-def test_a_formula_stays_text_in_csv(tmp_path, ingest, lake):
-    bodies = ["=1+1", "+1", "-1", "@a", "\t=1", " =1", "\uff1d1", "a=1"]
-    ingest(write(tmp_path / "a.zst", [comment(n, body=body, score=-1) for n, body in enumerate(bodies)]))
-    lake.export("comments", tmp_path / "out.csv")
-    rows = pd.read_csv(tmp_path / "out.csv")
-    assert (rows["body"].tolist(), set(rows["score"])) == ([f"'{body}" for body in bodies[:-1]] + ["a=1"], {-1})
-
-
-def test_pseudonyms_hide_a_name_everywhere_and_follow_the_key(tmp_path, ingest, lake, monkeypatch):
-    records = [
-        comment(0, author="Al_ice"),
-        comment(1, author="[deleted]", subreddit="u_Al_ice", body="ask /u/al\\_ice!"),
-    ]
+def test_csv_escapes_text_that_a_spreadsheet_would_take_for_a_formula(tmp_path, ingest, lake):
+    formulas = ["=1+1", "+1", "-1", "@a", "\t=1", " =1", "\N{FULLWIDTH EQUALS SIGN}1"]
+    records = [comment(number, body=body, score=-1) for number, body in enumerate([*formulas, "a=1"])]
     ingest(write(tmp_path / "a.zst", records))
 
-    def exported():
-        lake.export("comments", tmp_path / "out.ndjson", pseudonymise=True)
-        assert "ice" not in (tmp_path / "out.ndjson").read_text().lower()
-        return pd.read_json(tmp_path / "out.ndjson", lines=True)
+    lake.export("comments", tmp_path / "out.csv")
 
-    rows = exported()
-    name = rows["author"][0]
-    assert rows.loc[1, ["author", "subreddit", "body"]].tolist() == ["[deleted]", f"u_{name}", f"ask /u/{name}!"]
-    assert exported()["author"][0] == name
+    rows = pd.read_csv(tmp_path / "out.csv")
+    escaped = [f"'{formula}" for formula in formulas]
+    assert rows["body"].tolist() == [*escaped, "a=1"]
+    assert set(rows["score"]) == {-1}  # a negative number is no formula
+
+
+@pytest.fixture
+def export_pseudonymised(tmp_path, ingest, lake):
+    """A function that exports, with pseudonyms, a comment by Al_ice and one that names her. It returns the rows."""
+    by_alice = comment(0, author="Al_ice")
+    about_alice = comment(1, author="[deleted]", subreddit="u_Al_ice", body="ask /u/al\\_ice!")
+    ingest(write(tmp_path / "a.zst", [by_alice, about_alice]))
+
+    def export_pseudonymised():
+        output = tmp_path / "out.ndjson"
+        lake.export("comments", output, pseudonymise=True)
+        assert "ice" not in output.read_text().lower()
+        return [json.loads(line) for line in output.read_text().splitlines()]
+
+    return export_pseudonymised
+
+
+def test_one_pseudonym_replaces_a_name_as_author_as_profile_and_in_text(export_pseudonymised):
+    by_alice, about_alice = export_pseudonymised()
+
+    pseudonym = by_alice["author"]
+    assert about_alice["subreddit"] == f"u_{pseudonym}"
+    assert about_alice["body"] == f"ask /u/{pseudonym}!"
+    assert about_alice["author"] == "[deleted]"
+
+
+def test_pseudonyms_change_only_with_the_key(export_pseudonymised, monkeypatch):
+    first = export_pseudonymised()
+    second = export_pseudonymised()
     monkeypatch.setenv("TASTEMILL_PSEUDONYM_KEY", "mine")
-    assert exported()["author"][0] != name
+    with_other_key = export_pseudonymised()
+
+    assert second[0]["author"] == first[0]["author"]
+    assert with_other_key[0]["author"] != first[0]["author"]
 
 
 @pytest.mark.parametrize(
-    ("table", "output", "options", "cause"),
+    ("table", "output", "options", "message"),
     [
         ("comments", "out.xls", {}, "must end in"),
         ("comments", "lake/comments/out.csv", {}, "inside the lake"),
@@ -71,19 +102,40 @@ def test_pseudonyms_hide_a_name_everywhere_and_follow_the_key(tmp_path, ingest, 
         ("rejects", "out.csv", {"pseudonymise": True}, "cannot be pseudonymised"),
     ],
 )
-def test_a_refused_export_leaves_the_old_file(table, output, options, cause, overlapping, tmp_path, lake):
+def test_a_refused_export_leaves_the_old_file_and_no_other(
+    table, output, options, message, overlapping_sources, tmp_path, lake
+):
     (tmp_path / "out.csv").write_text("mine")
-    with pytest.raises(UsageError, match=cause):
+
+    with pytest.raises(UsageError, match=message):
         lake.export(table, tmp_path / output, **options)
+
     assert [path.read_text() for path in tmp_path.glob("*out.*")] == ["mine"]
 
 
-def test_the_commands_show_the_lake_and_export_a_slice(overlapping, cli, tmp_path):
-    table, rejects = json.loads(cli("status", "--json").stdout)["tables"]
-    assert (table["rows"], table["months"], table["rejects"], rejects["rows"]) == (40, ["2015-05"], 1, 1)
-    assert table["bytes"] == sum(path.stat().st_size for path in tmp_path.glob("lake/comments/**/*.parquet"))
+def test_the_export_command_counts_its_rows_and_names_a_subreddit_that_matched_none(overlapping_sources, cli):
+    result = cli("export", "comments", "-o", "out.csv", "--subreddits", "TOPIC1", "--subreddits", "nope")
+
+    assert "Wrote 10 rows" in result.stdout
+    assert "subreddit nope" in result.stdout
+
+
+def test_status_as_json_gives_each_tables_rows_months_and_bytes(overlapping_sources, cli, tmp_path):
+    result = cli("status", "--json")
+
+    comments_table, rejects_table = json.loads(result.stdout)["tables"]
+    parquet_files = tmp_path.glob("lake/comments/**/*.parquet")
+    assert comments_table["rows"] == 40  # as stored, with the shared comments twice
+    assert comments_table["months"] == ["2015-05"]
+    assert comments_table["bytes"] == sum(file.stat().st_size for file in parquet_files)
+    assert comments_table["rejects"] == 1
+    assert rejects_table["rows"] == 1
+
+
+def test_status_says_how_many_comments_two_sources_share(overlapping_sources, cli):
     assert "overlap in 10 comments" in cli("status").stdout
-    printed = cli("export", "comments", "-o", "out.csv", "--subreddits", "TOPIC1", "--subreddits", "nope").stdout
-    assert ("Wrote 10 rows" in printed, "subreddit nope" in printed) == (True, True)
+
+
+def test_status_is_refused_where_there_is_no_lake(tmp_path):
     with pytest.raises(UsageError, match="no lake"):
         tastemill.Lake(tmp_path / "elsewhere").status()
