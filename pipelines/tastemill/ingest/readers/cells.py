@@ -1,10 +1,16 @@
-"""Rows of cells, as CSV files and spreadsheets hold them: where the header is, and which rows are data."""
+"""Finding the header and the data among rows of text cells, as CSV files and spreadsheets hold them.
+
+People's files have titles above the header, empty rows, and the header again where two files were joined. A column
+is what the file has, and a field is what Tastemill wants from it: `ReadSpec` names the fields, and carries the user's
+hints, such as the column names of a file without a header.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,64 +18,104 @@ from tastemill.errors import UnreadableError
 from tastemill.ingest.columns import TITLE_ROWS, check_columns, header_scores
 from tastemill.ingest.fields import ReadSpec
 
-Cells = Sequence[str]
+Cells = Sequence[str]  # one row
+BYTE_ORDER_MARK = "\ufeff"
 
 
 @dataclass(frozen=True)
 class Layout:
-    names: list[str]
-    found: dict[str, int]  # the column of each field
-    skipped: int  # rows above the data
+    """Where a table's data starts, and which column holds each field."""
 
-    def is_filler(self, cells: Cells) -> bool:
-        """An empty row, or the header again where files were joined."""
-        filled = (cell.strip().lstrip("\ufeff") for cell in cells if cell.strip())
-        if (first := next(filled, None)) is None:
+    column_names: list[str]
+    field_columns: dict[str, int]  # the column index of each field that the file has
+    rows_above_data: int  # titles and the header
+
+    def is_blank_or_header(self, cells: Cells) -> bool:
+        """Return whether a row is empty, or repeats the header as it does where files were joined."""
+        values = (cell.strip().lstrip(BYTE_ORDER_MARK) for cell in cells if cell.strip())
+        first_value = next(values, None)
+        if first_value is None:
             return True
-        return self._header[:1] == [first] and self._header[1:] == list(filled)
+        # Nearly every row differs in its first value, which spares stripping the others.
+        return self._header_values[:1] == [first_value] and self._header_values[1:] == list(values)
 
     @cached_property
-    def _header(self) -> list[str]:
-        return [name.strip() for name in self.names if name.strip()]
+    def _header_values(self) -> list[str]:
+        return [name.strip() for name in self.column_names if name.strip()]
 
-    def texts(self, rows: Sequence[Cells]) -> tuple[pa.Table, dict[int, str]]:
-        """The fields as bytes, and the rows with too few or too many cells."""
-        width = len(self.names)
-        named = max(column for column, name in enumerate(self.names) if name.strip()) + 1
-        ragged = {
-            row: f"{len(cells)} values for {named} columns"
-            for row, cells in enumerate(rows)
-            if len(cells) < named or any(cells[width:])
-        }
-        columns = {
-            field: [
-                None if row in ragged else cells[column].encode(errors="surrogateescape") or None
+    def extract_fields(self, rows: Sequence[Cells]) -> tuple[pa.Table, dict[int, str]]:
+        """Return a binary column for each field, and the reason to reject each row with too few or too many cells.
+
+        Empty cells are null, and so are all the fields of a rejected row. The columns are binary because the cells
+        may hold bytes that are not UTF-8, as surrogate escapes.
+        """
+        ragged = self._ragged_rows(rows)
+        columns = {}
+        for field, column in self.field_columns.items():
+            values = [
+                cells[column].encode(errors="surrogateescape") if row not in ragged and cells[column] else None
                 for row, cells in enumerate(rows)
             ]
-            for field, column in self.found.items()
+            columns[field] = pa.array(values, pa.binary())
+        return pa.table(columns), ragged
+
+    def _ragged_rows(self, rows: Sequence[Cells]) -> dict[int, str]:
+        """Describe each row that ends before the last named column, or has a value beyond the header's end."""
+        header_width = len(self.column_names)
+        last_named = max(column for column, name in enumerate(self.column_names) if name.strip())
+        min_width = last_named + 1
+        return {
+            row: f"{len(cells)} values for {min_width} columns"
+            for row, cells in enumerate(rows)
+            if len(cells) < min_width or any(cells[header_width:])
         }
-        return pa.table({field: pa.array(values, pa.binary()) for field, values in columns.items()}), ragged
 
 
-def header_row(rows: Sequence[Cells], wanted: ReadSpec) -> tuple[int, int]:
-    """How well the likeliest row fits as a header, and its index. With given names, the first row of their width."""
-    if names := wanted.hints.header:
-        fitting = [row for row, cells in enumerate(rows[:TITLE_ROWS]) if len(cells) == len(names) and any(cells)]
-        return len(fitting), min(fitting, default=0)
-    scores = list(zip(header_scores(rows[:TITLE_ROWS], wanted), map(any, rows), strict=False))
-    best = max(scores, default=(0, False))
-    return best[0], scores.index(best) if scores else 0
+class HeaderMatch(NamedTuple):
+    """The row that is most likely a table's header."""
+
+    row: int
+    score: int  # higher is a better fit, and 0 is none: it compares sheets, or ways to split the same text
 
 
-def find_layout(rows: Sequence[Cells], wanted: ReadSpec) -> Layout:
-    score, row = header_row(rows, wanted)
-    if names := wanted.hints.header:
-        if not score:
-            raise UnreadableError(f"has no row of {len(names)} values", "Give `header` one name for each column.")
-        return Layout(names, check_columns(names, wanted), row)
-    names = list(rows[row]) if rows else []
-    data = [cells for cells in rows[row + 1 :] if any(cells)]
-    # R leaves out the header's cell above the row names. A trailing separator adds a cell too, but an empty one.
-    if data and all(len(cells) == len(names) + 1 for cells in data) and any(cells[-1] for cells in data):
+def find_header(rows: Sequence[Cells], spec: ReadSpec) -> HeaderMatch:
+    """Return the first of the top rows that names the most fields, with that number as its score.
+
+    If the user gave the column names, the file has no header. Then return the first row with a cell for each name,
+    and the number of such rows as the score.
+    """
+    top_rows = rows[:TITLE_ROWS]
+    given_names = spec.hints.header
+    if given_names:
+        fitting = [row for row, cells in enumerate(top_rows) if len(cells) == len(given_names) and any(cells)]
+        return HeaderMatch(row=min(fitting, default=0), score=len(fitting))
+
+    if not top_rows:
+        return HeaderMatch(row=0, score=0)
+    scores = header_scores(top_rows, spec)
+    # If no row names a field, one that is not empty makes the better error message.
+    best = max(range(len(top_rows)), key=lambda row: (scores[row], any(top_rows[row])))
+    return HeaderMatch(row=best, score=scores[best])
+
+
+def find_layout(rows: Sequence[Cells], spec: ReadSpec) -> Layout:
+    """Work out a table's layout from its first rows. Raise `UnreadableError` if it lacks a field that it must have."""
+    header = find_header(rows, spec)
+    given_names = spec.hints.header
+    if given_names:
+        if not header.score:
+            raise UnreadableError(f"has no row of {len(given_names)} values", "Give `header` one name for each column.")
+        return Layout(given_names, check_columns(given_names, spec), rows_above_data=header.row)
+
+    names = list(rows[header.row]) if rows else []
+    if _has_row_names(rows[header.row + 1 :], header_width=len(names)):
         names.insert(0, "")
-    return Layout(names, check_columns(names, wanted), row + 1)
+    return Layout(names, check_columns(names, spec), rows_above_data=header.row + 1)
+
+
+def _has_row_names(rows: Sequence[Cells], header_width: int) -> bool:
+    """Return whether each row starts with a name that has no header cell above it, as R writes tables."""
+    data = [cells for cells in rows if any(cells)]
+    all_one_wider = all(len(cells) == header_width + 1 for cells in data)
+    # A trailing separator adds a cell too, but an empty one.
+    return all_one_wider and any(cells[-1] for cells in data)

@@ -1,10 +1,21 @@
-"""CSV and its relatives. A block takes the fastest way that can read it: typed, as text, row by row."""
+"""The reader for CSV files, whether separated by commas, semicolons, tabs or bars.
+
+The start of a file tells its dialect, its header and its locale (how it writes numbers and dates). The file is then
+cut into blocks of whole records, a record being the text of one row. Each block goes to the fastest of three parsers
+that can read it, and all three give the same rows:
+
+1. Typed: Arrow parses the cells straight to their final types. This needs a block without a single flaw.
+2. As text: Arrow splits the cells, and `batch_from_text` trims and converts them. This handles any locale.
+3. Row by row: Python's `csv` module splits the cells. Only this parser skips blank rows and repeated headers, and
+   turns bad rows into rejects, each with its line number and a reason.
+"""
 
 from __future__ import annotations
 
 import codecs
 import csv
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -17,114 +28,162 @@ from tastemill.ingest.columns import TITLE_ROWS
 from tastemill.ingest.convert import MAX_EPOCH_SECONDS, MIN_EPOCH_SECONDS, batch_from_text, decode_utf8, detect_locale
 from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec
 from tastemill.ingest.locale_format import LocaleFormat
-from tastemill.ingest.readers.cells import Layout, find_layout
+from tastemill.ingest.readers.cells import Cells, Layout, find_layout
 from tastemill.ingest.readers.decompress import DamagedStream
-from tastemill.ingest.readers.dialect import Dialect, judge_dialect
+from tastemill.ingest.readers.dialect import Dialect, detect_dialect
 from tastemill.ingest.readers.lines import MAX_RECORD_LENGTH, Block, Records, record_blocks, value_bytes
 from tastemill.ingest.readers.slicing import parse_in_slices
 from tastemill.ingest.readers.text import PeekableStream
 from tastemill.lake.schemas import TIME
 
 BLOCK_BYTES = 16 << 20
-SLICE_ROWS = 30_000
-SAMPLED_ROWS = 2000
-HEADER_BYTES = 256 << 10
+ARROW_BLOCK_BYTES = 4 << 20  # how much of a block Arrow parses at once
+SLICE_ROWS = 30_000  # how many records the two slower parsers take at once
+DIALECT_SAMPLE_BYTES = 256 << 10
+SAMPLED_ROWS = 2000  # to detect the layout and the locale
+SECONDS_PER_DAY = 86_400
 
 
-def read_delimited(stream: PeekableStream, name: str, wanted: ReadSpec) -> InputTable:
+def read_delimited(stream: PeekableStream, name: str, spec: ReadSpec) -> InputTable:
+    """Open a stream of CSV in UTF-8 as a table. This reads the first block, and leaves the others for later."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_LENGTH))
     if stream.head.startswith(codecs.BOM_UTF8):
         stream.read(len(codecs.BOM_UTF8))
-    head = stream.head[:HEADER_BYTES].decode("utf-8-sig", "replace")
+    head = stream.head[:DIALECT_SAMPLE_BYTES].decode("utf-8-sig", "replace")
     if not head.strip():
         return InputTable(name, frozenset(), iter([]))
-    dialect = judge_dialect(head, wanted)
-    blocks = record_blocks(stream, BLOCK_BYTES, dialect.newline.encode(), dialect.ends_record)
-    first = next((records for block in blocks if len((records := block.records()).text)), None)
-    assert first
 
-    rows = dialect.cells(first[: TITLE_ROWS + SAMPLED_ROWS])
-    layout = find_layout(rows, wanted)
-    first = first[layout.skipped :]
-    # Dates often come in order, so the ones that tell day from month may lie far down.
-    spread = first.take(np.arange(0, len(first.text), len(first.text) // SAMPLED_ROWS + 1))
-    sample, _ = decode_utf8(layout.texts([cells for cells in dialect.cells(spread) if not layout.is_filler(cells)])[0])
-    parser = _Parser(
-        wanted.fields, layout, dialect, detect_locale(sample, wanted, "," if dialect.separator == ";" else ".")
-    )
-    later = (partial(parser.parse_block, block) for block in blocks)
-    parse = itertools.chain([partial(parser.parse, first)], later)
-    return InputTable(name, frozenset(layout.found), parse)
+    dialect = detect_dialect(head, spec)
+    blocks = record_blocks(stream, BLOCK_BYTES, dialect.newline.encode(), dialect.find_record_ends)
+    first_records = _first_records(blocks)
+    layout = find_layout(dialect.split_cells(first_records[: TITLE_ROWS + SAMPLED_ROWS]), spec)
+    first_data = first_records[layout.rows_above_data :]
+    locale = _sample_locale(first_data, dialect, layout, spec)
+
+    parser = _BlockParser(spec.fields, layout, dialect, locale)
+    parse_first = partial(parser.parse, first_data)
+    parse_later = (partial(parser.parse_block, block) for block in blocks)
+    return InputTable(name, frozenset(layout.field_columns), itertools.chain([parse_first], parse_later))
+
+
+def _first_records(blocks: Iterator[Block]) -> Records:
+    """Advance to the first block that has any records, and return them."""
+    for block in blocks:
+        records = block.records()
+        if len(records.text):
+            return records
+    raise AssertionError("text that is not blank has a record")
+
+
+def _sample_locale(records: Records, dialect: Dialect, layout: Layout, spec: ReadSpec) -> LocaleFormat:
+    """Detect how the file writes numbers and dates, from records that are spread evenly over these."""
+    # Dates often come in order, so the ones that tell the day from the month may lie far down.
+    step = len(records.text) // SAMPLED_ROWS + 1
+    sampled = records.take(np.arange(0, len(records.text), step))
+    rows = [cells for cells in dialect.split_cells(sampled) if not layout.is_blank_or_header(cells)]
+    raw, _ = layout.extract_fields(rows)
+    texts, _ = decode_utf8(raw)
+    # Spreadsheets separate cells by semicolons in the countries that write a decimal comma.
+    default_decimal = "," if dialect.separator == ";" else "."
+    return detect_locale(texts, spec, default_decimal)
 
 
 @dataclass(frozen=True)
-class _Parser:
+class _BlockParser:
+    """Parses the blocks of one file. Several threads may use it at once."""
+
     fields: Fields
     layout: Layout
     dialect: Dialect
-    spelling: LocaleFormat
+    locale: LocaleFormat
 
     def parse_block(self, block: Block) -> Batch:
+        """Split a block into records, and parse them."""
         return self.parse(block.records())
 
     def parse(self, records: Records) -> Batch:
-        if len(records.text) and self._types:
-            rows = self._arrow(records, self._types, check_utf8=False)
-            if rows is not None and (clean := self._clean(rows)) is not None:
-                return Batch(clean, [], records.take)
-        return parse_in_slices(self._parse_text, records, SLICE_ROWS)
+        """Parse the records with the fastest parser that can read them."""
+        batch = self._parse_typed(records)
+        if batch is not None:
+            return batch
+        return parse_in_slices(self._parse_slice, records, SLICE_ROWS)
 
-    def _parse_text(self, records: Records) -> Batch:
-        if not records.content.min(initial=1):
-            line = records.lines[pc.index(pc.match_substring(records.text, "\0"), True).as_py()]
-            raise DamagedStream(f"has a run of zero bytes in line {line:,}")
-        as_text = dict.fromkeys(self.layout.found, pa.string())
-        if len(records.text) and not self.dialect.spaced and (texts := self._arrow(records, as_text)) is not None:
-            batch = batch_from_text(texts, self.fields, self.spelling, records.take)
-            if not batch.rejects and not self._has_header(texts):
-                return batch
-        return self._row_by_row(records)
+    def _parse_slice(self, records: Records) -> Batch:
+        _check_no_zero_bytes(records)
+        batch = self._parse_as_text(records)
+        if batch is not None:
+            return batch
+        return self._parse_row_by_row(records)
+
+    def _parse_typed(self, records: Records) -> Batch | None:
+        """Parse the cells straight to their final types. Return None if any row needs a slower parser."""
+        if not self._final_types:
+            return None
+        # `_needs_cleaning` lets only ASCII through, so Arrow need not check for UTF-8.
+        rows = self._read_with_arrow(records, self._final_types, check_utf8=False)
+        if rows is None or self._may_lack_values(rows) or self._may_repeat_header(rows):
+            return None
+        if any(_needs_cleaning(column) for column in rows.columns):
+            return None
+
+        columns = [
+            rows[field.name] if field.name in self._final_types else pa.nulls(len(rows), field.type)
+            for field in self.fields.schema
+        ]
+        return Batch(pa.Table.from_arrays(columns, schema=self.fields.schema), [], records.take)
+
+    def _parse_as_text(self, records: Records) -> Batch | None:
+        """Split the cells with Arrow and then convert them. Return None if any row is bad or is no data."""
+        text_types = dict.fromkeys(self.layout.field_columns, pa.string())
+        texts = self._read_with_arrow(records, text_types, check_utf8=True)
+        if texts is None:
+            return None
+        batch = batch_from_text(texts, self.fields, self.locale, records.take)
+        if batch.rejects or self._may_repeat_header(texts):
+            return None
+        return batch
+
+    def _parse_row_by_row(self, records: Records) -> Batch:
+        """Split the cells in Python, skip the rows that are no data, and reject the bad ones."""
+        all_rows = self.dialect.split_cells(records)
+        data_indices = [index for index, cells in enumerate(all_rows) if self._is_data(cells)]
+        data_records = records.take(np.array(data_indices, np.intp))
+        raw, ragged_reasons = self.layout.extract_fields([all_rows[index] for index in data_indices])
+
+        last_row = len(data_indices) - 1
+        if last_row in ragged_reasons and not data_records.text[last_row].as_py().endswith((b"\n", b"\r")):
+            raise DamagedStream(f"ends in the middle of line {data_records.lines[last_row]:,}")
+
+        texts, encoding_reasons = decode_utf8(raw)
+        return batch_from_text(texts, self.fields, self.locale, data_records.take, encoding_reasons | ragged_reasons)
 
     @cached_property
-    def _types(self) -> dict[str, pa.DataType]:
-        """In the file's order. Empty if its text needs respelling."""
-        schema, spelling, found = self.fields.schema, self.spelling, self.layout.found
-        if self.dialect.spaced or not spelling.plain_dates or spelling.decimal != "." or TIME in schema.types:
-            return {}
-        return {name: schema.field(name).type for name in sorted(found, key=found.__getitem__)}
-
-    def _clean(self, rows: pa.Table) -> pa.Table | None:
-        """With all fields. None if a row needs the care of the slower ways."""
+    def _final_types(self) -> dict[str, pa.DataType]:
+        """The type of each field that the file has, in the order of its columns. Empty if Arrow cannot convert them."""
         schema = self.fields.schema
-        if any(rows[name].null_count for name in self.fields.required) or self._has_header(rows):
-            return None
-        if not self.fields.required and all(column.null_count for column in rows.columns):  # a row may be empty
-            return None
-        # The next way checks UTF-8, trims spaces and drops an export's apostrophe. A negative byte is not ASCII.
-        texts = (chunk for column in rows.columns if column.type == pa.string() for chunk in column.chunks)
-        if any(value_bytes(chunk).view(np.int8).min(initial=127) <= ord("'") for chunk in texts):
-            return None
-        if any(pc.any(pc.is_nan(column)).as_py() for column in rows.columns if column.type == pa.float32()):
-            return None
-        days = (column.cast(pa.int32()) for column in rows.columns if column.type == pa.date32())
-        ends = (day for column in days for day in pc.min_max(column).as_py().values() if day is not None)
-        if not all(MIN_EPOCH_SECONDS <= day * 86_400 <= MAX_EPOCH_SECONDS for day in ends):
-            return None
-        columns = [rows[f.name] if f.name in self.layout.found else pa.nulls(len(rows), f.type) for f in schema]
-        return pa.Table.from_arrays(columns, schema=schema)
+        has_plain_locale = self.locale.plain_dates and self.locale.decimal == "."
+        # A time may be a date or a count of seconds, and Arrow does not read both.
+        if not has_plain_locale or TIME in schema.types:
+            return {}
+        field_columns = self.layout.field_columns
+        names = sorted(field_columns, key=lambda name: field_columns[name])
+        return {name: schema.field(name).type for name in names}
 
-    def _arrow(self, records: Records, types: dict[str, pa.DataType], check_utf8: bool = True) -> pa.Table | None:
-        """None unless each record gives one row of these types."""
-        labels = {str(self.layout.found[name]): kind for name, kind in types.items()}
-        names = list(map(str, range(len(self.layout.names))))
+    def _read_with_arrow(self, records: Records, types: dict[str, pa.DataType], check_utf8: bool) -> pa.Table | None:
+        """Read the fields in `types`. Return None unless each record gives exactly one row of these types."""
+        if not len(records.text) or self.dialect.skip_initial_space:  # Arrow cannot skip spaces before a quote
+            return None
+        # The file's own column names may be empty or repeated, so Arrow knows each column by its index.
+        column_names = [str(index) for index in range(len(self.layout.column_names))]
+        column_types = {str(self.layout.field_columns[field]): data_type for field, data_type in types.items()}
         try:
             rows = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(records.content)),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=4 << 20),
-                pyarrow.csv.ParseOptions(delimiter=self.dialect.separator, newlines_in_values=records.spans_lines),
+                pyarrow.csv.ReadOptions(column_names=column_names, use_threads=False, block_size=ARROW_BLOCK_BYTES),
+                pyarrow.csv.ParseOptions(delimiter=self.dialect.separator, newlines_in_values=records.may_span_lines),
                 pyarrow.csv.ConvertOptions(
-                    column_types=labels,
-                    include_columns=list(labels),
+                    column_types=column_types,
+                    include_columns=list(column_types),
                     null_values=[""],
                     strings_can_be_null=True,
                     check_utf8=check_utf8,
@@ -132,24 +191,56 @@ class _Parser:
             )
         except pa.ArrowInvalid:
             return None
-        return rows.rename_columns(list(types)) if len(rows) == len(records.text) else None
+        if len(rows) != len(records.text):
+            return None
+        return rows.rename_columns(list(types))
 
-    def _has_header(self, rows: pa.Table) -> bool:
-        """Where all fields are text, a repeated header would pass for a row."""
-        if any(self.fields.schema.field(name).type != pa.string() for name in self.layout.found):
+    def _may_lack_values(self, rows: pa.Table) -> bool:
+        """Return whether a row lacks a required field or, if none is required, may lack every field."""
+        if self.fields.required:
+            return any(rows[name].null_count for name in self.fields.required)
+        return all(column.null_count for column in rows.columns)
+
+    def _may_repeat_header(self, rows: pa.Table) -> bool:
+        """Return whether a header may be among the rows. It can pass for a row only if all fields are text."""
+        field_columns = self.layout.field_columns
+        if any(self.fields.schema.field(name).type != pa.string() for name in field_columns):
             return False
-        field, column = next(iter(self.layout.found.items()))
-        return bool(pc.any(pc.ends_with(rows[field], self.layout.names[column])).as_py())
+        field, column = next(iter(field_columns.items()))
+        # Only the end is compared, because a byte order mark may precede the header of a joined file.
+        matches_header = pc.ends_with(rows[field], self.layout.column_names[column])
+        return bool(pc.any(matches_header).as_py())
 
-    def _row_by_row(self, records: Records) -> Batch:
-        rows = self.dialect.cells(records)
-        # In a file of one column, "" is a row with an empty value, whose place matters where no field is required.
-        gap = [""] if len(self.layout.names) == 1 and not self.fields.required else None
-        data = [row for row, cells in enumerate(rows) if cells == gap or not self.layout.is_filler(cells)]
-        raw, ragged = self.layout.texts([rows[row] for row in data])
-        if len(data) - 1 in ragged and not records.text[data[-1]].as_py().endswith((b"\n", b"\r")):
-            raise DamagedStream(f"ends in the middle of line {records.lines[data[-1]]:,}")
-        texts, reasons = decode_utf8(raw)
-        return batch_from_text(
-            texts, self.fields, self.spelling, records.take(np.array(data, np.intp)).take, reasons | ragged
+    def _is_data(self, cells: Cells) -> bool:
+        # In a file of one column, "" is a row with an empty value. If no field is required, rows are stored by
+        # position, so that row must keep its place.
+        if cells == [""] and len(self.layout.column_names) == 1 and not self.fields.required:
+            return True
+        return not self.layout.is_blank_or_header(cells)
+
+
+def _needs_cleaning(column: pa.ChunkedArray) -> bool:
+    """Return whether Arrow may have accepted a value that the slower parsers would change or reject."""
+    if column.type == pa.string():
+        # They check UTF-8, trim spaces, and drop the apostrophe that an export puts before a formula character. As
+        # signed bytes, all of these are at most an apostrophe: a byte that is not ASCII is negative.
+        signed_bytes = (value_bytes(chunk).view(np.int8) for chunk in column.chunks)
+        return any(len(chunk) and chunk.min() <= ord("'") for chunk in signed_bytes)
+    if column.type == pa.float32():
+        return bool(pc.any(pc.is_nan(column)).as_py())  # they read "nan" as a missing value
+    if column.type == pa.date32():
+        days = pc.min_max(column.cast(pa.int32())).as_py()
+        if days["min"] is None:
+            return False
+        return bool(
+            days["min"] * SECONDS_PER_DAY < MIN_EPOCH_SECONDS or days["max"] * SECONDS_PER_DAY > MAX_EPOCH_SECONDS
         )
+    return False
+
+
+def _check_no_zero_bytes(records: Records) -> None:
+    """Raise `DamagedStream` if a record has a zero byte, which is what an unfinished download leaves."""
+    if records.content.min(initial=1) > 0:
+        return
+    first_damaged = pc.index(pc.match_substring(records.text, "\0"), True).as_py()
+    raise DamagedStream(f"has a run of zero bytes in line {records.lines[first_damaged]:,}")

@@ -1,4 +1,9 @@
-"""How a delimited file parts its cells and its records."""
+"""The dialect of a CSV file: how it separates cells, and which of its lines end a record.
+
+A record is the text of one row. It spans several lines if a quoted value has line breaks in it. Quotes mean what
+they do to Python's `csv` module: one opens a quoted value only at the start of a cell, and two in a row inside a
+quoted value stand for one.
+"""
 
 from __future__ import annotations
 
@@ -15,69 +20,114 @@ from numpy.typing import NDArray
 
 from tastemill.ingest.columns import TITLE_ROWS
 from tastemill.ingest.fields import ReadSpec
-from tastemill.ingest.readers.cells import header_row
+from tastemill.ingest.readers.cells import find_header
 from tastemill.ingest.readers.lines import Records, value_bytes
 
 SEPARATORS = ",;\t|"
-
-
-def judge_dialect(head: str, wanted: ReadSpec) -> Dialect:
-    separator = max(SEPARATORS, key=lambda mark: _fitness(head, mark, wanted))
-    # With a space after each separator, a value starts after it. Else that space is part of the text.
-    rows = _first_rows(head, separator)
-    spaced = all(cell.startswith(" ") for cell in rows[header_row(rows, wanted)[1]][1:])
-    return Dialect(separator, spaced, "\r" if re.match("[^\r\n]*\r+[^\r\n]", head) else "\n")
-
-
-def _first_rows(head: str, separator: str) -> list[list[str]]:
-    return list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=separator), TITLE_ROWS))
-
-
-def _fitness(head: str, separator: str, wanted: ReadSpec) -> tuple[int, int]:
-    rows = _first_rows(head, separator)
-    score, row = header_row(rows, wanted)
-    return score, len(rows[row])
+# A first line that ends in a carriage return with no line feed after it, as on the classic Mac OS.
+CARRIAGE_RETURN_LINE = re.compile("[^\r\n]*\r+[^\r\n]")
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The separator and line end of a CSV file."""
+
     separator: str
-    spaced: bool
-    newline: str
+    skip_initial_space: bool  # spaces after a separator are padding, and a value or its quote starts after them
+    newline: str  # the last character of a line: "\n" also stands for "\r\n"
 
-    def cells(self, records: Records) -> list[list[str]]:
-        return [self._split(text.decode(errors="surrogateescape").rstrip("\r\n")) for text in records.text.to_pylist()]
+    def split_cells(self, records: Records) -> list[list[str]]:
+        """Return the cells of each record. Bytes that are not UTF-8 become surrogate escapes."""
+        return [self._split_record(record) for record in records.text.to_pylist()]
 
-    def _split(self, record: str) -> list[str]:
+    def _split_record(self, record: bytes) -> list[str]:
+        text = record.decode(errors="surrogateescape").rstrip("\r\n")
         try:
-            return next(csv.reader([record], delimiter=self.separator, skipinitialspace=self.spaced))
+            return next(csv.reader([text], delimiter=self.separator, skipinitialspace=self.skip_initial_space))
         except csv.Error:  # a bare carriage return outside quotes
-            return [record]
+            return [text]
 
-    def ends_record(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
-        """A quote opens only at the start of a value. Where every other one stands there, it is enough to count."""
+    def find_record_ends(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
+        """Return whether each line ends outside quotes, and so ends a record. May return None if all lines do.
+
+        `lines` starts at the start of a record, and is not a slice of a longer array.
+        """
         content = value_bytes(lines)
         quotes = np.flatnonzero(content == ord('"'))
-        opening = quotes[::2]
-        before = content[opening[opening > 0] - 1]
-        if self.spaced or not np.isin(before, list(f'{self.separator}"{self.newline}'.encode())).all():
-            return self._ends_by_grammar(lines)
-        ends = np.frombuffer(lines.buffers()[1], np.int32)[1 : len(lines) + 1]
-        outside: NDArray[np.bool_] = quotes.searchsorted(ends) % 2 == 0
-        return None if outside.all() else outside
+        if self.skip_initial_space or not self._quotes_alternate(content, quotes):
+            return self._find_record_ends_by_regex(lines)
 
-    def _ends_by_grammar(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
-        """For text such as 5'11"."""
-        mark, space = f"\\x{ord(self.separator):02x}", " " * self.spaced
-        inside, rest = '(?:[^"]|"")*', f'(?:[^"{mark}][^{mark}]*)?'
-        value = f'{space and " *"}(?:"{inside}"{rest}|(?:[^"{space}{mark}][^{mark}]*)?)'
-        quoted = np.flatnonzero(pc.match_substring(lines, '"'))
-        some = lines.take(quoted)
-        from_outside = np.asarray(pc.match_substring_regex(some, f"^{value}(?:{mark}{value})*$"))
-        if from_outside.all():
+        line_ends = np.frombuffer(lines.buffers()[1], np.int32)[1 : len(lines) + 1]
+        quotes_so_far = quotes.searchsorted(line_ends)
+        ends_record: NDArray[np.bool_] = quotes_so_far % 2 == 0
+        return None if ends_record.all() else ends_record
+
+    def _quotes_alternate(self, content: NDArray[np.uint8], quotes: NDArray[np.intp]) -> bool:
+        """Return whether the quotes at these offsets open and close in turn, so that counting them is enough.
+
+        They do if every other one starts a cell, or is the second of a doubled quote.
+        """
+        opening = quotes[::2]
+        bytes_before = content[opening[opening > 0] - 1]
+        allowed_before = f'{self.separator}"{self.newline}'.encode()
+        return bool(np.isin(bytes_before, list(allowed_before)).all())
+
+    def _find_record_ends_by_regex(self, lines: pa.BinaryArray) -> NDArray[np.bool_] | None:
+        """Do the work of `find_record_ends` more slowly, but allow a quote in an unquoted value such as 5'11"."""
+        whole_record, end_of_record = self._line_patterns()
+        quote_line_indices = np.flatnonzero(pc.match_substring(lines, '"'))
+        quote_lines = lines.take(quote_line_indices)
+        is_whole_record = np.asarray(pc.match_substring_regex(quote_lines, whole_record))
+        if is_whole_record.all():
             return None
-        from_inside = np.asarray(pc.match_substring_regex(some, f'^{inside}"{rest}(?:{mark}{value})*$'))
-        steps = zip(from_outside.tolist(), from_inside.tolist(), strict=True)
-        outside = list(itertools.accumulate(steps, lambda outside, step: step[not outside], initial=True))
-        # A line without a quote changes nothing.
-        return np.repeat(outside, np.diff(quoted, prepend=0, append=len(lines)))
+        is_end_of_record = np.asarray(pc.match_substring_regex(quote_lines, end_of_record))
+
+        # Whether the text is outside quotes at its start, and after each line that has a quote.
+        outside_quotes = [True]
+        for is_whole, is_end in zip(is_whole_record.tolist(), is_end_of_record.tolist(), strict=True):
+            outside_quotes.append(is_whole if outside_quotes[-1] else is_end)
+        # A line without a quote ends in the state in which it started.
+        run_lengths = np.diff(quote_line_indices, prepend=0, append=len(lines))
+        return np.repeat(outside_quotes, run_lengths)
+
+    def _line_patterns(self) -> tuple[str, str]:
+        """Return regexes for a line that ends outside quotes: one if it starts outside them, one if inside."""
+        separator = f"\\x{ord(self.separator):02x}"
+        space = " " if self.skip_initial_space else ""
+        padding = " *" if self.skip_initial_space else ""
+
+        inside_quotes = '(?:[^"]|"")*'
+        after_closing_quote = f'(?:[^"{separator}][^{separator}]*)?'
+        rest_of_quoted_cell = f'{inside_quotes}"{after_closing_quote}'
+        unquoted_cell = f'(?:[^"{space}{separator}][^{separator}]*)?'
+        cell = f'{padding}(?:"{rest_of_quoted_cell}|{unquoted_cell})'
+        more_cells = f"(?:{separator}{cell})*"
+        return f"^{cell}{more_cells}$", f"^{rest_of_quoted_cell}{more_cells}$"
+
+
+def detect_dialect(head: str, spec: ReadSpec) -> Dialect:
+    """Detect the dialect from the start of a file.
+
+    The separator is the one whose header names the most of the wanted fields, or on a tie has the most cells.
+    """
+
+    def header_fit(separator: str) -> tuple[int, int]:
+        score, cells = _header_when_split(head, separator, spec)
+        return score, len(cells)
+
+    separator = max(SEPARATORS, key=header_fit)
+    _, header_cells = _header_when_split(head, separator, spec)
+    return Dialect(
+        separator,
+        # Unless the header has a space after every separator, such a space is part of the value.
+        skip_initial_space=all(cell.startswith(" ") for cell in header_cells[1:]),
+        newline="\r" if CARRIAGE_RETURN_LINE.match(head) else "\n",
+    )
+
+
+def _header_when_split(head: str, separator: str, spec: ReadSpec) -> tuple[int, list[str]]:
+    """Return the score and the cells of the likeliest header, if the text is split at this separator."""
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator)
+    rows = list(itertools.islice(reader, TITLE_ROWS))
+    header = find_header(rows, spec)
+    return header.score, rows[header.row]

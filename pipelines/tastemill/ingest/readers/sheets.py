@@ -1,4 +1,8 @@
-"""Spreadsheets: the sheet whose header fits best."""
+"""The reader for spreadsheets: xlsx, xls and ods.
+
+It reads one sheet of a workbook: the one whose header names the most of the wanted fields. Every cell is turned into
+text first, so that a sheet is converted and checked exactly as the same table in a CSV file would be.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from datetime import date
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,55 +20,81 @@ from tastemill.errors import UnreadableError
 from tastemill.ingest.columns import TITLE_ROWS
 from tastemill.ingest.convert import batch_from_text, decode_utf8, detect_locale, records_as_json
 from tastemill.ingest.fields import Batch, InputTable, ReadSpec
-from tastemill.ingest.readers.cells import Cells, Layout, find_layout, header_row
+from tastemill.ingest.readers.cells import Cells, Layout, find_header, find_layout
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 BATCH_ROWS = 50_000
-LARGEST_WORKBOOK = 2 << 30  # unpacked: a sheet is held whole
+MAX_UNPACKED_BYTES = 2 << 30  # because a sheet is held in memory whole
 
 
-def read_workbook(file: Any, name: str, wanted: ReadSpec) -> InputTable:
+def read_workbook(file: Any, name: str, spec: ReadSpec) -> InputTable:
+    """Open the best-fitting sheet of a seekable file as a table. Raise `UnreadableError` if several fit equally."""
+    sheets = _load_nonempty_sheets(file)
+    if not sheets:
+        return InputTable(name, frozenset(), iter([]))
+
+    scores = [find_header(_top_rows(sheet), spec).score for sheet in sheets]
+    best_sheets = [sheet for sheet, score in zip(sheets, scores, strict=True) if score == max(scores)]
+    # This comes before the check for a tie: if no sheet fits, the missing field is the more useful error.
+    layout = find_layout(_top_rows(best_sheets[0]), spec)
+    if len(best_sheets) > 1:
+        titles = ", ".join(sheet.name for sheet in best_sheets)
+        raise UnreadableError(f"has several sheets of {spec.fields.kind}: {titles}", "Save each as a file of its own.")
+    return InputTable(name, frozenset(layout.field_columns), _blocks(best_sheets[0], layout, spec))
+
+
+def _load_nonempty_sheets(file: Any) -> list[CalamineSheet]:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    if zipfile.is_zipfile(file) and sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > LARGEST_WORKBOOK:
-        raise UnreadableError(f"unpacks to more than the limit of {LARGEST_WORKBOOK >> 30} GiB", "Save it as CSV.")
+    if zipfile.is_zipfile(file):
+        unpacked_bytes = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        if unpacked_bytes > MAX_UNPACKED_BYTES:
+            raise UnreadableError(
+                f"unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB", "Save it as CSV."
+            )
     file.seek(0)
     try:
         workbook = CalamineWorkbook.from_filelike(file)
         sheets = [workbook.get_sheet_by_name(title, load_merged_cells=False) for title in workbook.sheet_names]
     except CalamineError as error:
         raise UnreadableError(f"is not a workbook that can be read ({error})") from None
-    if not (sheets := [sheet for sheet in sheets if sheet.height]):
-        return InputTable(name, frozenset(), iter([]))
-    tops = [list(itertools.islice(_rows(sheet), TITLE_ROWS)) for sheet in sheets]
-    scores = [header_row(top, wanted)[0] for top in tops]
-    best = scores.index(max(scores))
-    layout = find_layout(tops[best], wanted)
-    if scores.count(max(scores)) > 1:
-        titles = ", ".join(sheet.name for sheet, score in zip(sheets, scores, strict=True) if score == max(scores))
-        raise UnreadableError(
-            f"has several sheets of {wanted.fields.kind}: {titles}", "Save each as a file of its own."
-        )
-    return InputTable(name, frozenset(layout.found), _blocks(_rows(sheets[best]), layout, wanted))
+    return [sheet for sheet in sheets if sheet.height]
 
 
-def _blocks(rows: Iterator[Cells], layout: Layout, wanted: ReadSpec) -> Iterator[Callable[[], Batch]]:
-    data = (
-        (line, cells) for line, cells in enumerate(rows, 1) if line > layout.skipped and not layout.is_filler(cells)
+def _blocks(sheet: CalamineSheet, layout: Layout, spec: ReadSpec) -> Iterator[Callable[[], Batch]]:
+    """Yield, for each `BATCH_ROWS` rows of data, a function that converts them to typed rows."""
+    numbered_rows = (
+        (number, cells)
+        for number, cells in enumerate(_rows(sheet), start=1)
+        if number > layout.rows_above_data and not layout.is_blank_or_header(cells)
     )
-    fields, spelling = wanted.fields, None
-    while batch := list(itertools.islice(data, BATCH_ROWS)):
+    locale = None
+    while block := list(itertools.islice(numbered_rows, BATCH_ROWS)):
         report_progress()
-        lines, cells = zip(*batch, strict=True)
-        texts, _ = decode_utf8(layout.texts(cells)[0])
-        spelling = spelling or detect_locale(texts, wanted)
-        yield partial(batch_from_text, texts, fields, spelling, records_as_json(texts, np.array(lines)))
+        row_numbers, rows = zip(*block, strict=True)
+        # The rows of a sheet are all equally wide and hold valid text, so neither step rejects any.
+        raw, _ = layout.extract_fields(rows)
+        texts, _ = decode_utf8(raw)
+        if locale is None:
+            locale = detect_locale(texts, spec)
+        yield partial(batch_from_text, texts, spec.fields, locale, records_as_json(texts, np.array(row_numbers)))
 
 
-def _rows(sheet: Any) -> Iterator[Cells]:
-    return ([_text(value) for value in row] for row in sheet.iter_rows())
+def _top_rows(sheet: CalamineSheet) -> list[Cells]:
+    """Return the rows among which the header is looked for."""
+    return list(itertools.islice(_rows(sheet), TITLE_ROWS))
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
+def _rows(sheet: CalamineSheet) -> Iterator[Cells]:
+    for row in sheet.iter_rows():
+        yield [_cell_text(value) for value in row]
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():  # a spreadsheet stores every number as a float
         return str(int(value))
-    return value.isoformat() if isinstance(value, date) else str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value)

@@ -1,4 +1,8 @@
-"""Parsing a block in slices, so that a flood of short bad lines costs little time and memory."""
+"""Parsing a block of records in slices, so that a flood of short bad lines costs little time and memory.
+
+Each bad row becomes a Python object (a reject), and one block can hold millions of them. Counting them after each
+slice lets the reader give up early.
+"""
 
 from __future__ import annotations
 
@@ -14,24 +18,37 @@ from tastemill.ingest.readers.lines import Records
 MAX_REJECTS = 100_000  # in one block
 
 
-def parse_in_slices(parse: Callable[[Records], Batch], records: Records, size: int) -> Batch:
-    if len(records.text) <= size:
+def parse_in_slices(parse: Callable[[Records], Batch], records: Records, slice_rows: int) -> Batch:
+    """Parse the records `slice_rows` at a time, and join the results into one batch.
+
+    Raise `UnreadableError` as soon as there are more than `MAX_REJECTS` bad rows.
+    """
+    if len(records.text) <= slice_rows:
         return parse(records)
-    batches: list[Batch] = []
+
+    batches = []
     rejects = []
-    for start in range(0, len(records.text), size):
-        batches.append(parse(records[start : start + size]))
-        rejects += batches[-1].rejects
+    for start in range(0, len(records.text), slice_rows):
+        batch = parse(records[start : start + slice_rows])
+        batches.append(batch)
+        rejects += batch.rejects
         if len(rejects) > MAX_REJECTS:
-            line, reason, _ = rejects[0]
+            first = rejects[0]
             raise UnreadableError(
-                f"has more bad rows close together than the limit of {MAX_REJECTS:,}, from line {line:,} on ({reason})"
+                f"has more bad rows close together than the limit of {MAX_REJECTS:,}, "
+                f"from line {first.line:,} on ({first.reason})"
             )
-    starts = np.cumsum([0, *(len(batch.rows) for batch in batches)])
+
+    row_counts = [len(batch.rows) for batch in batches]
+    batch_starts = np.cumsum([0, *row_counts[:-1]])
 
     def origin(rows: Rows) -> Records:
-        shares = np.split(rows, rows.searchsorted(starts[1:-1]))
-        found = [b.origin(share - start) for b, share, start in zip(batches, shares, starts, strict=False) if b.origin]
+        """Return the records that these rows of the joined batch were parsed from. `rows` is in rising order."""
+        rows_by_batch = np.split(rows, rows.searchsorted(batch_starts[1:]))
+        found = []
+        for batch, batch_rows, batch_start in zip(batches, rows_by_batch, batch_starts, strict=True):
+            if batch.origin:
+                found.append(batch.origin(batch_rows - batch_start))
         return Records.concat(found)
 
     return Batch(pa.concat_tables(batch.rows for batch in batches), rejects, origin)

@@ -1,4 +1,8 @@
-"""Looking at the start of a stream, and reading text as UTF-8."""
+"""Looking at the start of a byte stream before reading it, and turning text in other encodings into UTF-8.
+
+Streams come from decompressors and archives, so they cannot seek. The format and the encoding of a file are told
+from its first bytes, which `PeekableStream` keeps and then serves again.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,9 @@ from collections.abc import Iterator
 from tastemill.errors import UnreadableError
 from tastemill.ingest.readers.decompress import READ_BYTES, Stream, read_fully
 
-SAMPLE_BYTES = 8 << 20
-ENCODINGS = [
+MAGIC_BYTES = 512  # enough to recognize any compression or archive format
+SAMPLE_BYTES = 8 << 20  # the start of a text, from which its encoding and columns are detected
+DETECTED_ENCODINGS = [
     "ascii",
     "utf-8",
     "utf-8-sig",
@@ -24,68 +29,97 @@ ENCODINGS = [
 
 
 class PeekableStream:
-    """A stream whose first bytes can be seen before they are read."""
+    """A stream whose first `size` bytes can be inspected as `head`. Reading still starts at the first byte."""
 
-    def __init__(self, stream: Stream, size: int = 512) -> None:
-        buffer = memoryview(bytearray(size))
-        self.head = bytes(buffer[: read_fully(stream, buffer)])
-        self._stream, self._unread = stream, memoryview(self.head)
+    def __init__(self, stream: Stream, size: int = MAGIC_BYTES) -> None:
+        self.head = _read_up_to(stream, size)
+        self._stream = stream
+        self._unread_head = memoryview(self.head)
 
     def peek_sample(self) -> PeekableStream:
+        """Return a stream to use in place of this one, whose `head` is `SAMPLE_BYTES` long."""
         return PeekableStream(self, SAMPLE_BYTES)
 
     def readinto(self, buffer: memoryview) -> int:
-        if not (size := min(len(self._unread), len(buffer))):
+        """Read some bytes into the buffer, and return their number, which is 0 at the end of the stream."""
+        size = min(len(self._unread_head), len(buffer))
+        if not size:
             return self._stream.readinto(buffer)
-        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        buffer[:size] = self._unread_head[:size]
+        self._unread_head = self._unread_head[size:]
         return size
 
     def read(self, size: int) -> bytes:
-        if not self._unread and hasattr(self._stream, "read"):
+        """Read up to `size` bytes."""
+        if not self._unread_head and hasattr(self._stream, "read"):  # saves a copy
             return bytes(self._stream.read(size))
-        buffer = memoryview(bytearray(size))
-        return bytes(buffer[: read_fully(self, buffer)])
+        return _read_up_to(self, size)
 
 
 class IteratorStream:
-    """A stream of what an iterator yields."""
+    """A stream of the bytes that an iterator yields."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._unread = filter(None, chunks), memoryview(b"")
+        self._chunks = filter(None, chunks)  # an empty chunk would look like the end of the stream
+        self._unread = memoryview(b"")
 
     def readinto(self, buffer: memoryview) -> int:
-        self._unread = self._unread or memoryview(next(self._chunks, b""))
+        """Read some bytes into the buffer, and return their number, which is 0 at the end of the stream."""
+        if not self._unread:
+            self._unread = memoryview(next(self._chunks, b""))
         size = min(len(self._unread), len(buffer))
-        buffer[:size], self._unread = self._unread[:size], self._unread[size:]
+        buffer[:size] = self._unread[:size]
+        self._unread = self._unread[size:]
         return size
 
 
 def guess_encoding(sample: bytes) -> str:
+    """Return the likeliest of `DETECTED_ENCODINGS` for a text that starts with this sample, or else UTF-8."""
     import chardet
 
-    return chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES)["encoding"] or "utf-8"
+    detected = chardet.detect(sample, include_encodings=DETECTED_ENCODINGS, max_bytes=SAMPLE_BYTES)
+    return detected["encoding"] or "utf-8"
 
 
 def check_single_encoding(sample: bytes, encoding: str) -> None:
-    """One bad byte makes UTF-8 pass for an older encoding, in which every other accent would be garbled."""
-    if not codecs.lookup(encoding).name.startswith(("ascii", "utf")):
-        text = sample.decode(errors="replace")
-        if len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd"):
-            raise UnreadableError(
-                "is mostly UTF-8, but not wholly", "With `encoding` utf-8, the rows that are not go to `rejects`."
-            )
+    """Raise `UnreadableError` if a single-byte encoding was guessed for a sample that is mostly valid UTF-8.
+
+    One bad byte is enough to make UTF-8 pass for such an encoding, in which all its accents would be garbled.
+    """
+    if codecs.lookup(encoding).name.startswith(("ascii", "utf")):
+        return
+    text = sample.decode(errors="replace")
+    non_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    invalid = text.count("\ufffd")
+    valid_non_ascii = non_ascii - invalid
+    if valid_non_ascii > invalid:
+        raise UnreadableError(
+            "is mostly UTF-8, but not wholly", "With `encoding` utf-8, the rows that are not go to `rejects`."
+        )
 
 
 def as_utf8(stream: PeekableStream, encoding: str) -> PeekableStream:
-    """UTF-8 passes unchecked, so that a bad byte in it costs only its row."""
+    """Return the stream's text as UTF-8.
+
+    Text that is UTF-8 already is not validated here, so that a bad byte costs only its row and not the whole file.
+    """
     if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig"):
         return stream
-    return PeekableStream(IteratorStream(_transcoded(stream, encoding)), SAMPLE_BYTES)
+    return PeekableStream(IteratorStream(_transcode(stream, encoding)), SAMPLE_BYTES)
 
 
-def _transcoded(stream: PeekableStream, encoding: str) -> Iterator[bytes]:
+def _transcode(stream: PeekableStream, encoding: str) -> Iterator[bytes]:
+    """Yield the stream's text in chunks of UTF-8."""
+    chunks = iter(lambda: stream.read(READ_BYTES), b"")
     try:
-        for text in codecs.iterdecode(iter(lambda: stream.read(READ_BYTES), b""), encoding):
+        for text in codecs.iterdecode(chunks, encoding):
             yield text.encode()
     except UnicodeError as error:
         raise UnreadableError(f"is not {encoding} text ({error})", "Name its encoding with `encoding`.") from None
+
+
+def _read_up_to(stream: Stream, size: int) -> bytes:
+    """Read `size` bytes, or fewer if the stream ends first."""
+    buffer = memoryview(bytearray(size))
+    bytes_read = read_fully(stream, buffer)
+    return bytes(buffer[:bytes_read])
