@@ -1,9 +1,11 @@
-"""The CSV reader gives the same rows whichever of its parsers a block needs.
+"""The CSV reader: it gives the same rows whichever of its parsers a block needs, and wherever its blocks end.
 
-The tables here look like listening logs: short cells without quotes, most of them flags. A clean block is converted
-by Arrow at once, and a single flaw sends it to a slower parser.
+A file is parsed in blocks of records, a record being the text of one row. A clean block is converted by Arrow at once,
+and a single flaw sends it to a slower parser. The generated tables look like listening logs: short cells without
+quotes, most of them flags.
 """
 
+import csv
 import io
 import re
 
@@ -18,8 +20,10 @@ import tastemill
 from tastemill.ingest.fields import Fields, ReadSpec
 from tastemill.ingest.readers import delimited
 from tastemill.ingest.readers.decompress import DamagedStream
+from tastemill.ingest.readers.dialect import Dialect
 from tastemill.ingest.readers.text import PeekableStream
 from tastemill.ingest.request import Hints
+from tests.dumps import MAY_2015, comment, stored
 from tests.logs import save, stored_plays
 
 FLAGS = {"True": True, "true": True, "TRUE": True, "1": True, "False": False, "false": False, "0": False}
@@ -31,6 +35,7 @@ CELLS = {
 }
 TYPOS = ["", ",", "\n", "\r", "x", "-", "2", " ", "\0", "\xe9", "99999"]
 FIRST_DATA_LINE = 2
+QUOTING_PIECES = ['"', '""', ",", "\n", "a", " ", ',"', '",', '"\n']
 
 
 def naive_value(cell, column_type):
@@ -74,7 +79,8 @@ def clean_tables(draw):
     types = draw(st.lists(st.sampled_from(list(CELLS)), min_size=2, max_size=6))
     line_end = draw(st.sampled_from(["\n", "\r\n"]))
     rows = draw(st.lists(st.tuples(*map(CELLS.get, types)), min_size=2, max_size=8))
-    return "".join(",".join(row) + line_end for row in rows), types, line_end
+    body = "".join(",".join(row) + line_end for row in rows)
+    return body, types, line_end
 
 
 @settings(max_examples=100)
@@ -107,7 +113,9 @@ def test_a_typo_leaves_the_valid_lines_as_a_naive_reader_would_read_them(table, 
 @pytest.mark.parametrize("csv_options", [{}, {"sep": ";", "lineterminator": "\r\n"}, {"sep": "\t"}])
 def test_a_log_with_flaws_is_stored_alike_in_one_block_and_in_many(csv_options, plays, tmp_path, client, monkeypatch):
     session_starts = plays.index[plays["session_position"] == 1]
-    plays = plays[: session_starts[200]].iloc[:, ::-1].astype({"date": str})
+    plays = plays[: session_starts[200]].astype({"date": str})
+    plays = plays.iloc[:, ::-1]  # so that the columns are not in the schema's order
+    # The flaws lie far enough apart for each to be alone in its block.
     plays.loc[500, "date"] = "1970-01-01"
     plays.loc[1100, "date"] = "0000-01-01"
     plays.loc[1700, "context_type"] = " radio"
@@ -126,3 +134,59 @@ def test_a_log_with_flaws_is_stored_alike_in_one_block_and_in_many(csv_options, 
     assert expected_rejects["reason"].str.contains("2000 to 2099").sum() == 2
     pd.testing.assert_frame_equal(rows, expected_rows)
     pd.testing.assert_frame_equal(rejects, expected_rejects)
+
+
+def test_a_bad_row_is_rejected_with_the_line_on_which_it_starts(tmp_path, ingest, lake):
+    lines = [
+        "author,subreddit,created_utc,body",
+        f'a,b,{MAY_2015},"two',
+        'lines"',
+        f"a,b,{MAY_2015},5'11\" tall",
+        "a,b",  # line 5: too few values
+        "",
+        f"a,b,{MAY_2015},x,y",  # line 7: too many values
+        "a,b,soon,x",  # line 8: not a time
+        f"a,b,{MAY_2015},5'11\" tall",
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+
+    (source,) = ingest(tmp_path / "a.csv")
+
+    assert source.rows == 3
+    rejects = lake.read("rejects").compute()
+    assert rejects["line"].tolist() == [5, 7, 8]
+    assert rejects["record"][0] == b"a,b"
+    assert rejects["reason"][0] == "2 values for 4 columns"
+
+
+@given(
+    bodies=st.lists(st.text('ab,;" \n\r', min_size=1, max_size=30), min_size=1, max_size=20),
+    separator=st.sampled_from(",;\t"),
+)
+def test_quoted_text_survives_any_block_boundary(bodies, separator, tmp_path_factory, client, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 150)
+    records = [comment(number, body=body) for number, body in enumerate(bodies)]
+    folder = tmp_path_factory.mktemp("csv")
+    pd.DataFrame(records).to_csv(folder / "a.csv", index=False, sep=separator, lineterminator="\r\n")
+    lake = tastemill.Lake(folder / "lake")
+
+    lake.ingest("comments", folder / "a.csv", client=client, quiet=True)
+
+    assert stored(lake) == records
+
+
+@settings(max_examples=500)
+@given(pieces=st.lists(st.sampled_from(QUOTING_PIECES), max_size=20), skip_initial_space=st.booleans())
+def test_records_end_where_the_csv_module_ends_them(pieces, skip_initial_space):
+    lines = ("".join(pieces) + "\n").splitlines(keepends=True)
+    # The csv module ends an open quote at the end of its input. One more line keeps that end out of the comparison.
+    reader = csv.reader([*lines, "extra\n"], skipinitialspace=skip_initial_space)
+    last_line_numbers = {reader.line_num for _ in reader}
+    expected = [number in last_line_numbers for number in range(1, len(lines) + 1)]
+
+    ends_record = Dialect(",", skip_initial_space, "\n").find_record_ends(pa.array(lines, pa.binary()))
+
+    if ends_record is None:
+        assert all(expected)
+    else:
+        assert ends_record.tolist() == expected
