@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tastemill.cluster import DROPPED, POLL_SECONDS, Cluster, out_of_memory_error
+from tastemill.cluster.cluster import DROPPED, POLL_SECONDS, Cluster, out_of_memory_error
 from tastemill.cluster.remote import code_digest
 from tastemill.engine.progress import Progress
 from tastemill.engine.step import Step, with_dependencies
