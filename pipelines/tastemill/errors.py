@@ -1,4 +1,9 @@
-"""Errors whose message is all that a user needs. They are final: a step that raises one is not retried."""
+"""The errors that users see, retries of I/O, and the wording that messages have in common.
+
+A failure is one of three things. A `TastemillError` is final: its message is all that a user needs, and the work
+is not retried. An I/O fault, of a disk, an object store or the network, is retried, and then becomes a
+`TastemillError`. Anything else is a bug, and keeps its traceback.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +16,17 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
-RETRY_SECONDS = (0.2, 1.0)
-# s3fs passes on what these raise when it cannot connect or sign.
+
+RETRY_SECONDS = (0.2, 1.0)  # the pause before each retry
+# When it cannot connect or sign, s3fs passes on these libraries' exceptions, which do not derive from `OSError`.
 STORE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
+MAX_SUGGESTED_NAMES = 30
+
+URL_CREDENTIALS = re.compile(
+    r"(?<=://)[^\s/@]*:[^\s/]*@"  # user:password@, in any scheme
+    r"|(?:(?<=http://)|(?<=https://))[^\s/]*@"  # token@, in HTTP
+)
+HTTP_URL_WITH_QUERY = re.compile(r"(?P<before_query>https?://[^\s?]*)\?[^\s'\"]*")
 
 
 class TastemillError(Exception):
@@ -29,11 +42,15 @@ class InputError(TastemillError):
 
 
 class UnreadableError(Exception):
-    """Raised by a reader, which leaves it to its caller to name the file. `finding` follows that name."""
+    """A reader cannot parse its file. The caller, which knows the file's name, turns this into an `InputError`.
+
+    `finding` is the rest of a sentence that starts with that name, and `advice` is the next sentence.
+    """
 
     def __init__(self, finding: str, advice: str = "Check that it is the right file.") -> None:
         super().__init__(finding, advice)
-        self.finding, self.advice = finding, advice
+        self.finding = finding
+        self.advice = advice
 
 
 def check_platform() -> None:
@@ -43,58 +60,64 @@ def check_platform() -> None:
 
 
 def _is_io_fault(error: Exception) -> bool:
-    """Whether a disk, a store or the way to it failed, and so may work on another try."""
+    """Return whether a disk, a store or the network failed, and so may work on another try."""
     return isinstance(error, OSError) or type(error).__module__.startswith(STORE_LIBRARIES)
 
 
 @contextmanager
 def translate_io_errors(prefix: str = "") -> Iterator[None]:
+    """Turn an I/O fault into a `TastemillError` whose message starts with `prefix`."""
     try:
         yield
+    except BrokenPipeError:  # not a fault: the output's reader, such as `head`, has closed it
+        raise
     except Exception as error:
-        if not _is_io_fault(error) or isinstance(error, BrokenPipeError):
+        if not _is_io_fault(error):
             raise
-        raise TastemillError(
-            f"{prefix}{without_secrets(str(error))}\nMend that and rerun: finished steps are kept."
-        ) from None
+        cause = without_secrets(str(error))
+        raise TastemillError(f"{prefix}{cause}\nFix that and rerun: finished steps are kept.") from None
 
 
 def with_retries(work: Callable[[], T], prefix: str = "") -> T | TastemillError:
-    """A disk or a store may fail for a moment. Bad input stays bad.
+    """Call `work`, and try again after an I/O fault. If the fault lasts, its message starts with `prefix`.
 
-    An error that the user can act on is returned, not raised: on a worker, Dask would log its traceback.
+    A `TastemillError` is returned, not raised: on a worker, Dask would log its traceback.
     """
     try:
-        for pause in RETRY_SECONDS:
+        for pause_seconds in RETRY_SECONDS:
             try:
                 return work()
             except Exception as error:
                 if not _is_io_fault(error):
                     raise
-            time.sleep(pause)
+            time.sleep(pause_seconds)
         with translate_io_errors(prefix):
             return work()
     except TastemillError as error:
-        return type(error)(str(error))  # without its cause, which may not survive pickling
+        return type(error)(str(error))  # a copy without the cause, which may not survive pickling
 
 
 def without_secrets(text: str) -> str:
-    """URLs may hold a password, or a token in their query."""
-    text = re.sub(r"(?<=://)[^\s/@]*:[^\s/]*@|(?:(?<=http://)|(?<=https://))[^\s/]*@", "", text)
-    return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+    """Remove the credentials from each URL in a text, and from HTTP URLs also the query, which may hold a token."""
+    text = URL_CREDENTIALS.sub("", text)
+    return HTTP_URL_WITH_QUERY.sub(r"\g<before_query>", text)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that names the valid name nearest to `name`, or else lists them."""
+    """Return a sentence that offers the valid name nearest to `name`, or lists the valid names if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
-    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+    if not by_lower_case:
+        return "There are none."
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
-    return (
-        f"There are: {format_list(sorted(by_lower_case.values()), limit=30)}." if by_lower_case else "There are none."
-    )
+    return f"There are: {format_list(sorted(by_lower_case.values()), limit=MAX_SUGGESTED_NAMES)}."
 
 
 def format_list(names: Iterable[str], limit: int = 8) -> str:
+    """Join the first `limit` names with commas, and count the rest: `a, b and 3 more`."""
     names = list(names)
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    text = ", ".join(names[:limit])
+    if len(names) > limit:
+        text += f" and {len(names) - limit:,} more"
+    return text
