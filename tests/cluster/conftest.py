@@ -1,31 +1,34 @@
+"""Fixtures for the tests that run a job on real Dask processes, and disturb it."""
+
 import pytest
 
+import tastemill
 from tastemill.sample import write_sample
-from tests.cluster.processes import Processes
+from tests.cluster.processes import JOB_COMMENTS, JOB_FILES, Processes
 
 
 @pytest.fixture
 def processes(tmp_path):
+    """A starter of schedulers, workers and drivers, which all end with the test."""
     with Processes(tmp_path) as processes:
         yield processes
 
 
 @pytest.fixture(scope="session")
 def job(tmp_path_factory):
-    """A small fan job with steps of every kind."""
-    dumps = write_sample("comments", tmp_path_factory.mktemp("small"), rows=60_000, files=3)
-    options = {"models": ["logistic", "agglomeration"], "agglomeration": {"n": [2, 5]}, "folds": 2}
+    """A small fan job with steps of every kind, as a dict. Its inputs are the months 2015-05 to 2015-07."""
+    dumps = write_sample("comments", tmp_path_factory.mktemp("small"), rows=JOB_COMMENTS, files=JOB_FILES)
     return {
         "study": "fans",
         "name": "job",
         "report": False,
         "inputs": {"comments": dumps[0].parent},
-        "options": options,
+        "options": {"models": ["logistic", "agglomeration"], "agglomeration": {"n": [2, 5]}, "folds": 2},
     }
 
 
 @pytest.fixture(scope="session")
-def undisturbed(job, client, tmp_path_factory):
-    import tastemill
-
-    return tastemill.run(job, set={"lake": tmp_path_factory.mktemp("undisturbed")}, client=client, quiet=True).lake
+def reference_lake(job, client, tmp_path_factory):
+    """The lake that `job` gives when nothing goes wrong."""
+    lake_path = tmp_path_factory.mktemp("reference")
+    return tastemill.run(job, set={"lake": lake_path}, client=client, quiet=True).lake

@@ -1,8 +1,13 @@
-"""A cluster on this machine, which listens on loopback alone."""
+"""A Dask cluster on this machine, which listens on loopback alone and ends with the command.
+
+The scheduler runs inside this process. So does a single worker, which starts fastest. Several workers get a process
+each.
+"""
 
 from __future__ import annotations
 
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -11,130 +16,159 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from tastemill.cluster.dask_internals import close_workers_without_waiting, serve_dashboard_on_demand
 from tastemill.cluster.options import ClusterOptions
 from tastemill.errors import TastemillError, UsageError
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, LocalCluster
 
 LOOPBACK = "127.0.0.1"
+DASHBOARD_PORT = 8787  # if it is taken, Dask picks another
 THREADS_PER_WORKER = 8  # with more, a process spends its time waiting for the GIL
-MEMORY_PER_WORKER = 4 << 30  # the least that holds a zstd stream
+MEMORY_PER_WORKER = 4 * 2**30  # the least that can decompress a zstd dump
+MIN_MEMORY_LIMIT = 256 * 2**20
 WORKER_START_SECONDS = 60
+WORKER_POLL_SECONDS = 0.02
 
 WORKER_CONFIG = {
     "distributed.worker.profile.enabled": False,  # it takes the GIL from the parsers a hundred times a second
     "distributed.comm.require-encryption": False,  # settings for a remote cluster do not concern this one
     # Workers hold no results, so there is nothing to spill, and one that paused would never go on.
-    **{f"distributed.worker.memory.{action}": False for action in ("target", "spill", "pause")},
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
 }
+
+
+@dataclass(frozen=True)
+class _ClusterSize:
+    workers: int
+    threads_per_worker: int
+    bytes_per_worker: int
 
 
 @contextmanager
 def local_cluster(options: ClusterOptions) -> Iterator[Client]:
-    """One worker runs inside this process, which starts fastest. Several get a process each."""
+    """Start a cluster, and yield its client once every worker is there."""
     import dask
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
-    workers, threads, memory = _size(options)
+    size = _choose_size(options)
+    needs_processes = size.workers > 1
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(WORKER_CONFIG))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port 8787 is already in use")
-            cluster = LocalCluster(
-                n_workers=1 if workers == 1 else 0,
-                threads_per_worker=threads,
-                memory_limit=memory,
-                processes=False,
-                host=LOOPBACK,
-                protocol="tcp://",
-                dashboard_address=f"{LOOPBACK}:8787",
-                worker_dashboard_address=None,
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.ERROR,
-            )
-        stack.enter_context(cluster)
-        _serve_dashboard_on_demand(cluster.scheduler)
-        if workers > 1:
-            stack.enter_context(_worker_processes(cluster.scheduler_address, workers, threads, memory))
+        cluster = stack.enter_context(_start_in_process(size, workers=0 if needs_processes else 1))
+        serve_dashboard_on_demand(cluster.scheduler)
+        if needs_processes:
+            stack.enter_context(_worker_processes(cluster.scheduler_address, size))
         client = stack.enter_context(Client(cluster, set_as_default=False))
-        if workers > 1:
-            _await_workers(client, workers)
+        if needs_processes:
+            _wait_for_workers(client, size.workers)
         try:
             yield client
         except KeyboardInterrupt:
-            for worker in cluster.workers.values():  # or closing would wait half a minute for a fit to end
-                cluster.sync(worker.close, executor_wait=False)
+            # Otherwise, closing the cluster would wait half a minute for a running fit to end.
+            close_workers_without_waiting(cluster)
             raise
 
 
-def _size(options: ClusterOptions) -> tuple[int, int, int]:
-    """Workers, and the threads and bytes of each. Dask's figures honour a container's limits."""
+def _choose_size(options: ClusterOptions) -> _ClusterSize:
+    """Fill in what the options leave open from the machine's cores and memory."""
+    # Dask's figures honour a container's limits.
     from dask.system import CPU_COUNT
-    from dask.utils import parse_bytes
     from distributed.system import MEMORY_LIMIT
 
-    try:
-        memory = parse_bytes(options.memory_limit) if options.memory_limit else None
-    except ValueError:
-        memory = 0
-    if memory is not None and memory < 256 << 20:
-        raise UsageError(f"The memory limit {options.memory_limit!r} is not a size of 256MiB or more, such as 4GB.")
-    by_cores = -(-CPU_COUNT // THREADS_PER_WORKER)
-    workers = options.workers or max(1, min(by_cores, MEMORY_LIMIT // (memory or MEMORY_PER_WORKER)))
-    return workers, options.threads or max(1, CPU_COUNT // workers), memory or MEMORY_LIMIT // workers
+    memory_limit = _parse_memory_limit(options.memory_limit) if options.memory_limit else None
+    workers_by_cores = math.ceil(CPU_COUNT / THREADS_PER_WORKER)
+    workers_by_memory = MEMORY_LIMIT // (memory_limit or MEMORY_PER_WORKER)
+    workers = options.workers or max(1, min(workers_by_cores, workers_by_memory))
+    return _ClusterSize(
+        workers=workers,
+        threads_per_worker=options.threads or max(1, CPU_COUNT // workers),
+        bytes_per_worker=memory_limit or MEMORY_LIMIT // workers,
+    )
+
+
+def _parse_memory_limit(text: str) -> int:
+    from dask.utils import parse_bytes
+
+    with suppress(ValueError):
+        limit = parse_bytes(text)
+        if limit >= MIN_MEMORY_LIMIT:
+            return limit
+    raise UsageError(f"The memory limit {text!r} is not a size of 256MiB or more, such as 4GB.")
+
+
+def _start_in_process(size: _ClusterSize, workers: int) -> LocalCluster:
+    """Start the scheduler and `workers` workers inside this process."""
+    from distributed import LocalCluster
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f"Port {DASHBOARD_PORT} is already in use")
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=size.threads_per_worker,
+            memory_limit=size.bytes_per_worker,
+            processes=False,
+            host=LOOPBACK,
+            protocol="tcp://",
+            dashboard_address=f"{LOOPBACK}:{DASHBOARD_PORT}",
+            worker_dashboard_address=None,
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.ERROR,
+        )
 
 
 @contextmanager
-def _worker_processes(scheduler: str, workers: int, threads: int, memory: int) -> Iterator[None]:
-    """Dask's own worker command: multiprocessing would run the caller's script again in each worker."""
-    flags = {"nworkers": workers, "nthreads": threads, "memory-limit": memory, "host": LOOPBACK}
-    flags |= {"dashboard-address": f"{LOOPBACK}:0", "death-timeout": WORKER_START_SECONDS}
-    command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", scheduler, "--no-dashboard"]
-    inherited = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    inherited |= {
-        f"DASK_{key.replace('.', '__').replace('-', '_').upper()}": str(value) for key, value in WORKER_CONFIG.items()
-    }
+def _worker_processes(scheduler_address: str, size: _ClusterSize) -> Iterator[None]:
+    """Run the workers through Dask's own command, since `multiprocessing` would rerun the caller's script in each."""
+    python = [sys.executable, "-P"]  # -P keeps the working directory off the import path
+    flags = [
+        "--no-dashboard",
+        f"--nworkers={size.workers}",
+        f"--nthreads={size.threads_per_worker}",
+        f"--memory-limit={size.bytes_per_worker}",
+        f"--host={LOOPBACK}",
+        f"--dashboard-address={LOOPBACK}:0",
+        f"--death-timeout={WORKER_START_SECONDS}",
+    ]
     process = subprocess.Popen(
-        command + [f"--{name}={value}" for name, value in flags.items()],
-        env=os.environ | inherited,
+        [*python, "-m", "distributed.cli.dask_worker", scheduler_address, *flags],
+        env=_worker_environment(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        start_new_session=True,  # a process group of their own, so that one signal reaches them all
     )
     try:
         yield
     finally:
-        # Nothing is lost by force: a worker's unfinished files are all under _staging/.
+        # Killing them loses nothing: a worker's unfinished files are all in the lake's staging folder.
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
-def _await_workers(client: Client, workers: int) -> None:
+def _worker_environment() -> dict[str, str]:
+    """Return this process's environment, with its import path and `WORKER_CONFIG` added."""
+    environment = dict(os.environ)
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    for key, value in WORKER_CONFIG.items():
+        variable = key.replace(".", "__").replace("-", "_").upper()
+        environment[f"DASK_{variable}"] = str(value)
+    return environment
+
+
+def _wait_for_workers(client: Client, expected: int) -> None:
     deadline = time.monotonic() + WORKER_START_SECONDS
-    while (started := len(client.nthreads())) < workers:
+    while True:
+        started = len(client.nthreads())  # one entry for each worker
+        if started >= expected:
+            return
         if time.monotonic() > deadline:
-            raise TastemillError(f"Only {started} of {workers} local workers started. Ask for fewer with --workers.")
-        time.sleep(0.02)
-
-
-def _serve_dashboard_on_demand(scheduler: Any) -> None:
-    """Load Bokeh at the first visit, which most runs never get. The task stream is recorded from the start."""
-    from distributed.diagnostics.task_stream import TaskStreamPlugin
-
-    class FirstVisit:
-        loaded = False
-
-        def find_handler(self, request: Any, **_: Any) -> None:
-            if not self.loaded:
-                from distributed.dashboard.scheduler import connect
-
-                self.loaded = True
-                connect(scheduler.http_application, scheduler.http_server, scheduler)
-
-    scheduler.add_plugin(TaskStreamPlugin(scheduler))
-    scheduler.http_application.add_application(FirstVisit())
+            raise TastemillError(f"Only {started} of {expected} local workers started. Ask for fewer with --workers.")
+        time.sleep(WORKER_POLL_SECONDS)

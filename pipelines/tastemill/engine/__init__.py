@@ -1,1 +1,6 @@
-"""Steps describe work; `build` does whatever of it the lake does not hold yet."""
+"""Cached work on Dask.
+
+A step (`step.py`) describes a function call whose result is stored in the lake, Tastemill's folder of outputs.
+`builder.py` is the entry point: given some steps, it runs those that the lake lacks. `scheduler.py` is the driver's
+side of that, and `task.py` the worker's.
+"""

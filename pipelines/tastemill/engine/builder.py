@@ -1,4 +1,9 @@
-"""What one command works with: its lake, its cluster, and its word to the lake that it is at work."""
+"""The entry point for running steps: function calls whose results are cached in the lake, the folder of outputs.
+
+A command that writes to a lake is an *attempt*. While it runs it holds a *lease*: a file in the lake that a heartbeat
+keeps fresh, and that expires if the command dies. Attempts that would do the same work have the same *signature*.
+`Builder.begin` builds a lock on these leases, so that such attempts take turns and none writes while `clean` runs.
+"""
 
 from __future__ import annotations
 
@@ -12,76 +17,120 @@ from tastemill.engine.progress import Progress, progress_on_stderr
 from tastemill.engine.scheduler import BuildResult, Scheduler, missing_steps
 from tastemill.engine.step import Step
 from tastemill.errors import UsageError, translate_io_errors
-from tastemill.lake import publish
+from tastemill.lake import layout, publish
 from tastemill.lake.leases import CLEAN_SIGNATURE, Attempt, hold_lease, live_attempts, record_early_failure
 from tastemill.lake.storage_path import StoragePath
 
 if TYPE_CHECKING:
     from distributed import Client
 
-WAIT_SECONDS = 0.5
+LOCK_POLL_SECONDS = 0.5
 
 
 class Builder(ExitStack):
-    """It writes nothing, and starts nothing, until a step is missing."""
+    """Runs the steps of one command. It writes nothing, and starts no cluster, until a step is missing.
+
+    As a context manager, it gives up its lease, and with it the lock, on exit.
+    """
 
     def __init__(self, lake: StoragePath, cluster: Cluster, progress: Progress, attempt: Attempt) -> None:
         super().__init__()
-        self.lake, self.cluster, self.progress, self.attempt = lake, cluster, progress, attempt
-        self._begun = self._connected = False
+        self.lake = lake
+        self.cluster = cluster
+        self.progress = progress
+        self.attempt = attempt
+        self._has_begun = False
+        self._is_connected = False
 
     def build(self, goals: Iterable[Step[Any]]) -> BuildResult:
-        """Run what is missing. A step that fails holds up those that need it, and no others."""
-        steps = missing_steps(goals := list(goals), self.lake)
-        if steps and not self._begun:
+        """Run every goal, and every dependency of one, whose result the lake lacks.
+
+        A step that fails holds up the steps that depend on it, and no others.
+        """
+        goals = list(goals)
+        steps = missing_steps(goals, self.lake)
+        if steps and not self._has_begun:
             self.begin()
+            # Whoever held the lock before may have built some steps, or removed some.
             steps = missing_steps(goals, self.lake)
         if not steps:
-            return BuildResult([], [])
-        if not self._connected:
-            self._connected = True
-            self.progress.say(f"Dashboard: {self.cluster.client.dashboard_link}")
-            self.cluster.check_reach(f"the lake {self.lake.url}", (self.lake / publish.MARKER).exists)
-        with self.progress.showing(steps):
-            return Scheduler(steps, self.lake, self.cluster, self.progress, self.attempt.id).run()
+            return BuildResult(done=[], failed=[])
+        if not self._is_connected:
+            self._connect()
+        with self.progress.track(steps):
+            return Scheduler(steps, self.lake, self.cluster, self.progress, attempt_id=self.attempt.id).run()
 
     def begin(self) -> None:
-        """Announce the attempt, and wait for its turn.
+        """Take a lease on the lake, and wait for the lock.
 
-        Of two that would do the same work, at least one sees the other. The later one then yields, and the earlier
-        one waits until it has, or until it has ended because it saw nobody.
+        The lock needs no atomic operation of the store. Each attempt writes its own lease before it reads the others,
+        so of two competitors at least one sees the other. Each then follows these rules:
+
+        1. While a competitor started earlier, set `yielding` in the lease, and wait.
+        2. Otherwise clear `yielding`, and wait for any later competitor that is not yielding. That one has either not
+           looked yet, and is about to yield, or it saw nobody, and holds the lock until it ends.
+        3. With nobody to wait for, the lock is held.
         """
-        self._begun, own = True, self.attempt
+        self._has_begun = True
         publish.create(self.lake)
-        self.enter_context(hold_lease(own, self.lake))
-        awaited = None
-        while (rivals := self._rivals()) or own.yielding:
-            earlier = [rival for rival in rivals if (rival.started, rival.id) < (own.started, own.id)]
-            if own.yielding != bool(earlier):
-                own.yielding = bool(earlier)
-                own.save(self.lake)
-                continue
-            if not (ahead := earlier or [rival for rival in rivals if not rival.yielding]):
-                return
-            if awaited != (awaited := ahead[0].id):
-                what = "`clean`" if ahead[0].signature == CLEAN_SIGNATURE else f"the run {awaited} of the same job"
-                self.progress.say(f"Waiting for {what}, which is still at work.")
-            time.sleep(WAIT_SECONDS)
+        self.enter_context(hold_lease(self.attempt, self.lake))
+        self._wait_for_lock()
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool | None:
-        if self.attempt.job and not self._begun and isinstance(error, Exception) and not isinstance(error, UsageError):
+    def __exit__(self, error_type: Any, error: BaseException | None, traceback: Any) -> bool | None:
+        # A lease records how its attempt ended. A job that fails before it has one must be listed as failed too.
+        is_job_without_lease = bool(self.attempt.job) and not self._has_begun
+        if is_job_without_lease and isinstance(error, Exception) and not isinstance(error, UsageError):
             record_early_failure(self.attempt, self.lake, error)
-        return super().__exit__(kind, error, traceback)
+        return super().__exit__(error_type, error, traceback)
 
-    def _rivals(self) -> list[Attempt]:
-        signatures = {CLEAN_SIGNATURE, self.attempt.signature} - {""}
+    def _connect(self) -> None:
+        """Start or reach the cluster, and check that its workers see the lake."""
+        self._is_connected = True
+        self.progress.say(f"Dashboard: {self.cluster.client.dashboard_link}")
+        self.cluster.check_reach(f"the lake {self.lake.url}", (self.lake / layout.MARKER).exists)
+
+    def _wait_for_lock(self) -> None:
+        """Follow the rules that `begin` lists."""
+        announced_id = None
+        while True:
+            competitors = self._competitors()
+            earlier = [other for other in competitors if _started_before(other, self.attempt)]
+            must_yield = bool(earlier)
+            if self.attempt.yielding != must_yield:
+                self.attempt.yielding = must_yield
+                self.attempt.save(self.lake)
+                continue  # a competitor may have acted on the old value, so read the leases again
+
+            blockers = earlier if must_yield else [other for other in competitors if not other.yielding]
+            if not blockers:
+                return
+            if blockers[0].id != announced_id:
+                announced_id = blockers[0].id
+                self.progress.say(_waiting_message(blockers[0]))
+            time.sleep(LOCK_POLL_SECONDS)
+
+    def _competitors(self) -> list[Attempt]:
+        """Return the other live attempts that are a `clean`, or that would do the same work as this one."""
+        signatures = {CLEAN_SIGNATURE}
+        if self.attempt.signature:
+            signatures.add(self.attempt.signature)
         return [other for other in live_attempts(self.lake, besides=self.attempt) if other.signature in signatures]
+
+
+def _started_before(first: Attempt, second: Attempt) -> bool:
+    return (first.started, first.id) < (second.started, second.id)  # the id breaks a tie
+
+
+def _waiting_message(blocker: Attempt) -> str:
+    name = "`clean`" if blocker.signature == CLEAN_SIGNATURE else f"the run {blocker.id} of the same job"
+    return f"Waiting for {name}, which is still at work."
 
 
 @contextmanager
 def open_builder(
     lake: StoragePath, options: ClusterOptions, client: Client | None, quiet: bool, attempt: Attempt | None = None
 ) -> Iterator[Builder]:
+    """Yield a builder with its cluster and its progress display. An I/O fault inside becomes a `TastemillError`."""
     progress = Progress() if quiet else progress_on_stderr()
     with (
         translate_io_errors(),

@@ -1,6 +1,12 @@
-"""Users' code: importing what a job names, and knowing an object by the code that it would run.
+"""Users' own code: importing what a job file names, hashing it, and pickling it for the workers.
 
-Neither Dask's tokens nor joblib's hashes change when an imported class is edited.
+The hash of a user's estimator enters cache keys, so it must change when the estimator's code is edited. Neither Dask's
+tokens nor joblib's hashes do that for an imported class. Here, a *library* is a module that is installed (or is part of
+Python or Tastemill), and is identified by its version and file. Any other module is the *user's*, and is identified
+by the bytecode and values that are loaded from it.
+
+Stored runs hold these hashes. They are taken over the `repr` of what `_ObjectHasher` returns, so even a list in the
+place of a tuple would change them.
 """
 
 from __future__ import annotations
@@ -22,61 +28,92 @@ from typing import Any
 
 from tastemill.errors import UsageError
 
-PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
-# Python and scikit-learn fill these in as a class is used.
-CLASS_CACHES = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__", "__annotations__")
-
-# The user's modules that a job made this process import, so that the next job meets their edits.
-_imported: dict[str, tuple[Path, str, str]] = {}
+DIGEST_LENGTH = 32  # hexadecimal digits
+PICKLE_PROTOCOL = 4
+SCALAR_TYPES = (type(None), bool, int, float, complex, str, bytes, type(...))
+# Members whose names start with one of these are not hashed. Python and scikit-learn fill them in as a class is used.
+IGNORED_IN_CLASSES = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__", "__annotations__")
+IGNORED_IN_MODULES = ("__",)
+# Where a `staticmethod` or `classmethod`, a `property` and a `cached_property` keep their function.
+WRAPPED_FUNCTION_ATTRIBUTES = ("__func__", "fget", "func")
 
 
 @dataclass(frozen=True)
 class Code:
-    digest: str
-    types: frozenset[str]  # the classes and functions that it reaches, by their full names
+    """The code that an object would run."""
+
+    digest: str  # of that code, and of the object's state
+    types: frozenset[str]  # the classes and functions that the object reaches, by their full names
     modules: frozenset[str]  # the user's own among their modules
 
 
+@dataclass(frozen=True)
+class _UserModule:
+    job_folder: Path
+    file: str
+    file_digest: str  # at the time of the import
+
+    def is_current(self, job_folder: Path) -> bool:
+        """Return whether a job in this folder would import the same code again."""
+        if job_folder != self.job_folder or not os.path.exists(self.file):
+            return False
+        return _file_digest(self.file) == self.file_digest
+
+
+# The user's modules that jobs made this process import, by name, so that the next job can pick up edits to them.
+_user_modules: dict[str, _UserModule] = {}
+
+
 def import_named(name: str, base: Path) -> Any:
-    """`module:attribute`, where the module may lie beside the job file."""
-    module, _, attribute = name.partition(":")
-    if any(
-        place != base or not os.path.exists(file) or _file_digest(file) != digest
-        for place, file, digest in _imported.values()
-    ):
-        while _imported:  # all of them, since they hold parts of each other
-            sys.modules.pop(_imported.popitem()[0], None)
-    before = set(sys.modules)
+    """Import `module:attribute`, where the module is installed or lies in `base`, the job file's folder."""
+    module_name, _, attribute = name.partition(":")
+    _unload_user_modules_if_stale(base)
+    loaded_before = set(sys.modules)
     sys.path.insert(0, str(base))
     try:
         importlib.invalidate_caches()
-        return getattr(importlib.import_module(module), attribute)
+        return getattr(importlib.import_module(module_name), attribute)
     except Exception as error:
         raise UsageError(
             f"Cannot load {name!r}: {type(error).__name__}: {error}\n"
             "Write module:name, with the module installed or beside the job file."
         ) from error
     finally:
-        for new in sys.modules.keys() - before:
-            if (file := getattr(sys.modules[new], "__file__", None)) and not _is_installed(file):
-                _imported[new] = base, file, _file_digest(file)
+        _remember_user_modules(sys.modules.keys() - loaded_before, base)
+        # The folder stays on the path for later imports and local workers, but last, so that it hides no library.
         sys.path.remove(str(base))
-        if str(base) not in sys.path:  # last, so that it hides no library, but later imports and local workers find it
+        if str(base) not in sys.path:
             sys.path.append(str(base))
 
 
+def _unload_user_modules_if_stale(job_folder: Path) -> None:
+    if all(module.is_current(job_folder) for module in _user_modules.values()):
+        return
+    while _user_modules:  # all of them, since they hold parts of each other
+        name, _ = _user_modules.popitem()
+        sys.modules.pop(name, None)
+
+
+def _remember_user_modules(new_module_names: set[str], job_folder: Path) -> None:
+    for name in new_module_names:
+        file = getattr(sys.modules[name], "__file__", None)
+        if file and not _is_library_file(file):
+            _user_modules[name] = _UserModule(job_folder, file, _file_digest(file))
+
+
 def inspect_code(value: Any) -> Code:
-    walk = _Walk()
-    digest = hashlib.sha256(repr(walk.describe(value)).encode()).hexdigest()[:32]
-    return Code(digest, frozenset(walk.types), frozenset(walk.modules))
+    """Hash an object together with all the code that it reaches."""
+    hasher = _ObjectHasher()
+    digest = _hash_repr(hasher.token(value))[:DIGEST_LENGTH]
+    return Code(digest, types=frozenset(hasher.type_names), modules=frozenset(hasher.user_module_names))
 
 
 def shippable(value: Any, code: Code) -> bytes:
-    """A pickle for the workers that holds the user's own classes and functions whole."""
+    """Pickle an object with the user's classes and functions by value, so that workers need none of their files."""
     import cloudpickle
 
-    known = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
-    modules = [sys.modules[name] for name in code.modules - known if name in sys.modules]
+    already_by_value = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    modules = [sys.modules[name] for name in code.modules - already_by_value if name in sys.modules]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -86,99 +123,145 @@ def shippable(value: Any, code: Code) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-class _Walk:
-    """A library's code is known by its version and file, and the user's by what is loaded of it."""
+class _ObjectHasher:
+    """Walks a graph of objects depth first, and notes the classes, functions and user's modules that it meets."""
 
     def __init__(self) -> None:
-        self.types: set[str] = set()
-        self.modules: set[str] = set()
-        self._open: list[int] = []
-        self._described: dict[int, tuple[Any, str]] = {}
+        self.type_names: set[str] = set()
+        self.user_module_names: set[str] = set()
+        self._ancestor_ids: list[int] = []
+        # By id. Each digest is kept with its object, so that no other object can get that id.
+        self._digests: dict[int, tuple[Any, str]] = {}
 
-    def describe(self, value: Any) -> Any:
-        if isinstance(value, PLAIN):
+    def token(self, value: Any) -> Any:
+        """Return what stands for a value in its parent's hash: a scalar itself, and for anything else a digest."""
+        if isinstance(value, SCALAR_TYPES):
             return value
-        if id(value) in self._open:
+        if id(value) in self._ancestor_ids:  # a cycle
             return "itself"
-        if id(value) in self._described:
-            return self._described[id(value)][1]
-        self._open.append(id(value))
-        digest = hashlib.sha256(repr(self._contents(value)).encode()).hexdigest()
-        self._described[self._open.pop()] = value, digest  # held, so that no other object gets its id
+        if id(value) in self._digests:
+            _, digest = self._digests[id(value)]
+            return digest
+        self._ancestor_ids.append(id(value))
+        digest = _hash_repr(self._describe(value))
+        self._ancestor_ids.pop()
+        self._digests[id(value)] = (value, digest)
         return digest
 
-    def _contents(self, value: Any) -> Any:
+    def _describe(self, value: Any) -> Any:
+        """Return the parts of a value that decide its hash, with a token for each child."""
         if type(value) in (list, tuple):
-            return list(map(self.describe, value))
+            return list(map(self.token, value))
         if isinstance(value, set | frozenset):
-            return sorted(repr(self.describe(item)) for item in value)
+            return sorted(repr(self.token(item)) for item in value)
         if type(value) is dict:
-            return [(self.describe(key), self.describe(item)) for key, item in value.items()]
+            return [(self.token(key), self.token(item)) for key, item in value.items()]
         if isinstance(value, CodeType):
-            return value.co_code, value.co_names, self.describe(value.co_consts), list(_imported_files(value))
+            return value.co_code, value.co_names, self.token(value.co_consts), list(_lazy_import_digests(value))
         if isinstance(value, ModuleType):
-            return self._module(value.__name__) or self._members(vars(value), hidden="__")
+            return self._describe_module(value)
         if isinstance(value, type | FunctionType):
-            self.types.add(f"{value.__module__}.{value.__name__}")
-            library = self._module(value.__module__)
-            if isinstance(value, FunctionType):
-                cells = [cell.cell_contents for cell in value.__closure__ or ()]
-                return value.__qualname__, library or self._function(value, cells)
-            return value.__qualname__, library or (self.describe(value.__bases__), self._members(vars(value)))
+            return value.__qualname__, self._describe_definition(value)
         if isinstance(value, staticmethod | classmethod | property | cached_property):
-            return [self.describe(getattr(value, part, None)) for part in ("__func__", "fget", "func")]
+            return [self.token(getattr(value, attribute, None)) for attribute in WRAPPED_FUNCTION_ATTRIBUTES]
+        return self._describe_instance(value)
+
+    def _describe_module(self, module: ModuleType) -> Any:
+        """Describe a library's module by its version and file, and a user's by its members."""
+        library = self._identify_library(module.__name__)
+        if library:
+            return library
+        return self._describe_members(vars(module), IGNORED_IN_MODULES)
+
+    def _describe_definition(self, definition: type | FunctionType) -> Any:
+        """Describe a library's class or function by its module, and a user's by what it consists of."""
+        self.type_names.add(f"{definition.__module__}.{definition.__name__}")
+        library = self._identify_library(definition.__module__)
+        if library:
+            return library
+        if isinstance(definition, FunctionType):
+            return self._describe_user_function(definition)
+        return self.token(definition.__bases__), self._describe_members(vars(definition), IGNORED_IN_CLASSES)
+
+    def _describe_user_function(self, function: FunctionType) -> Any:
+        code = function.__code__
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        used_globals = {name: function.__globals__[name] for name in _used_names(code) if name in function.__globals__}
+        return self.token([code, function.__defaults__, function.__kwdefaults__, closure, used_globals])
+
+    def _describe_members(self, members: Mapping[str, Any], ignored_prefixes: tuple[str, ...]) -> Any:
+        snapshot = list(members.items())  # hashing one member may add another
+        return [(name, self.token(member)) for name, member in snapshot if not name.startswith(ignored_prefixes)]
+
+    def _describe_instance(self, instance: Any) -> Any:
+        """Describe any other object by its class and by what pickle would store of it."""
         try:
-            reduced = value.__reduce_ex__(4)
+            reduced = instance.__reduce_ex__(PICKLE_PROTOCOL)
         except TypeError:  # a lock or the like, which holds no code
-            return type(value).__name__
+            return type(instance).__name__
         parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
-        return self.describe([type(value), getattr(value, "__wrapped__", None), parts])
+        decorated_function = getattr(instance, "__wrapped__", None)  # `functools.cache` pickles only its name
+        return self.token([type(instance), decorated_function, parts])
 
-    def _function(self, function: FunctionType, cells: list[Any]) -> Any:
-        used = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
-        return self.describe([function.__code__, function.__defaults__, function.__kwdefaults__, cells, used])
-
-    def _members(self, members: Mapping[str, Any], hidden: str | tuple[str, ...] = CLASS_CACHES) -> Any:
-        return [(name, self.describe(member)) for name, member in list(members.items()) if not name.startswith(hidden)]
-
-    def _module(self, name: str) -> str | None:
-        """What identifies a library's module, or None for one of the user's."""
-        module, package = sys.modules.get(name), sys.modules.get(str(name).partition(".")[0])
-        file = getattr(module, "__file__", None)
-        if name != "__main__" and module and (not file or _is_installed(file)):
-            return f"{name} {getattr(package, '__version__', '')} {file and _file_digest(file)}"
-        self.modules.add(name)
-        return None
+    def _identify_library(self, module_name: str) -> str | None:
+        """Return the name, version and file digest of a library's module. For a user's, note it and return None."""
+        # A function that `exec` defined may have None as its module's name, and so counts as the user's.
+        module = sys.modules.get(module_name)
+        file = getattr(module, "__file__", None)  # a built-in module has none
+        if module_name == "__main__" or not module or (file and not _is_library_file(file)):
+            self.user_module_names.add(module_name)
+            return None
+        package = sys.modules.get(module_name.partition(".")[0])
+        version = getattr(package, "__version__", "")
+        file_digest = None if file is None else _file_digest(file)
+        return f"{module_name} {version} {file_digest}"
 
 
-def _names(code: CodeType) -> list[str]:
-    return [
-        *code.co_names,
-        *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)),
-    ]
+def _used_names(code: CodeType) -> list[str]:
+    """List the global and attribute names in a code object, and in the functions that it defines."""
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _used_names(constant)
+    return names
 
 
-def _imported_files(code: CodeType) -> Iterator[str]:
-    """The user's modules that a function imports only when it runs."""
+def _lazy_import_digests(code: CodeType) -> Iterator[str]:
+    """Yield a digest of each of the user's files that a function imports only when it runs."""
     for instruction in dis.get_instructions(code):
         if instruction.opname == "IMPORT_NAME" and instruction.argval:
-            spec = importlib.util.find_spec(instruction.argval.partition(".")[0])
-            if spec and spec.has_location and spec.origin and not _is_installed(spec.origin):
-                origin = Path(spec.origin)
-                files = sorted(origin.parent.rglob("*.py")) if spec.submodule_search_locations else [origin]
-                yield from map(_file_digest, files)
+            top_level_name = instruction.argval.partition(".")[0]
+            yield from map(_file_digest, _user_files(top_level_name))
+
+
+def _user_files(top_level_name: str) -> list[Path]:
+    """List the source files of a user's module or package, without importing it. A library has none."""
+    spec = importlib.util.find_spec(top_level_name)
+    if not spec or not spec.has_location or not spec.origin or _is_library_file(spec.origin):
+        return []
+    origin = Path(spec.origin)
+    is_package = bool(spec.submodule_search_locations)
+    return sorted(origin.parent.rglob("*.py")) if is_package else [origin]
+
+
+def _hash_repr(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def _file_digest(file: str | Path) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if str(file).endswith(".py") else ""
+    """Hash a Python source file. Any other file, such as a compiled extension, gives the empty string."""
+    if not str(file).endswith(".py"):
+        return ""
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 @cache
-def _is_installed(file: str) -> bool:
-    roots: list[Any] = [
+def _is_library_file(file: str) -> bool:
+    tastemill_folder = Path(__file__).parents[1]
+    library_folders: list[Any] = [
         sysconfig.get_path("stdlib"),
         *site.getsitepackages(),
         site.getusersitepackages(),
-        Path(__file__).parents[1],
+        tastemill_folder,
     ]
-    return any(Path(file).is_relative_to(root) for root in roots)
+    return any(Path(file).is_relative_to(folder) for folder in library_folders)

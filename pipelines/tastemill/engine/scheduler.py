@@ -1,8 +1,17 @@
-"""The driver's side: find the steps that the lake lacks, and run them on the cluster in a workable order."""
+"""The driver's side of a build: find the steps that the lake lacks, and run them on the Dask cluster.
+
+A step is a function call whose result is cached in the lake. Workers read their inputs from the lake and publish their
+results to it, so Dask sees no graph: the driver submits a step once its dependencies are published, and gets back only
+None or an error.
+
+A step that declares the memory it needs is *pinned* to a worker that has room for it. Dask reruns any other step whose
+worker dies. A pinned step can run nowhere else, so the driver submits it again itself.
+"""
 
 from __future__ import annotations
 
 import concurrent.futures
+import math
 import queue
 import time
 import uuid
@@ -12,7 +21,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tastemill.cluster.cluster import DROPPED, POLL_SECONDS, Cluster, out_of_memory_error
+from tastemill.cluster.cluster import POLL_SECONDS, WORK_DROPPED_MESSAGE, Cluster, out_of_memory_error
+from tastemill.cluster.dask_internals import fetch_in_background
 from tastemill.cluster.remote import code_digest
 from tastemill.engine.progress import Progress
 from tastemill.engine.step import Step, with_dependencies
@@ -24,154 +34,227 @@ from tastemill.lake.storage_path import StoragePath
 if TYPE_CHECKING:
     from distributed import Future
 
-Answer = concurrent.futures.Future[TastemillError | None]
-USABLE_MEMORY = 0.8  # of a worker's limit: a remote one pauses above it
-MAX_LOSSES = 3  # of workers under one step, before the step is blamed
+# A pending download of the return value of a step's task: None, or the step's error.
+Fetch = concurrent.futures.Future[TastemillError | None]
+
+USABLE_MEMORY_FRACTION = 0.8  # of a worker's limit: a remote one pauses above it
+MAX_LOST_WORKERS = 3  # a pinned step fails once it has lost this many workers
+# A short queue keeps the workers busy; a long one would only make each turn of the loop slower.
+SUBMITTED_STEPS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
 class BuildResult:
+    """The steps that a build ran. A step whose dependency failed is in neither list."""
+
     done: list[Step[Any]]
     failed: list[tuple[Step[Any], TastemillError]]
 
     def raise_if_failed(self) -> list[Step[Any]]:
-        if self.failed:
-            messages = dict.fromkeys(str(error) for _, error in self.failed)
-            raise type(self.failed[0][1])("\n\n".join(messages))
-        return self.done
+        """Return the steps that were done, or raise one error, of the first failure's type, with every message."""
+        if not self.failed:
+            return self.done
+        errors = [error for _, error in self.failed]
+        distinct_messages = dict.fromkeys(map(str, errors))
+        raise type(errors[0])("\n\n".join(distinct_messages))
 
 
 def missing_steps(goals: Iterable[Step[Any]], lake: StoragePath) -> list[Step[Any]]:
+    """List the steps that must run for the lake to hold the goals, each after its dependencies."""
     return with_dependencies(goals, is_done=lambda step: (lake / step.path).is_published())
 
 
 @dataclass(frozen=True)
-class _Flight:
+class _Running:
+    """A step that has been submitted to Dask."""
+
     step: Step[Any]
     future: Future[Any]
-    worker: str | None
+    pinned_to: str | None  # the address of a worker
 
 
 class Scheduler:
+    """Runs one list of missing steps. `attempt_id` identifies the command, which owns their unfinished files."""
+
     def __init__(
-        self, steps: list[Step[Any]], lake: StoragePath, cluster: Cluster, progress: Progress, owner: str
+        self, steps: list[Step[Any]], lake: StoragePath, cluster: Cluster, progress: Progress, attempt_id: str
     ) -> None:
-        self.lake, self.cluster, self.client, self.progress, self.owner = lake, cluster, cluster.client, progress, owner
-        self.topic = f"tastemill-{uuid.uuid4().hex}"
-        paths = {step.path for step in steps}
-        self.waits_for = {step.path: {need.path for need in step.dependencies} & paths for step in steps}
-        self.needed_by: dict[str, list[Step[Any]]] = defaultdict(list)
+        self._lake = lake
+        self._cluster = cluster
+        self._client = cluster.client
+        self._progress = progress
+        self._attempt_id = attempt_id
+        self._progress_topic = f"tastemill-{uuid.uuid4().hex}"  # of the Dask events in which workers report
+
+        # The graph, by step path.
+        self._unmet_dependencies: dict[str, set[str]] = {}
+        self._dependents: dict[str, list[Step[Any]]] = defaultdict(list)
+        missing_paths = {step.path for step in steps}
         for step in steps:
-            for path in self.waits_for[step.path]:
-                self.needed_by[path].append(step)
-        # The largest first, so that no worker is left alone with it at the end.
-        self.ready = deque(sorted((s for s in steps if not self.waits_for[s.path]), key=lambda step: -step.size))
-        self.flights: dict[Answer, _Flight] = {}
-        self.landed: queue.SimpleQueue[Answer] = queue.SimpleQueue()
-        self.outcome = BuildResult([], [])
-        self.losses: Counter[str] = Counter()
-        self.workers: dict[str, Any] = {}
+            unmet = {dependency.path for dependency in step.dependencies} & missing_paths
+            self._unmet_dependencies[step.path] = unmet
+            for path in unmet:
+                self._dependents[path].append(step)
+
+        # A step moves from `_ready` to `_running` to `_result`.
+        ready = [step for step in steps if not self._unmet_dependencies[step.path]]
+        # The largest go first, so that no worker is left alone with one at the end.
+        self._ready = deque(sorted(ready, key=lambda step: -step.size))
+        self._running: dict[Fetch, _Running] = {}
+        self._completed_fetches: queue.SimpleQueue[Fetch] = queue.SimpleQueue()  # filled by the client's thread
+        self._result = BuildResult(done=[], failed=[])
+
+        self._workers: dict[str, Any] = {}  # Dask's description of each, by address
+        self._polled_at = 0.0
+        self._lost_workers: Counter[str] = Counter()  # by step path
 
     def run(self) -> BuildResult:
-        self.client.subscribe_topic(self.topic, lambda event: self.progress.advance(event[1]["path"], event[1]["size"]))
+        """Run the steps, until each is done, has failed, or depends on one that failed."""
+        self._client.subscribe_topic(self._progress_topic, self._on_progress_event)
         try:
-            self._survey()
-            while self.ready or self.flights:
-                self._launch()
+            self._poll_workers()
+            while self._ready or self._running:
+                self._submit_ready_steps()
                 with suppress(queue.Empty):
-                    self._land(self.landed.get(timeout=POLL_SECONDS))
-                if time.monotonic() - self.surveyed >= POLL_SECONDS:
-                    self._survey()
+                    self._on_done(self._completed_fetches.get(timeout=POLL_SECONDS))
+                if time.monotonic() - self._polled_at >= POLL_SECONDS:
+                    self._poll_workers()
         except Exception:
-            self.cluster.workers()  # whatever Dask raised, a lost scheduler is the cause to name
+            # If the scheduler is lost, this call raises an error that says so, in place of whatever Dask raised.
+            self._cluster.workers()
             raise
         finally:
-            with suppress(Exception):  # the scheduler may be what failed
-                for flight in self.flights.values():
-                    flight.future.release()
-                self.client.unsubscribe_topic(self.topic)
-        return self.outcome
+            with suppress(Exception):  # Dask's scheduler may be what failed
+                for running in self._running.values():
+                    running.future.release()
+                self._client.unsubscribe_topic(self._progress_topic)
+        return self._result
 
-    def _survey(self) -> None:
-        """Learn which workers there are, and take back the steps that were tied to one that has left."""
-        self.workers, self.surveyed = self.cluster.workers(), time.monotonic()
-        for answer, flight in list(self.flights.items()):
-            if flight.worker and flight.worker not in self.workers and not answer.done():
-                self.flights.pop(answer).future.release()
-                self.losses[flight.step.path] += 1
-                if self.losses[flight.step.path] < MAX_LOSSES:
-                    self.ready.appendleft(flight.step)
-                else:
-                    self.outcome.failed.append((flight.step, out_of_memory_error(flight.step)))
-        self.progress.tick(len(self.workers))
+    def _on_progress_event(self, event: tuple[float, dict[str, Any]]) -> None:
+        _timestamp, report = event
+        self._progress.advance(report["path"], report["size"])
 
-    def _launch(self) -> None:
-        # A short queue keeps the workers busy; a long one would only make each turn of the loop slower.
-        most = 4 * sum(worker["nthreads"] for worker in self.workers.values()) or 1
-        while self.ready and len(self.flights) < most:
-            step = self.ready[0]
-            worker = self._worker_with_room(step.memory) if step.memory else None
-            if step.memory and not worker:
-                return
-            future = self._submit(self.ready.popleft(), worker)
-            answer = self._fetch(future)
-            self.flights[answer] = _Flight(step, future, worker)
-            self.progress.start(step)
-            answer.add_done_callback(self.landed.put)
+    def _poll_workers(self) -> None:
+        """Learn which workers there are, and take back the steps that are pinned to one that has left."""
+        self._workers = self._cluster.workers()
+        self._polled_at = time.monotonic()
+        for fetch, running in list(self._running.items()):
+            lost_its_worker = running.pinned_to and running.pinned_to not in self._workers
+            if lost_its_worker and not fetch.done():
+                del self._running[fetch]
+                running.future.release()
+                self._retry_or_fail(running.step)
+        self._progress.tick(len(self._workers))
 
-    def _fetch(self, future: Future[Any]) -> Answer:
-        """Aside: even `result` of a finished future waits for ever, if the worker that it is tied to has died."""
-        import asyncio
+    def _retry_or_fail(self, step: Step[Any]) -> None:
+        """Requeue a step that lost its worker, unless the step itself seems to be killing workers."""
+        self._lost_workers[step.path] += 1
+        if self._lost_workers[step.path] < MAX_LOST_WORKERS:
+            self._ready.appendleft(step)
+        else:
+            self._result.failed.append((step, out_of_memory_error(step)))
 
-        loop: Any = self.client.loop
-        return asyncio.run_coroutine_threadsafe(self.client.gather(future, asynchronous=True), loop.asyncio_loop)
+    def _submit_ready_steps(self) -> None:
+        """Submit steps in their order, until enough are running or the next one must wait for memory."""
+        threads = sum(worker["nthreads"] for worker in self._workers.values())
+        max_running = max(1, SUBMITTED_STEPS_PER_THREAD * threads)
+        while self._ready and len(self._running) < max_running:
+            step = self._ready[0]
+            pinned_to = None
+            if step.memory:
+                pinned_to = self._choose_worker(step.memory)
+                if not pinned_to:
+                    return
+            self._ready.popleft()
+            future = self._submit(step, pinned_to)
+            # This loop must not block on a result, which never arrives if a pinned step's worker has died.
+            fetch = fetch_in_background(self._client, future)
+            self._running[fetch] = _Running(step, future, pinned_to)
+            self._progress.start(step)
+            fetch.add_done_callback(self._completed_fetches.put)
 
-    def _worker_with_room(self, memory: int) -> str | None:
-        """Dask's `resources` would wait for ever on workers that declare none, so the driver keeps the count."""
-        choices = []
-        for address, worker in self.workers.items():
-            held = [flight.step.memory for flight in self.flights.values() if flight.worker == address]
-            room = (worker["memory_limit"] or float("inf")) * USABLE_MEMORY - sum(held)
-            if not held or (len(held) < worker["nthreads"] and memory <= room):
-                choices.append((memory > room, len(held) / worker["nthreads"], address))
-        return min(choices)[2] if choices else None
+    def _choose_worker(self, needed_bytes: int) -> str | None:
+        """Return the address of the best worker for a step that needs this much memory, or None if it must wait.
 
-    def _submit(self, step: Step[Any], worker: str | None) -> Future[Any]:
+        The best has room for the step, and then the lowest load. A worker with no pinned step is a candidate even
+        without room, or a step that is larger than every worker would never run.
+
+        Dask's `resources` would wait for ever on workers that declare none, so the driver keeps the count.
+        """
+        candidates = []
+        for address, worker in self._workers.items():
+            reservations = [running.step.memory for running in self._running.values() if running.pinned_to == address]
+            memory_limit = worker["memory_limit"] or math.inf
+            free_bytes = memory_limit * USABLE_MEMORY_FRACTION - sum(reservations)
+            lacks_room = needed_bytes > free_bytes
+            has_free_thread = len(reservations) < worker["nthreads"]
+            if not reservations or (has_free_thread and not lacks_room):
+                load = len(reservations) / worker["nthreads"]
+                candidates.append((lacks_room, load, address))
+        if not candidates:
+            return None
+        _, _, best_address = min(candidates)
+        return best_address
+
+    def _submit(self, step: Step[Any], pinned_to: str | None) -> Future[Any]:
+        """Submit a Dask task for each of the step's parallel pieces, if it has any, and one that publishes it."""
         from distributed import span
 
         assert step.storage
-        call = step.bind(self.lake)
-        where = self.lake, step.path, step.side_outputs
-        task = Task(step.name, str(step), call, step.storage, *where, self.topic, self.owner, code_digest())
-        # A scheduler remembers a key for a while, and a result that it remembers may be another lake's.
+        task = Task(
+            name=step.name,
+            title=str(step),
+            call=step.bind(self._lake),
+            storage=step.storage,
+            lake=self._lake,
+            path=step.path,
+            side_outputs=step.side_outputs,
+            progress_topic=self._progress_topic,
+            attempt_id=self._attempt_id,
+            driver_code_digest=code_digest(),
+        )
+        # The key is unique, since Dask remembers a result for a while, and that result may be another lake's.
         key = (step.name, step.key, uuid.uuid4().hex)
-        shared = publish.Draft.begin(self.lake, self.owner).folder if step.pieces else None
+        shared_folder = publish.Draft.begin(self._lake, self._attempt_id).folder if step.pieces else None
         with span(step.name):
-            pieces = [self.client.submit(task.run_piece, p, shared, key=(*key, n)) for n, p in enumerate(step.pieces)]
-            future: Future[Any] = self.client.submit(task.run, shared, pieces, key=key, workers=worker)
+            piece_futures = [
+                self._client.submit(task.run_piece, piece, shared_folder, key=(*key, index))
+                for index, piece in enumerate(step.pieces)
+            ]
+            future: Future[Any] = self._client.submit(
+                task.run, shared_folder, piece_futures, key=key, workers=pinned_to
+            )
         return future
 
-    def _land(self, answer: Answer) -> None:
-        if not (flight := self.flights.pop(answer, None)):
+    def _on_done(self, fetch: Fetch) -> None:
+        """Record how a step ended, and queue the steps that waited only for it."""
+        running = self._running.pop(fetch, None)
+        if running is None:  # `_poll_workers` has taken it back
             return
-        step = flight.step
-        if error := _error_of(step, answer):
-            self.outcome.failed.append((step, error))
+        step = running.step
+        error = _error_of(step, fetch)
+        if error:
+            self._result.failed.append((step, error))
         else:
-            self.outcome.done.append(step)
-            for follower in self.needed_by[step.path]:
-                self.waits_for[follower.path].remove(step.path)
-                if not self.waits_for[follower.path]:
-                    self.ready.append(follower)
-        self.progress.finish(step, failed=bool(error))
+            self._result.done.append(step)
+            self._unblock_dependents(step)
+        self._progress.finish(step, failed=bool(error))
+
+    def _unblock_dependents(self, step: Step[Any]) -> None:
+        for dependent in self._dependents[step.path]:
+            unmet = self._unmet_dependencies[dependent.path]
+            unmet.remove(step.path)
+            if not unmet:
+                self._ready.append(dependent)
 
 
-def _error_of(step: Step[Any], answer: Answer) -> TastemillError | None:
+def _error_of(step: Step[Any], fetch: Fetch) -> TastemillError | None:
+    """Return the error that a step ended with, if any. A bug, or a cancelled task, is raised and ends the build."""
     from distributed import KilledWorker
 
     try:
-        return answer.result()
+        return fetch.result()
     except (KilledWorker, MemoryError):
         return out_of_memory_error(step)
     except concurrent.futures.CancelledError:
-        raise TastemillError(DROPPED) from None
+        raise TastemillError(WORK_DROPPED_MESSAGE) from None

@@ -1,4 +1,8 @@
-"""How the result of a step is stored, and loaded again."""
+"""How the result of a step, a cached function call, is saved to its folder in the lake and loaded again.
+
+A result is written to a *draft*, a staging folder that is then published whole. Each published folder has a *receipt*:
+a JSON file that lists the other files, and holds a small value of the step's choice, the *summary*.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +22,11 @@ TABLE_FILE = "table.parquet"
 
 @dataclass(frozen=True)
 class Storage(Generic[T]):
+    """The functions that load and save one type of result."""
+
+    # Reads the result from its published folder.
     load: Callable[[StoragePath], T]
-    # Writes the files and returns the receipt's summary. None: the step's function streams its result out,
+    # Writes the result's files and returns the summary. None: the step's function streams its result out,
     # so it takes the draft as its first argument and returns the summary itself.
     save: Callable[[T, Draft], Any] | None = None
 
@@ -41,7 +48,10 @@ class LazySequence(Sequence[T]):
     @overload
     def __getitem__(self, index: slice) -> LazySequence[T]: ...
     def __getitem__(self, index: int | slice) -> T | LazySequence[T]:
-        return LazySequence(self.loaders[index]) if isinstance(index, slice) else self.loaders[index]()
+        if isinstance(index, slice):
+            return LazySequence(self.loaders[index])
+        load = self.loaders[index]
+        return load()
 
 
 def _load_table(folder: StoragePath) -> pa.Table:
@@ -52,21 +62,22 @@ def _save_table(table: pa.Table, draft: Draft) -> None:
     draft.write_table(TABLE_FILE, table)
 
 
-def _as_summary(value: T, _: Draft) -> T:
-    return value
+# An Arrow table, as one Parquet file.
+TABLE: Storage[pa.Table] = Storage(load=_load_table, save=_save_table)
 
 
-TABLE: Storage[pa.Table] = Storage(_load_table, _save_table)
-
-
-def _itself(folder: StoragePath) -> StoragePath:
+def _load_folder(folder: StoragePath) -> StoragePath:
     return folder
 
 
-# For a step that writes its own files, and whose users read what they need of them.
-FOLDER: Storage[StoragePath] = Storage(_itself)
+# For a step that writes its own files. Its dependents get the folder, and read what they need of it.
+FOLDER: Storage[StoragePath] = Storage(load=_load_folder)
+
+
+def _save_as_summary(value: T, _draft: Draft) -> T:
+    return value
 
 
 def json_storage(shape: type[T]) -> Storage[T]:
-    """A small value, kept as JSON in the receipt."""
-    return Storage(partial(StoragePath.summary, shape=shape), _as_summary)
+    """Return the storage for a small value of the type `shape`, which is kept as the summary and needs no file."""
+    return Storage(load=partial(StoragePath.summary, shape=shape), save=_save_as_summary)
