@@ -13,7 +13,7 @@ from typing import TypeVar
 from pyroaring import BitMap64
 
 from tastemill.ingest.fields import Batch, InputTable
-from tastemill.ingest.prefetch import SparePool, prefetch_map
+from tastemill.ingest.prefetch import IdleThreadPool, prefetch_map
 from tastemill.ingest.writer import SourceWriter
 from tastemill.lake.selection import Selection
 
@@ -25,7 +25,7 @@ class IngestContext:
     """The writer, threads and filters for one file, or for one piece of a file that several workers store."""
 
     writer: SourceWriter
-    pool: SparePool
+    pool: IdleThreadPool
     blocks_ahead: int  # how many blocks may be parsed before the writer takes them
     seen_ids: BitMap64  # of the rows so far, for a kind that drops repeated rows
     selection: Selection  # the user's filters

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tastemill.ingest.fields import Batch, Fields, ReadSpec, Rows
+from tastemill.ingest.fields import Batch, Fields, ReadSpec, RowIndices
 from tastemill.ingest.locale_format import LocaleFormat, judge_spelling
 from tastemill.ingest.readers.lines import Records
 from tastemill.lake.schemas import TIME
@@ -84,12 +84,12 @@ def batch_from_text(
     texts: pa.Table,
     fields: Fields,
     spelling: LocaleFormat | None,
-    origin: Callable[[Rows], Records],
+    origin: Callable[[RowIndices], Records],
     reasons: dict[int, str] | None = None,
 ) -> Batch:
     """`texts` has the fields that the file has. `reasons` names the rows that are known to be bad already."""
     rows, more_reasons = convert(respelled(texts, fields, spelling), fields)
-    return Batch(rows, [], origin).refusing(more_reasons | (reasons or {}))
+    return Batch(rows, [], origin).reject_rows(more_reasons | (reasons or {}))
 
 
 def respelled(texts: pa.Table, fields: Fields, spelling: LocaleFormat | None) -> pa.Table:
@@ -109,10 +109,10 @@ def detect_locale(sample: pa.Table, wanted: ReadSpec, decimal: str = ".") -> Loc
     return judge_spelling(respelled(sample, fields, None), fields.schema, wanted.hints.date_format, decimal)
 
 
-def records_as_json(texts: pa.Table, lines: NDArray[np.int64]) -> Callable[[Rows], Records]:
+def records_as_json(texts: pa.Table, lines: NDArray[np.int64]) -> Callable[[RowIndices], Records]:
     """The origin of rows that were never lines of text: their fields as JSON."""
 
-    def origin(rows: Rows) -> Records:
+    def origin(rows: RowIndices) -> Records:
         values = texts.take(rows).cast(pa.schema((name, pa.binary()) for name in texts.column_names)).to_pylist()
         records = [
             json.dumps(row, ensure_ascii=False, default=_as_it_is).encode(errors="surrogateescape") for row in values

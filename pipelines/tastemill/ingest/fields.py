@@ -19,7 +19,7 @@ from tastemill.lake.selection import Selection
 if TYPE_CHECKING:
     from tastemill.ingest.readers.lines import Records
 
-Rows = NDArray[np.intp]
+RowIndices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class Batch(NamedTuple):
     rows: pa.Table
     rejects: list[Reject]
     # Some of the rows, in rising order, as they came. It holds on to the whole block.
-    origin: Callable[[Rows], Records] | None = None
+    origin: Callable[[RowIndices], Records] | None = None
     unselected: int = 0  # lines that the reader dropped
 
-    def refusing(self, reasons: dict[int, str]) -> Batch:
+    def reject_rows(self, reasons: dict[int, str]) -> Batch:
         """With these rows moved to the rejects."""
         if not reasons:
             return self
@@ -78,7 +78,7 @@ class InputTable:
     blocks: Iterator[Callable[[], Batch]]
     member: str = ""  # its own name in an archive
 
-    def peeked(self) -> tuple[pa.Table | None, InputTable]:
+    def peek(self) -> tuple[pa.Table | None, InputTable]:
         """The rows of the first block, if there is one, and the table to read on from its start."""
         if (parse := next(self.blocks, None)) is None:
             return None, self

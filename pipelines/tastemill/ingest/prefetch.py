@@ -13,7 +13,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class SparePool(ThreadPoolExecutor):
+class IdleThreadPool(ThreadPoolExecutor):
     """Its threads are used only while the worker has idle ones. More would just push each other out of the cache."""
 
     def submit(self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:

@@ -22,7 +22,7 @@ from tastemill.ingest.context import IngestContext
 from tastemill.ingest.discovery import InputFile
 from tastemill.ingest.fields import InputTable, ReadSpec, errors_naming_file
 from tastemill.ingest.kinds.kind import Kind
-from tastemill.ingest.prefetch import SparePool
+from tastemill.ingest.prefetch import IdleThreadPool
 from tastemill.ingest.readers import sqlite
 from tastemill.ingest.readers.decompress import window_memory
 from tastemill.ingest.readers.tables import read_tables
@@ -58,7 +58,7 @@ class Written(NamedTuple):
 def source_step(kind: Kind, file: InputFile, read_options: ReadOptions, table: str) -> Step[Source]:
     """Return the step that stores a file as a source of `table`, and its bad rows in the table of rejects."""
     if _is_sqlite(file):
-        sqlite.check_settled(file)
+        sqlite.check_readable(file)
         total = math.ceil(file.size / SQLITE_SHARE_BYTES) if kind.splittable else 1
         pieces = tuple(partial(_write, kind, file, read_options, Piece(number, total)) for number in range(total))
         memory = 0
@@ -153,7 +153,11 @@ def _write(
     spec = ReadSpec(kind.fields_for(read_options.options), read_options.hints, read_options.selection)
     seen_ids = BitMap64(earlier_ids or ())
 
-    with closing(_open_tables(file, spec, piece)) as tables, SparePool(threads) as pool, errors_naming_file(str(file)):
+    with (
+        closing(_open_tables(file, spec, piece)) as tables,
+        IdleThreadPool(threads) as pool,
+        errors_naming_file(str(file)),
+    ):
         writer = SourceWriter(draft, pool, piece_number, kind.is_sample)
         context = IngestContext(writer, pool, blocks_ahead=threads + 1, seen_ids=seen_ids, selection=spec.selection)
         for table in tables:
@@ -173,7 +177,7 @@ def _describe_progress(tally: Tally, piece_number: int) -> str:
 def _open_tables(file: InputFile, spec: ReadSpec, piece: Piece | None) -> Generator[InputTable]:
     """Yield the tables in a file, of which an archive may have several. Nothing is read before the first is taken."""
     if piece:
-        yield sqlite.read_share(file, spec, piece.number, piece.total)
+        yield sqlite.read_piece(file, spec, piece.number, piece.total)
     else:
         yield from read_tables(file, spec)
 

@@ -82,7 +82,7 @@ class _SplitBlock:
 def _store(table: InputTable, context: IngestContext) -> None:
     """Store the table's whole sessions, and reject all other rows."""
     _check_all_fields_or_visible_ones(table)
-    first_rows, table = table.peeked()
+    first_rows, table = table.peek()
     if first_rows is None:
         return
     half = _detect_half(first_rows, has_labels="skip_2" in table.found)

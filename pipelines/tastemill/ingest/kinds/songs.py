@@ -83,7 +83,7 @@ def _refuse_other_tables(column_names: set[str], present_fields: set[str]) -> No
 
 def _store(table: InputTable, context: IngestContext) -> None:
     """Guess the table's units, and store its rows in the standard ones."""
-    first_rows, table = table.peeked()
+    first_rows, table = table.peek()
     if first_rows is None:
         return
     durations = first_rows["duration_ms"].drop_null()[:DURATION_SAMPLE_ROWS].to_pylist()
@@ -142,7 +142,7 @@ def _convert(batch: Batch, parsers: Mapping[str, notation.Parser], percent_featu
             columns[field.name] = pa.array(values, from_pandas=True).cast(field.type)  # NaN becomes null again
             is_bad, expected = _check_range(field.name, values, scale)
         reasons |= dict.fromkeys(np.flatnonzero(is_bad).tolist(), f"{field.name} is not {expected}")
-    return batch._replace(rows=pa.table(columns, FILE_COLUMNS)).refusing(reasons)
+    return batch._replace(rows=pa.table(columns, FILE_COLUMNS)).reject_rows(reasons)
 
 
 def _check_range(name: str, values: NDArray[np.float64], scale: int) -> tuple[NDArray[np.bool_], str]:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemill.errors import UnreadableError
-from tastemill.ingest.fields import Batch, Rows
+from tastemill.ingest.fields import Batch, RowIndices
 from tastemill.ingest.readers.lines import Records
 
 MAX_REJECTS = 100_000  # in one block
@@ -42,7 +42,7 @@ def parse_in_slices(parse: Callable[[Records], Batch], records: Records, slice_r
     row_counts = [len(batch.rows) for batch in batches]
     batch_starts = np.cumsum([0, *row_counts[:-1]])
 
-    def origin(rows: Rows) -> Records:
+    def origin(rows: RowIndices) -> Records:
         """Return the records that these rows of the joined batch were parsed from. `rows` is in rising order."""
         rows_by_batch = np.split(rows, rows.searchsorted(batch_starts[1:]))
         found = []

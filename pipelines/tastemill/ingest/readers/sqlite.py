@@ -27,7 +27,7 @@ FETCHED_ROWS = 4096
 FETCHES_PER_BLOCK = 25
 
 
-def check_settled(file: InputFile) -> None:
+def check_readable(file: InputFile) -> None:
     """The file's hash must cover all its rows, and SQLite must be able to open it."""
     if not file.place.on_disk:
         raise InputError(f"{file} is an SQLite database, which can only be read from a disk. Copy it to one.")
@@ -39,9 +39,9 @@ def check_settled(file: InputFile) -> None:
             )
 
 
-def read_share(file: InputFile, wanted: ReadSpec, share: int, shares: int) -> InputTable:
+def read_piece(file: InputFile, wanted: ReadSpec, share: int, shares: int) -> InputTable:
     """The rows in one of `shares` equal ranges of rowids."""
-    check_settled(file)
+    check_readable(file)
     table, names = _find_table(file, wanted)
     columns = {field: _quoted(names[position]) for field, position in check_columns(names, wanted).items()}
     return InputTable(str(file), frozenset(columns), _blocks(file, _quoted(table), columns, wanted, share, shares))
