@@ -1,174 +1,300 @@
-"""From the text of fields to typed columns, and the reason why a row has none. The same for every format."""
+"""Converting the raw values that a reader found into typed rows, by the same rules for every file format.
+
+Values go through up to three stages:
+
+1. `decode_utf8` turns bytes into text.
+2. `normalise_text` rewrites local forms of numbers and dates, such as `1.234,5`, in plain form.
+3. `cast_text` casts the text to each field's type, in one DuckDB query that also finds the bad rows.
+
+A bad row raises no error. A stage returns `reasons`, which maps the position of each bad row to what is wrong with it,
+and `batch_from_text` makes rejects of those rows.
+"""
 
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from tastemill.ingest.fields import Batch, Fields, ReadSpec, RowIndices
-from tastemill.ingest.locale_format import LocaleFormat, judge_spelling
+from tastemill.ingest.locale_format import LocaleFormat, infer_locale
 from tastemill.ingest.readers.lines import Records
 from tastemill.lake.schemas import TIME
 
 if TYPE_CHECKING:
     import duckdb
 
-# A time outside 2000 to 2099 is in another unit, or a placeholder.
-MIN_EPOCH_SECONDS, MAX_EPOCH_SECONDS = 946_684_800, 4_102_444_799
-_WHOLE = "CASE WHEN NOT contains({0}, '.') OR try_cast({0} AS DOUBLE) % 1 = 0 THEN try_cast({0} AS TYPE) END"
-CASTS = {
-    pa.string(): ("{0}", "text"),
-    pa.int8(): (_WHOLE.replace("TYPE", "TINYINT"), "a whole number below 128"),
-    pa.int16(): (_WHOLE.replace("TYPE", "SMALLINT"), "a whole number below 32,768"),
-    pa.int32(): (_WHOLE.replace("TYPE", "INTEGER"), "a whole number"),
-    pa.int64(): ("coalesce(try_cast({0} AS BIGINT), try_cast({0} AS BOOLEAN)::BIGINT)", "a number"),
-    pa.float32(): ("try_cast({0} AS FLOAT)", "a number"),
-    pa.bool_(): ("try_cast({0} AS BOOLEAN)", "true or false"),
-    pa.date32(): ("CASE WHEN {0} LIKE '20__-%' THEN try_cast({0} AS DATE) END", "a date from 2000 to 2099"),
-    TIME: (
-        "coalesce(try_cast(floor(try_cast({0} AS DOUBLE)) AS BIGINT), try(epoch_ms({0}::TIMESTAMPTZ) // 1000))",
-        "a time from 2000 to 2099, as a date or in seconds",
-    ),
-}
-_ESCAPE = re.compile(rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)|\\.", re.DOTALL)
+Reasons = dict[int, str]
 
-
-def convert(records: pa.Table, fields: Fields, texts: str = "records") -> tuple[pa.Table, dict[int, str]]:
-    """The typed rows, and why each bad one is bad. `texts` is SQL on `records`, with a column for each field."""
-    casts, values, faults = [], [], []
-    # Text is most of the bytes. It is spared the copy back from DuckDB, and into it where it needs no check.
-    passed = {
-        field.name: records[field.name]
-        for field in fields.schema
-        if texts == "records" and field.type == pa.string() and field.name != "id"
-    }
-    for name in (name for name in passed if fields.required and name not in fields.required):
-        records = records.set_column(records.column_names.index(name), name, pa.nulls(len(records), pa.string()))
-    for n, field in enumerate(fields.schema):
-        cast, meaning = CASTS[field.type]
-        casts.append(f"{cast.format(f't{n}')} AS v{n}")
-        value = f"nullif(v{n}, '')" if field.name == "id" else f"v{n}"
-        if field.type == TIME:
-            value = f"CASE WHEN v{n} BETWEEN {MIN_EPOCH_SECONDS} AND {MAX_EPOCH_SECONDS} THEN v{n} * 1000 END"
-        values.append("NULL" if field.name in passed else value)
-        if required := field.name in fields.required:
-            faults.append((f"t{n} IS NULL OR t{n} = ''", f"no {field.name}"))
-        if required and field.type == pa.string():
-            faults.append((f"""t{n} LIKE '{{"%' OR t{n} LIKE '["%'""", f"{field.name} is not text"))
-        if field.type != pa.string():
-            # An optional time outside the range, such as 0 for "never", is only left empty.
-            faults.append(
-                (f"{value if required else f'v{n}'} IS NULL AND t{n} != ''", f"{field.name} is not {meaning}")
-            )
-    if not fields.required:
-        faults.append((f"coalesce({', '.join(f't{n}' for n in range(len(casts)))}) IS NULL", "no value in any field"))
-    cases = " ".join(f"WHEN {condition} THEN {n}" for n, (condition, _) in enumerate(faults))
-    source = f"{texts} AS texts({', '.join(f't{n}' for n in range(len(casts)))})"
-    *columns, fault = query(
-        f"SELECT {', '.join(values)}, CASE {cases} END FROM (SELECT *, {', '.join(casts)} FROM {source})", records
-    ).columns
-    bad = [] if fault.null_count == len(fault) else np.flatnonzero(fault.is_valid()).tolist()
-    reasons = {row: faults[n][1] for row, n in zip(bad, fault.drop_null().to_pylist(), strict=True)}
-    columns = [passed.get(name, column) for name, column in zip(fields.schema.names, columns, strict=True)]
-    return pa.Table.from_arrays(columns, schema=fields.schema), reasons
+NOT_UTF8 = "not UTF-8 (`encoding` names another)"
+# The years 2000 to 2099. A time outside them is in another unit, or is a placeholder.
+MIN_EPOCH_SECONDS = 946_684_800
+MAX_EPOCH_SECONDS = 4_102_444_799
 
 
 def batch_from_text(
     texts: pa.Table,
     fields: Fields,
-    spelling: LocaleFormat | None,
+    locale: LocaleFormat | None,
     origin: Callable[[RowIndices], Records],
-    reasons: dict[int, str] | None = None,
+    reasons: Reasons | None = None,
 ) -> Batch:
-    """`texts` has the fields that the file has. `reasons` names the rows that are known to be bad already."""
-    rows, more_reasons = convert(respelled(texts, fields, spelling), fields)
-    return Batch(rows, [], origin).reject_rows(more_reasons | (reasons or {}))
+    """Convert the text of the fields that a file has into a batch of typed rows and rejects.
+
+    `origin` returns the records that given rows came from. `reasons` holds the rows that are already known to be bad.
+    """
+    rows, cast_reasons = cast_text(normalise_text(texts, fields, locale), fields)
+    all_reasons = cast_reasons | (reasons or {})
+    return Batch(rows, [], origin).reject_rows(all_reasons)
 
 
-def respelled(texts: pa.Table, fields: Fields, spelling: LocaleFormat | None) -> pa.Table:
-    """A column of text for each field."""
-    columns = {}
-    for field in fields.schema:
-        if field.name not in texts.column_names:
-            columns[field.name] = pa.nulls(len(texts), pa.string())
-        else:
-            columns[field.name] = spelling.respell(field, texts[field.name]) if spelling else texts[field.name]
-    return pa.table(columns)
+def records_as_json(values: pa.Table, lines: NDArray[np.int64]) -> Callable[[RowIndices], Records]:
+    """Return a batch's `origin` for a format that has no lines of text. It shows each row as a JSON object.
 
-
-def detect_locale(sample: pa.Table, wanted: ReadSpec, decimal: str = ".") -> LocaleFormat:
-    """`sample` has the text of the fields that the file has."""
-    fields = wanted.fields
-    return judge_spelling(respelled(sample, fields, None), fields.schema, wanted.hints.date_format, decimal)
-
-
-def records_as_json(texts: pa.Table, lines: NDArray[np.int64]) -> Callable[[RowIndices], Records]:
-    """The origin of rows that were never lines of text: their fields as JSON."""
+    `values` holds text or bytes, and `lines` the number of each row. Bytes that are not UTF-8 are kept as they are.
+    """
 
     def origin(rows: RowIndices) -> Records:
-        values = texts.take(rows).cast(pa.schema((name, pa.binary()) for name in texts.column_names)).to_pylist()
-        records = [
-            json.dumps(row, ensure_ascii=False, default=_as_it_is).encode(errors="surrogateescape") for row in values
-        ]
+        as_bytes = pa.schema((name, pa.binary()) for name in values.column_names)
+        records = [_to_json(row) for row in values.take(rows).cast(as_bytes).to_pylist()]
         return Records(pa.array(records, pa.binary()), lines[rows])
 
     return origin
 
 
-def _as_it_is(value: bytes) -> str:
-    return value.decode(errors="surrogateescape")
+def _to_json(row: dict[str, bytes | None]) -> bytes:
+    text = json.dumps(row, ensure_ascii=False, default=lambda value: value.decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
 
 
-def decode_utf8(texts: pa.Table) -> tuple[pa.Table, dict[int, str]]:
-    """Columns of any bytes as text, and the rows that are not UTF-8."""
+# Stage 1: bytes to text.
+
+
+def decode_utf8(values: pa.Table) -> tuple[pa.Table, Reasons]:
+    """Decode columns of bytes as text. A value that is not UTF-8 becomes null, and its row is bad."""
     columns = {}
-    reasons: dict[int, str] = {}
-    for name in texts.column_names:
-        raw = texts[name].cast(pa.binary())
+    reasons: Reasons = {}
+    for name in values.column_names:
+        column = values[name].cast(pa.binary())
         try:
-            columns[name] = raw.cast(pa.string())
+            columns[name] = column.cast(pa.string())
         except pa.ArrowInvalid:
-            values: Sequence[bytes | None] = raw.to_pylist()
-            mended = [value and mend_surrogates(value, escaped=False) for value in values]
-            reasons |= {row: NOT_UTF8 for row, value in enumerate(values) if value and mended[row] is None}
-            columns[name] = pa.array(mended, pa.string())
+            columns[name], bad_rows = _decode_one_by_one(column)
+            reasons |= dict.fromkeys(bad_rows, NOT_UTF8)
     return pa.table(columns), reasons
 
 
-NOT_UTF8 = "not UTF-8 (`encoding` names another)"
+def _decode_one_by_one(column: pa.ChunkedArray) -> tuple[pa.Array, list[int]]:
+    """Decode a column that has invalid UTF-8. Return the text, and the rows that could not be repaired."""
+    values = column.to_pylist()
+    bad_rows = []
+    for row, value in enumerate(values):
+        if value:
+            values[row] = replace_lone_surrogates(value)
+            if values[row] is None:
+                bad_rows.append(row)
+    return pa.array(values, pa.string()), bad_rows
 
 
-def mend_surrogates(text: bytes, escaped: bool) -> bytes | None:
-    """Put U+FFFD for half a surrogate pair, which is what remains of an emoji in a comment that was cut short.
+def replace_lone_surrogates(text: bytes) -> bytes | None:
+    """Replace each half of a surrogate pair by U+FFFD. Return None if the text is invalid UTF-8 for another reason.
 
-    None if the text is not UTF-8 for another reason.
+    Half a pair is what remains of an emoji at the end of a text that was cut short.
     """
     try:
-        wide = text.decode(errors="surrogatepass").encode("utf-16", "surrogatepass")
+        with_surrogates = text.decode(errors="surrogatepass")
     except UnicodeDecodeError:
         return None
-    text = wide.decode("utf-16", "replace").encode()
-    return _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text) if escaped else text
+    # The round trip through UTF-16 joins the halves that do form a pair.
+    utf16 = with_surrogates.encode("utf-16", "surrogatepass")
+    return utf16.decode("utf-16", "replace").encode()
 
 
-def query(sql: str, records: pa.Table) -> pa.Table:
+# Stage 2: local forms to plain ones.
+
+
+def detect_locale(sample: pa.Table, spec: ReadSpec, decimal: str = ".") -> LocaleFormat:
+    """Judge how a file writes numbers and dates, from a sample of the text of the fields that it has.
+
+    `decimal` is the decimal mark to assume if the sample does not show it.
+    """
+    all_fields = normalise_text(sample, spec.fields, locale=None)
+    return infer_locale(all_fields, spec.fields.schema, spec.hints.date_format, decimal)
+
+
+def normalise_text(texts: pa.Table, fields: Fields, locale: LocaleFormat | None) -> pa.Table:
+    """Return a column of plain text for each field, in the schema's order. A field that `texts` lacks is all null.
+
+    Without a locale, values stay as they are.
+    """
+    columns = {}
+    for field in fields.schema:
+        name = field.name
+        if name not in texts.column_names:
+            columns[name] = pa.nulls(len(texts), pa.string())
+        elif locale is None or name in fields.free_text:
+            columns[name] = texts[name]
+        else:
+            columns[name] = locale.normalise(texts[name], field, is_id=name == fields.id_field)
+    return pa.table(columns)
+
+
+# Stage 3: text to types.
+
+
+class _Cast(NamedTuple):
+    """How text is cast to one type."""
+
+    sql: str  # an expression of {text}, which is NULL if the text is invalid
+    description: str  # of a valid value, for a reject's reason
+
+
+class _Check(NamedTuple):
+    """One way in which a row can be bad."""
+
+    condition: str  # SQL that is true for a bad row
+    reason: str
+
+
+def _whole_number_sql(sql_type: str) -> str:
+    """Return SQL that accepts 3 and 3.0. A plain cast would also accept 3.5, and round it."""
+    is_whole = "NOT contains({text}, '.') OR try_cast({text} AS DOUBLE) % 1 = 0"
+    return f"CASE WHEN {is_whole} THEN try_cast({{text}} AS {sql_type}) END"
+
+
+_CASTS = {
+    pa.string(): _Cast("{text}", "text"),
+    pa.int8(): _Cast(_whole_number_sql("TINYINT"), "a whole number below 128"),
+    pa.int16(): _Cast(_whole_number_sql("SMALLINT"), "a whole number below 32,768"),
+    pa.int32(): _Cast(_whole_number_sql("INTEGER"), "a whole number"),
+    # Booleans count as 0 and 1, since a field may hold either `false` or a number.
+    pa.int64(): _Cast("coalesce(try_cast({text} AS BIGINT), try_cast({text} AS BOOLEAN)::BIGINT)", "a number"),
+    pa.float32(): _Cast("try_cast({text} AS FLOAT)", "a number"),
+    pa.bool_(): _Cast("try_cast({text} AS BOOLEAN)", "true or false"),
+    pa.date32(): _Cast("CASE WHEN {text} LIKE '20__-%' THEN try_cast({text} AS DATE) END", "a date from 2000 to 2099"),
+    # To seconds since 1970. `_output_sql` checks the range.
+    TIME: _Cast(
+        "coalesce(try_cast(floor(try_cast({text} AS DOUBLE)) AS BIGINT), try(epoch_ms({text}::TIMESTAMPTZ) // 1000))",
+        "a time from 2000 to 2099, as a date or in seconds",
+    ),
+}
+
+
+def cast_text(texts: pa.Table, fields: Fields) -> tuple[pa.Table, Reasons]:
+    """Cast a column of plain text for each field to the field's type. Bad rows are still among the rows returned."""
+    # Text fields are most of the bytes, and need no cast. They are not copied back from DuckDB.
+    unchanged = {
+        field.name: texts[field.name]
+        for field in fields.schema
+        if field.type == pa.string() and field.name != fields.id_field
+    }
+    # Nor are optional ones copied to it, unless no field is required: a check for empty rows then reads them all.
+    if fields.required:
+        for name in unchanged:
+            if name not in fields.required:
+                texts = texts.set_column(texts.column_names.index(name), name, pa.nulls(len(texts), pa.string()))
+    return _cast(texts, "records", fields, unchanged)
+
+
+def extract_and_cast(records: pa.Table, extraction_sql: str, fields: Fields) -> tuple[pa.Table, Reasons]:
+    """Do as `cast_text`, but extract the text in the same query, which saves copying it.
+
+    `extraction_sql` selects a column of text for each field from the table `records`.
+    """
+    return _cast(records, f"({extraction_sql})", fields, unchanged={})
+
+
+def _cast(
+    records: pa.Table, text_source: str, fields: Fields, unchanged: dict[str, pa.ChunkedArray]
+) -> tuple[pa.Table, Reasons]:
+    """Run the query that casts and checks. The columns in `unchanged` go straight into the result."""
+    text_names, casts, outputs = [], [], []
+    checks: list[_Check] = []
+    # The query names columns by position, so that no field's name has to be quoted.
+    for position, field in enumerate(fields.schema):
+        text, value = f"text_{position}", f"value_{position}"
+        text_names.append(text)
+        casts.append(f"{_CASTS[field.type].sql.format(text=text)} AS {value}")
+        output = _output_sql(field, value, is_id=field.name == fields.id_field)
+        outputs.append("NULL" if field.name in unchanged else output)
+        if field.name in fields.required:
+            checks += _presence_checks(field, text) + _type_checks(field, text, output)
+        else:
+            # Checked before its range is: an optional time such as 0, for "never", is just left empty.
+            checks += _type_checks(field, text, value)
+    if not fields.required:
+        checks.append(_Check(f"coalesce({', '.join(text_names)}) IS NULL", "no value in any field"))
+
+    cases = " ".join(f"WHEN {check.condition} THEN {number}" for number, check in enumerate(checks))
+    sql = f"""
+        SELECT {", ".join(outputs)}, CASE {cases} END AS failed_check
+        FROM (SELECT *, {", ".join(casts)} FROM {text_source} AS texts({", ".join(text_names)}))
+    """
+    *outputs_by_field, failed_check = run_sql(sql, records).columns
+
+    columns = dict(zip(fields.schema.names, outputs_by_field, strict=True)) | unchanged
+    rows = pa.Table.from_arrays(list(columns.values()), schema=fields.schema)
+    return rows, _reasons_of(failed_check, checks)
+
+
+def _output_sql(field: pa.Field, value: str, is_id: bool) -> str:
+    """Return SQL for what is stored of a field, given the SQL name of its cast value."""
+    if field.type == TIME:
+        milliseconds = f"{value} * 1000"
+        return f"CASE WHEN {value} BETWEEN {MIN_EPOCH_SECONDS} AND {MAX_EPOCH_SECONDS} THEN {milliseconds} END"
+    if is_id:
+        return f"nullif({value}, '')"
+    return value
+
+
+def _presence_checks(field: pa.Field, text: str) -> list[_Check]:
+    """Return the checks that a required field has a value."""
+    checks = [_Check(f"{text} IS NULL OR {text} = ''", f"no {field.name}")]
+    if field.type == pa.string():
+        is_json_object_or_list = f"""{text} LIKE '{{"%' OR {text} LIKE '["%'"""
+        checks.append(_Check(is_json_object_or_list, f"{field.name} is not text"))
+    return checks
+
+
+def _type_checks(field: pa.Field, text: str, value: str) -> list[_Check]:
+    """Return the checks that a field's text, if there is any, gave a value."""
+    if field.type == pa.string():
+        return []
+    return [_Check(f"{value} IS NULL AND {text} != ''", f"{field.name} is not {_CASTS[field.type].description}")]
+
+
+def _reasons_of(failed_check: pa.ChunkedArray, checks: list[_Check]) -> Reasons:
+    """Look up the reasons. `failed_check` has the number of each row's first failed check, or null for a good row."""
+    if failed_check.null_count == len(failed_check):
+        return {}
+    bad_rows = np.flatnonzero(failed_check.is_valid()).tolist()
+    check_numbers = failed_check.drop_null().to_pylist()
+    return {row: checks[number].reason for row, number in zip(bad_rows, check_numbers, strict=True)}
+
+
+def run_sql(sql: str, records: pa.Table) -> pa.Table:
+    """Run a DuckDB query that refers to the given table as `records`. Any thread may call this."""
     with _database().cursor() as cursor:
         return cursor.register("records", records).sql(sql).to_arrow_table()
 
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
-    """Only a parser: it starts no thread, and touches neither files nor the network."""
+    """Return this process's DuckDB. It only parses: it starts no thread, and touches neither files nor the network."""
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    database = duckdb.connect(config={"threads": 1, "temp_directory": "", **offline})
+    database = duckdb.connect(
+        config={
+            "threads": 1,
+            "temp_directory": "",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+    )
     database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
     return database

@@ -1,4 +1,10 @@
-"""What a kind of input wants from a file, and what a reader gives back."""
+"""The types that pass between a kind of input (comments, songs, ...) and the readers of file formats.
+
+The kind describes its `Fields`, and asks for them with a `ReadSpec`. A reader answers with an `InputTable`, which is a
+series of blocks. Parsing a block gives a `Batch`: the good rows, typed, and a `Reject` for each bad row.
+
+A *field* is a value that the kind wants, and a *column* is what a file has. A *record* is a row as the file holds it.
+"""
 
 from __future__ import annotations
 
@@ -19,76 +25,109 @@ from tastemill.lake.selection import Selection
 if TYPE_CHECKING:
     from tastemill.ingest.readers.lines import Records
 
-RowIndices = NDArray[np.intp]
+RowIndices = NDArray[np.intp]  # positions of rows in a table
 
 
 @dataclass(frozen=True)
 class Fields:
-    kind: str
+    """The fields that a kind of input reads from a file, and the rules for their values."""
+
+    kind: str  # the kind's name, for messages
     schema: pa.Schema
-    required: tuple[str, ...]  # in every row
-    expected: tuple[str, ...] = ()  # among the columns
-    known: tuple[str, ...] = ()  # to suggest for a slip
-    # Its JSON and SQLite files are written by programs: unless their dates are odd, nothing needs respelling.
+    required: tuple[str, ...]  # a row without a value for one of these is rejected
+    expected: tuple[str, ...] = ()  # a file without a column for one of these is refused, but values may be empty
+    known: tuple[str, ...] = ()  # further names to suggest when the user mistypes one
+    # Whether its JSON and SQLite files are written by programs. Values in those files are then converted as they are,
+    # without regard to a locale, unless the first rows show that they have to be normalised.
     from_dumps: bool = False
-    # Refuses a file by its columns, given in lower case and without punctuation, and the fields among them.
-    check_names: Callable[[set[str], set[str]], None] = lambda names, found: None
-    aliases: dict[str, list[str]] = field(default_factory=dict)  # besides those of all kinds
+    # Raises UnreadableError for a file that holds other data. It is given the names of the file's columns, in lower
+    # case and without punctuation, and the fields that were found among them.
+    check_names: Callable[[set[str], set[str]], None] = lambda column_names, found_fields: None
+    aliases: dict[str, list[str]] = field(default_factory=dict)  # other names that each field's column may have
+    # A text field that identifies a row. An id that is empty, or that a spreadsheet has rounded, becomes null.
+    id_field: str | None = None
+    free_text: tuple[str, ...] = ()  # kept exactly as written; from other fields, surrounding spaces are trimmed
 
 
 @dataclass(frozen=True)
 class ReadSpec:
+    """What a reader is asked for."""
+
     fields: Fields
-    hints: Hints
-    # A reader may drop rows that it can tell are outside this, and says how many it dropped.
+    hints: Hints  # what the user said about the file, such as its encoding
+    # The user's filters. A reader need not apply them. It may drop rows that cannot match, and must then count those.
     selection: Selection = Selection()
 
 
 class Reject(NamedTuple):
-    line: int
+    """A bad row, with the reason why it cannot be stored."""
+
+    line: int  # where the record starts in its file, counted from 1
     reason: str
     record: bytes
 
 
 class Batch(NamedTuple):
+    """The result of parsing one block of a file."""
+
     rows: pa.Table
     rejects: list[Reject]
-    # Some of the rows, in rising order, as they came. It holds on to the whole block.
+    # Returns the records that some of the rows came from, given their positions in ascending order.
+    # It keeps the whole block in memory.
     origin: Callable[[RowIndices], Records] | None = None
-    unselected: int = 0  # lines that the reader dropped
+    unselected: int = 0  # how many records the reader dropped because they cannot match the user's filters
 
     def reject_rows(self, reasons: dict[int, str]) -> Batch:
-        """With these rows moved to the rejects."""
+        """Return a batch in which some rows have become rejects. `reasons` maps a row's position to its reason."""
         if not reasons:
             return self
-        origin, bad = self.origin, sorted(reasons)
+        origin = self.origin
         assert origin
-        records, good = origin(np.array(bad)), np.delete(np.arange(len(self.rows)), bad)
-        refused = zip(bad, records.lines.tolist(), records.text.to_pylist(), strict=True)
-        rejects = self.rejects + [Reject(line, reasons[row], text.rstrip(b"\r\n")) for row, line, text in refused]
-        return Batch(self.rows.take(good), sorted(rejects), lambda wanted: origin(good[wanted]), self.unselected)
+
+        bad_rows = sorted(reasons)
+        records = origin(np.array(bad_rows))
+        rejects = list(self.rejects)
+        for row, line, record in zip(bad_rows, records.lines.tolist(), records.text.to_pylist(), strict=True):
+            rejects.append(Reject(line, reasons[row], record.rstrip(b"\r\n")))
+
+        good_rows = np.delete(np.arange(len(self.rows)), bad_rows)
+        return Batch(
+            rows=self.rows.take(good_rows),
+            rejects=sorted(rejects),
+            origin=lambda rows: origin(good_rows[rows]),
+            unselected=self.unselected,
+        )
 
 
 @dataclass(frozen=True)
 class InputTable:
-    """A file, or one in an archive. Its blocks are cut in order, and may then be parsed on any thread."""
+    """The table in a file, or in one member of an archive, ready to be read block by block."""
 
-    name: str
-    found: frozenset[str]
+    name: str  # for messages: the file's path, or "archive:member"
+    found: frozenset[str]  # the fields that it has a column for
+    # Advancing the iterator reads the next block. Calling the item parses that block, and may happen on any thread.
+    # The calls must start in order, since a block may wait for the one before it.
     blocks: Iterator[Callable[[], Batch]]
-    member: str = ""  # its own name in an archive
+    member: str = ""  # for a member of an archive, its file name without folders
 
     def peek(self) -> tuple[pa.Table | None, InputTable]:
-        """The rows of the first block, if there is one, and the table to read on from its start."""
-        if (parse := next(self.blocks, None)) is None:
+        """Return the rows of the first block (None if there is none), and a table that still yields every block.
+
+        Use the returned table from then on: this one has lost its first block.
+        """
+        parse_first = next(self.blocks, None)
+        if parse_first is None:
             return None, self
-        first = parse()
+        first = parse_first()
         return first.rows, replace(self, blocks=itertools.chain([lambda: first], self.blocks))
 
 
 @contextmanager
-def errors_naming_file(file: str, progress: Callable[[], str] = str) -> Iterator[None]:
-    """Say in which file, and how far into it, the reading stopped."""
+def errors_naming_file(file: str, progress: Callable[[], str] = lambda: "") -> Iterator[None]:
+    """Turn a reader's UnreadableError into an InputError that names the file.
+
+    `progress` returns words that say how far the reading got, such as ", after 1,000 rows".
+    """
     try:
         yield
     except UnreadableError as error:

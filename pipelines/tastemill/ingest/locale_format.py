@@ -1,4 +1,8 @@
-"""How a file spells numbers and dates, judged from its first rows, and their plain spelling."""
+"""Numbers, dates and booleans as people and spreadsheets write them, such as `1.234,5`, `31/05/15` or `wahr`.
+
+`infer_locale` judges a file's conventions from a sample of its rows. The `LocaleFormat` that it returns normalises the
+file's text to the plain forms that the conversion to types understands: `1234.5`, `2015-05-31T00:00:00` and `true`.
+"""
 
 from __future__ import annotations
 
@@ -11,135 +15,250 @@ import pyarrow.compute as pc
 
 from tastemill.errors import UnreadableError
 
+# What stands for "no value" in a field that is not text.
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-"]
-BOOLEANS = {
-    "true": "true t yes y on 1.0 1,0 wahr vrai verdadero verdadeiro vero waar sant sand tosi prawda ja oui si sí",
-    "false": "false f no n off 0.0 0,0 falsch faux falso onwaar usann falsk falskt epätosi fałsz nein non nee",
-}
-FREE_TEXT = {"body", "lyrics"}  # in any other field, spaces around a value are a slip
-ORDERS = ("dmy", "mdy", "ymd")
-MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}
-EXCEL_EPOCH = datetime(1899, 12, 30)
 
-ROUNDED = r"^\d([.,]\d{1,5})?E\+\d+$"
+_TRUE_WORDS = "true t yes y on 1.0 1,0 wahr vrai verdadero verdadeiro vero waar sant sand tosi prawda ja oui si sí"
+_FALSE_WORDS = "false f no n off 0.0 0,0 falsch faux falso onwaar usann falsk falskt epätosi fałsz nein non nee"
+_BOOLEANS = dict.fromkeys(_TRUE_WORDS.split(), "true") | dict.fromkeys(_FALSE_WORDS.split(), "false")
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")  # the possible orders of day, month and year
+MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}
+EXCEL_EPOCH = datetime(1899, 12, 30)  # spreadsheets count days from here
+SECONDS_PER_DAY = 86_400
+MAX_SAMPLED_DATES = 5000  # distinct values of each field that are tried in every order
+
+# A number that a spreadsheet has rounded, such as 1.43E+09. Its other digits are lost.
+_ROUNDED_NUMBER = r"^\d([.,]\d{1,5})?E\+\d+$"
+# A date that needs no normalising: ISO 8601, or seconds since 1970.
 _PLAIN_DATE = r"^(\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d[\d.]*)?( ?(Z|UTC|[+-][\d:]+))?)?|\d{9,}(\.\d*)?)$"
-_DATE = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?([a-z]+|\d+)(?:st|nd|rd|th)?[-./ ]+([a-z]+|\d+)(?:st|nd|rd|th)?"
-    r"[-./, ]+(\d+)\.?(?:[ ,t]+(\d\d?):(\d\d)(?::(\d\d)[\d.]*)? ?([ap]m)? ?(z|utc|gmt|[+-][\d:]+)?)?"
+_EXCEL_DAYS = r"[3-6]\d{4}([.,]\d+)?"
+# Any other date, in lower case. Which of its three parts is the day, the month and the year is left open.
+_LOCAL_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<first>[a-z]+|\d+)(?:st|nd|rd|th)?[-./ ]+"
+    r"(?P<second>[a-z]+|\d+)(?:st|nd|rd|th)?[-./, ]+"
+    r"(?P<third>\d+)\.?"
+    r"(?:[ ,t]+(?P<hours>\d\d?):(?P<minutes>\d\d)(?::(?P<seconds>\d\d)[\d.]*)?"
+    r" ?(?P<am_pm>[ap]m)?"
+    r" ?(?:z|utc|gmt|(?P<offset>[+-][\d:]+))?)?"
 )
 
 
 @dataclass(frozen=True)
 class LocaleFormat:
-    decimal: str = "."
-    date_format: str | None = None
-    orders: tuple[str, ...] = ORDERS  # of day, month and year, that fit the first rows
-    plain_dates: bool = True
+    """How one file writes its numbers and dates."""
 
-    def respell(self, field: pa.Field, text: pa.ChunkedArray) -> pa.ChunkedArray:
-        """What cannot be read stays as it is, and so becomes a bad row."""
-        if field.name in FREE_TEXT:
-            return text
+    decimal: str = "."  # the decimal mark: "." or ","
+    date_format: str | None = None  # given by the user, in strptime's codes
+    date_orders: tuple[str, ...] = DATE_ORDERS  # the orders that fit the sample best
+    plain_dates: bool = True  # whether all dates in the sample can be converted as they are
+
+    def normalise(self, text: pa.ChunkedArray, field: pa.Field, is_id: bool = False) -> pa.ChunkedArray:
+        """Rewrite the text of a field in the plain form of the field's type, with null for a missing value.
+
+        A value that is not understood stays unconvertible, so that its row is rejected later.
+        """
         text = pc.utf8_trim_whitespace(text)
-        text = pc.if_else(pc.is_in(text, pa.array([""] if field.type == pa.string() else MISSING)), None, text)
-        if field.type == pa.string():
-            # A spreadsheet turns an id such as 1e5 into a rounded number, and an export guards -name with a '.
-            text = pc.if_else(pc.match_substring_regex(text, ROUNDED), None, text) if field.name == "id" else text
-            guarded = pc.any(pc.starts_with(text, "'")).as_py()
-            return pc.replace_substring_regex(text, "^'([-=+@])", r"\1") if guarded else text
-        if pa.types.is_temporal(field.type):
-            if not self.date_format and _odd_dates(text) == []:
-                return text
-            distinct = text.unique().drop_null()
-            plain = [self._date(field.name, value) for value in distinct.to_pylist()]
-            return pa.array(plain, pa.string()).take(pc.index_in(text, distinct))
-        if pa.types.is_boolean(field.type):
-            text = pc.utf8_normalize(text, "NFKC")
-            words = {word: value for value, words in BOOLEANS.items() for word in words.split()}
-            return pc.coalesce(pa.array(words.values()).take(pc.index_in(pc.utf8_lower(text), pa.array(words))), text)
-        thousands = "[ '\u2019" + ("," if self.decimal == "." else ".") + "]"
-        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
-        text = pc.replace_substring_regex(text, r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", r"-\1\2")  # as accountants write
-        grouped = pc.match_substring_regex(text, rf"^-?[1-9]\d{{0,2}}({thousands}\d{{3}})+(\{self.decimal}\d*)?$")
-        if pc.any(grouped).as_py():
-            text = pc.if_else(grouped, pc.replace_substring_regex(text, thousands, ""), text)
-        if pa.types.is_floating(field.type):
-            text = pc.replace_substring_regex(text, r" ?%$", "e-2")
-        return text if self.decimal == "." else pc.replace_substring(text, ",", ".")
+        missing = [""] if field.type == pa.string() else MISSING
+        text = pc.if_else(pc.is_in(text, pa.array(missing)), None, text)
 
-    def _date(self, field: str, text: str) -> str:
-        if re.match(ROUNDED, text):
-            return "rounded by a spreadsheet"
+        if field.type == pa.string():
+            return _normalise_strings(text, is_id)
+        if pa.types.is_temporal(field.type):
+            return self._normalise_dates(text, field.name)
+        if pa.types.is_boolean(field.type):
+            return _normalise_booleans(text)
+        return self._normalise_numbers(text, allow_percent=pa.types.is_floating(field.type))
+
+    def _normalise_numbers(self, text: pa.ChunkedArray, allow_percent: bool) -> pa.ChunkedArray:
+        text = pc.utf8_normalize(text, "NFKC")  # full-width digits and no-break spaces become ASCII
+        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+        # Accountants write -5 as (5) or as 5-.
+        text = pc.replace_substring_regex(text, r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", r"-\1\2")
+
+        other_mark = "," if self.decimal == "." else "."
+        thousands_separator = f"[ '\N{RIGHT SINGLE QUOTATION MARK}{other_mark}]"
+        grouped_number = rf"^-?[1-9]\d{{0,2}}({thousands_separator}\d{{3}})+(\{self.decimal}\d*)?$"
+        is_grouped = pc.match_substring_regex(text, grouped_number)
+        if pc.any(is_grouped).as_py():
+            text = pc.if_else(is_grouped, pc.replace_substring_regex(text, thousands_separator, ""), text)
+
+        if allow_percent:
+            text = pc.replace_substring_regex(text, r" ?%$", "e-2")
+        if self.decimal != ".":
+            text = pc.replace_substring(text, ",", ".")
+        return text
+
+    def _normalise_dates(self, text: pa.ChunkedArray, field_name: str) -> pa.ChunkedArray:
+        if not self.date_format and not _local_dates(text):
+            return text
+        # Dates are parsed in Python, so each distinct one is parsed only once.
+        distinct = text.unique().drop_null()
+        normalised = [self._normalise_date(value, field_name) for value in distinct.to_pylist()]
+        return pa.array(normalised, pa.string()).take(pc.index_in(text, distinct))
+
+    def _normalise_date(self, text: str, field_name: str) -> str:
+        """Return a date in plain form, or text that is no date. Raise UnreadableError if the date is ambiguous."""
+        if re.match(_ROUNDED_NUMBER, text):
+            return "rounded by a spreadsheet"  # unchanged, it would pass for seconds since 1970
+
         if self.date_format:
             try:
                 return datetime.strptime(text, self.date_format).isoformat()
             except ValueError:
                 return text if re.match(_PLAIN_DATE, text) else f"not {self.date_format}"
-        readings = {reading for order in self.orders if (reading := _read_date(text, order))}
-        if len(readings) > 1:
-            days = " or ".join(sorted(reading[:10] for reading in readings))
-            example = re.sub(r"\d+([-./ ])\d+[-./ ](\d+)", _day_first, text, count=1)
-            example = re.sub(r"\d+:\d+(:\d+)?", lambda time: "%H:%M:%S" if time[1] else "%H:%M", example)
-            raise UnreadableError(
-                f"has an ambiguous {field}: {text!r} may be {days}",
-                f"Say which with `date_format` (--date-format), such as {example!r} for the day first.",
-            )
-        return readings.pop() if readings else text
+
+        parsed = (_parse_date(text, order) for order in self.date_orders)
+        candidates = {iso_date for iso_date in parsed if iso_date}
+        if len(candidates) > 1:
+            raise _ambiguous_date_error(text, candidates, field_name)
+        return candidates.pop() if candidates else text
 
 
-def judge_spelling(sample: pa.Table, schema: pa.Schema, date_format: str | None, decimal: str = ".") -> LocaleFormat:
-    """`decimal` is the mark to assume if no number in the sample shows it."""
-    numbers = [sample[f.name] for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
-    shown = {mark: sum(_count(column, _decimal_pattern(mark)) for column in numbers) for mark in ".,"}
-    for column in (sample[field.name] for field in schema if pa.types.is_integer(field.type)):
-        if _count(column, r"^-?\d+$"):  # beside plain whole numbers, 2.000 is two thousand
-            shown[","] += _count(column, r"^-?[1-9]\d{0,2}(\.\d{3})+$")
-    dates = [text for f in schema if pa.types.is_temporal(f.type) for text in _odd_dates(sample[f.name])[:5000]]
-    fitting = {order: sum(bool(_read_date(text, order)) for text in dates) for order in ORDERS}
+def _normalise_strings(text: pa.ChunkedArray, is_id: bool) -> pa.ChunkedArray:
+    """Undo what spreadsheets do to text."""
+    if is_id:
+        # A spreadsheet takes an id such as 1e5 for a number, and rounds it.
+        text = pc.if_else(pc.match_substring_regex(text, _ROUNDED_NUMBER), None, text)
+    # An export puts an apostrophe before text such as -name, so that it is not taken for a formula.
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, "^'([-=+@])", r"\1")
+    return text
+
+
+def _normalise_booleans(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = pc.utf8_normalize(text, "NFKC")
+    positions = pc.index_in(pc.utf8_lower(text), pa.array(_BOOLEANS.keys()))
+    translated = pa.array(_BOOLEANS.values()).take(positions)
+    return pc.coalesce(translated, text)
+
+
+def infer_locale(sample: pa.Table, schema: pa.Schema, date_format: str | None, default_decimal: str) -> LocaleFormat:
+    """Judge a file's decimal mark and order of dates. `sample` has a column of text for each field of `schema`."""
+    local_dates: list[str] = []
+    for field in schema:
+        if pa.types.is_temporal(field.type):
+            local_dates += _local_dates(sample[field.name])[:MAX_SAMPLED_DATES]
     return LocaleFormat(
-        decimal=max(shown, key=lambda mark: (shown[mark], mark == decimal)),
+        decimal=_infer_decimal_mark(sample, schema, default_decimal),
         date_format=date_format,
-        orders=tuple(order for order, count in fitting.items() if count == max(fitting.values())),
-        plain_dates=not dates and not date_format,
+        date_orders=_best_date_orders(local_dates),
+        plain_dates=not local_dates and not date_format,
     )
 
 
-def _decimal_pattern(mark: str) -> str:
-    """Numbers in which the mark cannot be one of thousands."""
-    return rf"^\s*-?(0?\{mark}\d+|\d+\{mark}(\d\d?|\d{{4,}}))([eE][-+]?\d+)?\s*$"
+def _infer_decimal_mark(sample: pa.Table, schema: pa.Schema, default: str) -> str:
+    """Return the decimal mark that more numbers show, or `default` in a tie."""
+    votes = {".": 0, ",": 0}
+    for field in schema:
+        is_integer = pa.types.is_integer(field.type)
+        if not is_integer and not pa.types.is_floating(field.type):
+            continue
+        numbers = sample[field.name]
+        for mark in votes:
+            votes[mark] += _count_matches(numbers, _unambiguous_decimal_pattern(mark))
+        # Among plain whole numbers, 2.000 is two thousand, which leaves the comma as the decimal mark.
+        if is_integer and _count_matches(numbers, r"^-?\d+$"):
+            votes[","] += _count_matches(numbers, r"^-?[1-9]\d{0,2}(\.\d{3})+$")
+    return max(votes, key=lambda mark: (votes[mark], mark == default))
 
 
-def _count(text: pa.ChunkedArray, pattern: str) -> int:
-    return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
+def _unambiguous_decimal_pattern(mark: str) -> str:
+    """Return a pattern for numbers in which `mark` cannot separate thousands: 0.123 or 1.5, but not 1.500."""
+    below_one = rf"0?\{mark}\d+"
+    not_three_decimals = rf"\d+\{mark}(\d\d?|\d{{4,}})"
+    return rf"^\s*-?({below_one}|{not_three_decimals})([eE][-+]?\d+)?\s*$"
 
 
-def _odd_dates(text: pa.ChunkedArray) -> list[str]:
+def _count_matches(text: pa.ChunkedArray, pattern: str) -> int:
+    count = pc.sum(pc.match_substring_regex(text, pattern), min_count=0)
+    return int(count.as_py())
+
+
+def _best_date_orders(dates: list[str]) -> tuple[str, ...]:
+    """Return the orders of day, month and year in which the most dates are valid."""
+    valid_counts = {}
+    for order in DATE_ORDERS:
+        valid_counts[order] = sum(1 for text in dates if _parse_date(text, order))
+    best_count = max(valid_counts.values())
+    return tuple(order for order, count in valid_counts.items() if count == best_count)
+
+
+def _local_dates(text: pa.ChunkedArray) -> list[str]:
+    """Return the distinct values of a date field that are neither plain dates nor missing."""
     distinct = pc.utf8_trim_whitespace(text.unique().drop_null())
-    odd: list[str] = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _PLAIN_DATE))).to_pylist()
-    return [value for value in odd if value not in MISSING]
+    is_plain = pc.match_substring_regex(distinct, _PLAIN_DATE)
+    others = distinct.filter(pc.invert(is_plain)).to_pylist()
+    return [value for value in others if value not in MISSING]
 
 
-def _day_first(match: re.Match[str]) -> str:
-    return match[1].join(["%d", "%m", "%Y" if len(match[2]) == 4 else "%y"])
+def _parse_date(text: str, order: str) -> str | None:
+    """Return a date in ISO form, or None if it is no date from 2000 to 2099 when read in this order.
 
+    `order` is one of DATE_ORDERS. It is ignored where the text shows its own order.
+    """
+    if re.fullmatch(_EXCEL_DAYS, text):
+        days = float(text.replace(",", "."))
+        return (EXCEL_EPOCH + timedelta(seconds=round(days * SECONDS_PER_DAY))).isoformat()
 
-def _read_date(text: str, order: str) -> str | None:
-    """The ISO form of a date from 2000 to 2099, if it can be read in this order."""
-    if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", text):  # a spreadsheet's count of days
-        return (EXCEL_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))).isoformat()
-    if not (match := _DATE.fullmatch(re.sub(r"^(20\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text.lower()))):
+    separated = re.sub(r"^(20\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text.lower())  # 20150531 becomes 2015-05-31
+    match = _LOCAL_DATE.fullmatch(separated)
+    if not match:
         return None
-    first, second, third, hour, minute, seconds, half, zone = match.groups()
+    day = _parse_day(match["first"], match["second"], match["third"], order)
+    if day is None or not 2000 <= day.year <= 2099:
+        return None
+    return f"{day}T{_iso_time(match)}"
+
+
+def _parse_day(first: str, second: str, third: str, order: str) -> date | None:
+    """Return the day that the three parts of a date name, or None if there is no such day."""
     if len(first) == 4 and first.isdigit():
         order = "ymd"
-    elif not (first + second).isdigit():  # a month's name: the year comes last
+    elif not (first + second).isdigit():  # with a month's name, the year comes last
         order = "dmy" if first.isdigit() else "mdy"
     parts = dict(zip(order, (first, second, third), strict=True))
     try:
-        year = int(parts["y"]) + (2000 if len(parts["y"]) == 2 else 0)
-        day = date(year, MONTHS.get(parts["m"][:3]) or int(parts["m"]), int(parts["d"]))
+        year = int(parts["y"])
+        if len(parts["y"]) == 2:
+            year += 2000
+        month_name = parts["m"][:3]
+        month = MONTHS[month_name] if month_name in MONTHS else int(parts["m"])
+        return date(year, month, int(parts["d"]))
     except (ValueError, OverflowError):
         return None
-    hours = int(hour or 0) % 12 + (12 if half == "pm" else 0) if half else int(hour or 0)
-    offset = zone if zone and zone[0] in "+-" else ""
-    return f"{day}T{hours:02}:{minute or '00'}:{seconds or '00'}{offset}" if 2000 <= year < 2100 else None
+
+
+def _iso_time(match: re.Match[str]) -> str:
+    """Return the time of day in a match of _LOCAL_DATE, on the 24-hour clock. A date without one is at midnight."""
+    parts = match.groupdict(default="00")
+    hours = int(parts["hours"])
+    if match["am_pm"]:
+        hours %= 12
+    if match["am_pm"] == "pm":
+        hours += 12
+    offset = match["offset"] or ""
+    return f"{hours:02}:{parts['minutes']}:{parts['seconds']}{offset}"
+
+
+def _ambiguous_date_error(text: str, candidates: set[str], field_name: str) -> UnreadableError:
+    days = " or ".join(sorted(candidate.partition("T")[0] for candidate in candidates))
+    return UnreadableError(
+        f"has an ambiguous {field_name}: {text!r} may be {days}",
+        f"Say which with `date_format` (--date-format), such as {_day_first_format(text)!r} for the day first.",
+    )
+
+
+def _day_first_format(text: str) -> str:
+    """Return the strptime format that reads a numeric date with the day first: `%d/%m/%y` for `01/02/15`."""
+
+    def date_codes(match: re.Match[str]) -> str:
+        year_code = "%Y" if len(match["year"]) == 4 else "%y"
+        return match["separator"].join(["%d", "%m", year_code])
+
+    def time_codes(match: re.Match[str]) -> str:
+        return "%H:%M:%S" if match["seconds"] else "%H:%M"
+
+    text = re.sub(r"\d+(?P<separator>[-./ ])\d+[-./ ](?P<year>\d+)", date_codes, text, count=1)
+    return re.sub(r"\d+:\d+(?P<seconds>:\d+)?", time_codes, text)

@@ -1,4 +1,4 @@
-"""A map that works ahead on threads, within a fixed number of items."""
+"""Mapping a function over a stream on a pool of threads, in order and in bounded memory."""
 
 from __future__ import annotations
 
@@ -14,31 +14,42 @@ R = TypeVar("R")
 
 
 class IdleThreadPool(ThreadPoolExecutor):
-    """Its threads are used only while the worker has idle ones. More would just push each other out of the cache."""
+    """A thread pool that uses its threads only while the Dask worker has idle ones.
 
-    def submit(self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:
+    On a fully busy worker, further threads would only push each other's data out of the CPU cache.
+    """
+
+    def submit(self, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> Future[R]:
+        """Run the function on the pool or, if the worker is fully busy, at once on the calling thread."""
         if not worker_is_full():
-            return super().submit(function, *arguments, **named)
-        done: Future[R] = Future()
-        done.set_result(function(*arguments, **named))
-        return done
+            return super().submit(function, *args, **kwargs)
+        finished: Future[R] = Future()
+        finished.set_result(function(*args, **kwargs))
+        return finished
 
 
 def prefetch_map(function: Callable[[T], R], items: Iterable[T], pool: Executor, ahead: int) -> Iterator[R]:
-    """Results in order. When an item is taken, at most `ahead` earlier ones are unfinished.
+    """Yield `function(item)` for each item, in order, while the pool works on the following items.
 
-    If taking an item fails, the results of the earlier ones come first, so that the first fault is the one raised.
+    When an item is taken from `items`, at most `ahead` earlier ones are unfinished. If taking an item raises, the
+    results of the earlier ones are yielded first, so that the caller sees the earliest error in the stream.
     """
     pending: deque[Future[R]] = deque()
     iterator = iter(items)
     while True:
         try:
             pending.append(pool.submit(function, next(iterator)))
-        except Exception as end:
-            while pending:
-                yield pending.popleft().result()
-            if isinstance(end, StopIteration):
-                return
+        except StopIteration:
+            break
+        except Exception:
+            yield from _drain(pending)
             raise
         while pending and (len(pending) > ahead or pending[0].done()):
             yield pending.popleft().result()
+    yield from _drain(pending)
+
+
+def _drain(pending: deque[Future[R]]) -> Iterator[R]:
+    """Wait for each future in turn, and yield its result."""
+    while pending:
+        yield pending.popleft().result()

@@ -74,7 +74,14 @@ KIND = Kind(
     name="comments",
     schema=COMMENTS,
     fields=Fields(
-        "comments", COMMENTS, required=REQUIRED, from_dumps=True, check_names=_refuse_submissions, aliases=ALIASES
+        "comments",
+        COMMENTS,
+        required=REQUIRED,
+        from_dumps=True,
+        check_names=_refuse_submissions,
+        aliases=ALIASES,
+        id_field="id",
+        free_text=("body", "lyrics"),  # the option `columns` may add lyrics
     ),
     store=_store,
     is_sample=has_sample_author,

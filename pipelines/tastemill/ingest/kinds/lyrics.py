@@ -21,7 +21,14 @@ LYRICS = with_reject_reason(FILE_COLUMNS)
 KIND = Kind(
     name="lyrics",
     schema=LYRICS,
-    fields=Fields("lyrics", FILE_COLUMNS, required=(), expected=tuple(FILE_COLUMNS.names), aliases=songs.ALIASES),
+    fields=Fields(
+        "lyrics",
+        FILE_COLUMNS,
+        required=(),
+        expected=tuple(FILE_COLUMNS.names),
+        aliases=songs.ALIASES,
+        free_text=("lyrics",),
+    ),
     store=store_in_order,
     is_sample=partial(has_sample_author, column="artist"),
     splittable=False,

@@ -27,7 +27,9 @@ ALIASES = {
 KIND = Kind(
     name="posts",
     schema=POSTS,
-    fields=Fields("posts", FILE_COLUMNS, required=(), expected=("body",), aliases=ALIASES),
+    fields=Fields(
+        "posts", FILE_COLUMNS, required=(), expected=("body",), aliases=ALIASES, id_field="id", free_text=("body",)
+    ),
     store=store_in_order,
     is_sample=has_sample_author,
     splittable=False,

@@ -166,7 +166,9 @@ def _parse_notation(
 KIND = Kind(
     name="songs",
     schema=SONGS,
-    fields=Fields("songs", READ_COLUMNS, required=(), check_names=_refuse_other_tables, aliases=ALIASES),
+    fields=Fields(
+        "songs", READ_COLUMNS, required=(), check_names=_refuse_other_tables, aliases=ALIASES, free_text=("lyrics",)
+    ),
     store=_store,
     is_sample=partial(has_sample_author, column="artist"),
     splittable=False,

@@ -1,1 +1,5 @@
-"""The formats of input files. `tables` chooses among them."""
+"""Readers of input files, one module for each format. Start at `tables`, which detects a file's format.
+
+A reader is told which fields to find (a `ReadSpec`) and returns an `InputTable`; both are in `ingest.fields`.
+It knows nothing of the kind of data that it reads, such as comments or songs.
+"""

@@ -1,7 +1,9 @@
-"""Reading compressed files strictly: every byte must belong to a stream that ends.
+"""Decompressing zstd, bzip2, xz and gzip strictly, so that a damaged or cut-off download never passes for a whole one.
 
-The libraries' own readers are lenient. zstandard's stops quietly in a cut-off frame, those of bz2 and lzma take a
-damaged later stream for trailing garbage, and gzip's skips a zeroed one.
+A compressed file is a series of independent parts, which zstd calls frames and the other formats streams. Here every
+byte of the file must belong to a part that ends properly. The libraries' own file readers are lenient: zstandard's
+stops quietly in a cut-off frame, those of bz2 and lzma take a damaged later stream for trailing garbage, and gzip's
+skips a zeroed one.
 """
 
 from __future__ import annotations
@@ -10,7 +12,8 @@ import bz2
 import io
 import lzma
 from collections.abc import Callable, Generator
-from typing import Any, BinaryIO, Protocol
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 import zstandard
@@ -19,160 +22,252 @@ from isal import igzip_lib
 from tastemill.engine.task import report_progress
 from tastemill.errors import UnreadableError
 
-READ_BYTES = 1 << 20
+READ_BYTES = 1 << 20  # read from a file at once
+# Decompressed at once. So much stays in the CPU cache, and does not let the bzip2 decoder hold the GIL for long.
+MAX_OUTPUT_BYTES = 256 << 10
+
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-ZSTD_WINDOW = 1 << 31  # what the real dumps declare
-PIECE_BYTES = 256 << 10  # inflated at once: it stays in the cache, and the bzip2 decoder holds the GIL no longer
-BZIP2_END = 0x177245385090
-BEST_RATIO = 30  # twice what the real dumps reach
+MAX_ZSTD_WINDOW = 1 << 31  # the window that the real dumps declare, far above the library's default limit
+MAX_COMPRESSION_RATIO = 30  # twice what the real dumps reach
+
+_MAGICS = {"zstd": ZSTD_MAGIC, "bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "gzip": b"\x1f\x8b"}
+# Each returns an object with the interface of bz2.BZ2Decompressor, which decompresses a single stream.
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "bzip2": bz2.BZ2Decompressor,
+    "xz": partial(lzma.LZMADecompressor, lzma.FORMAT_XZ),
+    "gzip": partial(igzip_lib.IgzipDecompressor, flag=igzip_lib.DECOMP_GZIP),
+}
 
 
 class DamagedStream(UnreadableError):
+    """A file of any format is damaged or cut off. `finding` follows the file's name in the message."""
+
     def __init__(self, finding: str) -> None:
         super().__init__(finding, "The download is probably incomplete: fetch it again and rerun.")
 
 
 class Stream(Protocol):
-    def readinto(self, buffer: memoryview, /) -> int: ...
+    """A source of bytes that is read once, from start to end."""
 
-
-def compression_of(head: bytes) -> str | None:
-    if head.startswith(ZSTD_MAGIC) or _is_skippable(head):
-        return "zstd"
-    magics = {"bzip2": b"BZh", "xz": b"\xfd7zXZ\0", "gzip": b"\x1f\x8b"}
-    return next((name for name, magic in magics.items() if head.startswith(magic)), None)
-
-
-def window_memory(head: bytes, size: int) -> int:
-    """The bytes that inflating holds. Only the part of a zstd window that is filled takes memory."""
-    if compression_of(head) != "zstd":
-        return 0
-    try:
-        window = zstandard.get_frame_parameters(head).window_size if head.startswith(ZSTD_MAGIC) else ZSTD_WINDOW
-    except zstandard.ZstdError:
-        return 0
-    return min(window, size * BEST_RATIO)
-
-
-def inflate(file: Any, compression: str) -> Stream:
-    if compression == "zstd":
-        return _Zstd(file)
-    decompressors: dict[str, Callable[[], Any]] = {
-        "bzip2": bz2.BZ2Decompressor,
-        "xz": lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ),
-        "gzip": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
-    }
-    return _Streams(file, compression, decompressors[compression])
+    def readinto(self, buffer: memoryview, /) -> int:
+        """Write some bytes to the start of the buffer, and return how many. 0 means that the stream has ended."""
 
 
 def read_fully(stream: Stream, buffer: memoryview) -> int:
-    """Read until the buffer is full or the stream has ended."""
+    """Read until the buffer is full or the stream has ended, and return the number of bytes read."""
     filled = 0
-    while filled < len(buffer) and (size := stream.readinto(buffer[filled:])):
+    while filled < len(buffer):
+        size = stream.readinto(buffer[filled:])
+        if not size:
+            break
         filled += size
     return filled
 
 
-class Counted:
-    """Reports what is read as the step's progress."""
+class ProgressReader:
+    """Wraps a binary file, and reports the bytes that are read from it as the running step's progress."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
 
     def read(self, size: int) -> bytes:
+        """Return up to `size` bytes."""
         content: bytes = self._file.read(size)
         report_progress(len(content))
         return content
 
     def readinto(self, buffer: memoryview) -> int:
+        """Read into the buffer, and return the number of bytes read."""
         size: int = self._file.readinto(buffer)
         report_progress(size)
         return size
 
 
-class _Streams:
-    def __init__(self, file: BinaryIO, name: str, new_decompressor: Callable[[], Any]) -> None:
-        self._file, self._name, self._new_decompressor = file, name, new_decompressor
-        self._decompressor, self._number = new_decompressor(), 1
+def detect_compression(head: bytes) -> str | None:
+    """Return "zstd", "bzip2", "xz" or "gzip" for a file that starts with these bytes, or None if it is none of them."""
+    if _is_skippable_frame(head):
+        return "zstd"
+    for compression, magic in _MAGICS.items():
+        if head.startswith(magic):
+            return compression
+    return None
+
+
+def window_memory(head: bytes, file_size: int) -> int:
+    """Estimate the bytes of memory that a file's zstd window takes. The windows of other formats count as 0.
+
+    The window is the recent output that the decompressor keeps, because later data may refer to it.
+    """
+    if detect_compression(head) != "zstd":
+        return 0
+    if _is_skippable_frame(head):
+        window = MAX_ZSTD_WINDOW  # the header that declares it comes later
+    else:
+        try:
+            window = zstandard.get_frame_parameters(head).window_size
+        except zstandard.ZstdError:
+            return 0
+    # Only the part of the window that gets filled takes memory.
+    return min(window, file_size * MAX_COMPRESSION_RATIO)
+
+
+def decompress(file: Any, compression: str) -> Stream:
+    """Return the decompressed content of an object with a `read` method. Reading raises DamagedStream at any damage."""
+    if compression == "zstd":
+        return _ZstdStream(file)
+    return _ConcatenatedStreams(file, compression)
+
+
+# bzip2, xz and gzip, read from start to end.
+
+
+class _ConcatenatedStreams:
+    """Decompresses a series of streams, each with a decompressor of its own."""
+
+    def __init__(self, file: BinaryIO, compression: str) -> None:
+        self._file = file
+        self._compression = compression
+        self._decompressor = _DECOMPRESSORS[compression]()
+        self._stream_number = 1
 
     def readinto(self, buffer: memoryview) -> int:
         while True:
-            compressed = b""
-            if self._decompressor.eof:
-                if not (compressed := self._decompressor.unused_data or self._file.read(READ_BYTES)):
-                    return 0
-                self._decompressor, self._number = self._new_decompressor(), self._number + 1
-            elif self._decompressor.needs_input and not (compressed := self._file.read(READ_BYTES)):
-                raise DamagedStream(f"ends in the middle of {self._name} stream {self._number}")
+            compressed = self._next_input()
+            if compressed is None:
+                return 0
             try:
-                content = self._decompressor.decompress(compressed, min(len(buffer), PIECE_BYTES))
+                content = self._decompressor.decompress(compressed, min(len(buffer), MAX_OUTPUT_BYTES))
             except (OSError, lzma.LZMAError, igzip_lib.IsalError) as error:  # type: ignore[misc]
-                raise DamagedStream(f"is damaged in {self._name} stream {self._number} ({error})") from None
+                raise DamagedStream(f"is damaged in {self._current_stream} ({error})") from None
             if content:
-                np.frombuffer(buffer, np.uint8)[: len(content)] = np.frombuffer(content, np.uint8)  # without the GIL
+                # NumPy copies without holding the GIL.
+                np.frombuffer(buffer, np.uint8)[: len(content)] = np.frombuffer(content, np.uint8)
                 return len(content)
 
+    def _next_input(self) -> bytes | None:
+        """Return what to feed the decompressor, or None after the last stream. Start the next stream if one ended."""
+        if self._decompressor.eof:
+            compressed: bytes = self._decompressor.unused_data
+            if not compressed:
+                compressed = self._file.read(READ_BYTES)
+            if not compressed:
+                return None
+            self._decompressor = _DECOMPRESSORS[self._compression]()
+            self._stream_number += 1
+            return compressed
 
-class SeekableBzip2:
-    """Five times as fast as libbz2, but not inside an archive. Its parallel mode would skip a damaged stream."""
+        if not self._decompressor.needs_input:
+            return b""  # it still has output from earlier input
+        compressed = self._file.read(READ_BYTES)
+        if not compressed:
+            raise DamagedStream(f"ends in the middle of {self._current_stream}")
+        return compressed
 
-    def __init__(self, file: BinaryIO, size: int) -> None:
+    @property
+    def _current_stream(self) -> str:
+        return f"{self._compression} stream {self._stream_number}"
+
+
+# bzip2 in a file that can seek.
+
+# A stream ends with a marker of 48 bits, a checksum of 32, and up to 7 bits that pad it to a whole byte.
+_BZIP2_END_MARKER = 0x177245385090
+_BZIP2_MARKER_MASK = (1 << 48) - 1
+_BZIP2_CHECKSUM_BITS = 32
+_BZIP2_TRAILER_BYTES = 11
+_BZIP2_LOOKAHEAD_BITS = 64  # an error this close to the file's end means that the decoder ran out of input
+
+
+class SeekableBzip2Stream:
+    """Decompresses bzip2 five times as fast as libbz2, and reports progress.
+
+    It needs to seek, so it cannot read inside an archive.
+    """
+
+    def __init__(self, file: BinaryIO, file_size: int) -> None:
         import indexed_bzip2
 
-        self._file, self._size, self._reported = _Watched(file), size, 0
+        self._file = _ErrorKeepingFile(file)
+        self._file_size = file_size
+        self._reported_bytes = 0
+        # The parallel mode would skip a damaged stream.
         self._reader = indexed_bzip2.IndexedBzip2File(self._file, parallelization=1)
 
     def readinto(self, buffer: memoryview) -> int:
+        """Decompress into the buffer, and return the number of bytes written. Raise DamagedStream at any damage."""
         try:
-            size = int(self._reader.raw.readinto(buffer[:PIECE_BYTES]))
+            size = int(self._reader.raw.readinto(buffer[:MAX_OUTPUT_BYTES]))
         except (RuntimeError, ValueError, IndexError) as error:
-            if self._reader.tell_compressed() > 8 * self._size - 64:
-                raise self._file.fault or DamagedStream("ends in the middle of a bzip2 stream") from None
-            raise self._file.fault or DamagedStream(f"is damaged in a bzip2 stream ({str(error).strip()})") from None
-        position = self._reader.tell_compressed() // 8
-        if not size and (position != self._size or not self._ends_whole()):
-            raise self._file.fault or DamagedStream("is damaged after a bzip2 stream (what follows is not another)")
-        report_progress(position - self._reported)
-        self._reported = position
+            unread_bits = 8 * self._file_size - self._reader.tell_compressed()
+            if unread_bits < _BZIP2_LOOKAHEAD_BITS:
+                raise self._error("ends in the middle of a bzip2 stream") from None
+            raise self._error(f"is damaged in a bzip2 stream ({str(error).strip()})") from None
+
+        consumed_bytes = self._reader.tell_compressed() // 8
+        if size == 0 and (consumed_bytes != self._file_size or not self._ends_with_trailer()):
+            raise self._error("is damaged after a bzip2 stream (what follows is not another)")
+        report_progress(consumed_bytes - self._reported_bytes)
+        self._reported_bytes = consumed_bytes
         return size
 
-    def _ends_whole(self) -> bool:
-        """The decoder overlooks one further byte. A stream ends in 48 fixed bits, 32 of checksum, and padding."""
-        self._file.seek(max(self._size - 11, 0))
-        tail = int.from_bytes(self._file.read(11))
-        return any(tail >> 32 + padding & (1 << 48) - 1 == BZIP2_END for padding in range(8))
-
     def close(self) -> None:
+        """Release the decoder."""
         self._reader.close()
 
+    def _ends_with_trailer(self) -> bool:
+        """Return whether the file ends exactly where a stream does. The decoder overlooks a single further byte."""
+        self._file.seek(max(self._file_size - _BZIP2_TRAILER_BYTES, 0))
+        trailer = int.from_bytes(self._file.read(_BZIP2_TRAILER_BYTES))
+        for padding_bits in range(8):
+            marker = (trailer >> (_BZIP2_CHECKSUM_BITS + padding_bits)) & _BZIP2_MARKER_MASK
+            if marker == _BZIP2_END_MARKER:
+                return True
+        return False
 
-class _Watched(io.RawIOBase):
-    """Keeps a store's error, which the decoder would turn into one of its own."""
+    def _error(self, finding: str) -> Exception:
+        """Return the error to raise. If reading from the storage failed, the file itself is not to blame."""
+        if self._file.error is not None:
+            return self._file.error
+        return DamagedStream(finding)
+
+
+class _ErrorKeepingFile(io.RawIOBase):
+    """Wraps a file and keeps the error of a failed read, which the bzip2 decoder would replace by one of its own."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self.fault: Exception | None = None
+        self.error: Exception | None = None
 
     def read(self, size: int = -1) -> bytes:
         try:
             return self._file.read(size)
         except Exception as error:
-            self.fault = error
+            self.error = error
             return b""
 
-    def seek(self, offset: int, whence: int = 0) -> int:
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return self._file.seek(offset, whence)
 
     def seekable(self) -> bool:
         return True
 
 
-class _Zstd:
+# zstd. RFC 8878 describes the layout of its frames.
+
+_ZSTD_CHECKSUM_FLAG = 0b100  # in a frame's descriptor byte
+_ZSTD_CHECKSUM_BYTES = 4
+_ZSTD_BLOCK_HEADER_BYTES = 3
+_ZSTD_RLE_BLOCK = 1  # the type of a block that holds one byte to repeat
+
+
+class _ZstdStream:
+    """Decompresses a series of zstd frames."""
+
     def __init__(self, file: BinaryIO) -> None:
-        # The frames are an object of their own: in a reference cycle, the window would outlive the stream.
-        frames: Any = _WholeFrames(file)
-        decompressor = zstandard.ZstdDecompressor(max_window_size=ZSTD_WINDOW)
-        self._reader = decompressor.stream_reader(frames, read_across_frames=True)
+        # The checker must not refer back to this object: in a reference cycle, the window would outlive the stream.
+        checked_file: Any = _ZstdFrameChecker(file)
+        decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_ZSTD_WINDOW)
+        self._reader = decompressor.stream_reader(checked_file, read_across_frames=True)
 
     def readinto(self, buffer: memoryview) -> int:
         try:
@@ -181,47 +276,80 @@ class _Zstd:
             raise DamagedStream(f"is damaged in a zstd frame ({error})") from None
 
 
-class _WholeFrames:
-    """Passes the file's bytes on, and hops from header to header in them to know whether the last frame ends."""
+class _NextHeader(NamedTuple):
+    """Where the next header of a zstd file lies."""
+
+    gap: int  # the bytes between the previous header and this one
+    size: int
+    starts_frame: bool = False
+
+
+class _ZstdFrameChecker:
+    """Passes a file's bytes on unchanged, and raises DamagedStream if the file ends inside a zstd frame.
+
+    It knows where frames end by hopping from header to header in the bytes that pass.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._headers = file, _zstd_headers()
-        self._skip, self._size = next(self._headers)
-        self._header = b""
+        self._file = file
+        self._headers = _walk_zstd_headers()
+        self._next = next(self._headers)
+        self._bytes_to_skip = 0  # from the start of the next chunk to the header
+        self._header = b""  # as much of the header as has been seen, since it may span two chunks
 
     def read(self, size: int) -> bytes:
+        """Return the next chunk of the file. The decompressor accepts any length, so `size` is ignored."""
         chunk = self._file.read(READ_BYTES)
-        if not chunk and (self._skip or self._header or self._size != len(ZSTD_MAGIC)):
+        is_between_frames = self._next.starts_frame and not self._bytes_to_skip and not self._header
+        if not chunk and not is_between_frames:
             raise DamagedStream("ends in the middle of a zstd frame")
-        at = self._skip
-        while at < len(chunk):
-            more = chunk[at : at + self._size - len(self._header)]
-            self._header, at = self._header + more, at + len(more)
-            if len(self._header) == self._size:
-                (skip, self._size), self._header = self._headers.send(self._header), b""
-                at += skip
-        self._skip = at - len(chunk)
+
+        position = self._bytes_to_skip
+        while position < len(chunk):
+            missing = self._next.size - len(self._header)
+            header_part = chunk[position : position + missing]
+            self._header += header_part
+            position += len(header_part)
+            if len(self._header) == self._next.size:
+                self._next = self._headers.send(self._header)
+                self._header = b""
+                position += self._next.gap
+        self._bytes_to_skip = position - len(chunk)
         return chunk
 
 
-def _zstd_headers() -> Generator[tuple[int, int], bytes]:
-    """As RFC 8878 lays them out. Yields the bytes to skip and then to send. Only a frame's start asks for four."""
-    skip = 0
+def _walk_zstd_headers() -> Generator[_NextHeader, bytes]:
+    """Yield where each header of a zstd file lies. The caller sends the header's bytes to learn of the next."""
+    gap = 0
     while True:
-        magic = yield skip, len(ZSTD_MAGIC)
-        if _is_skippable(magic):
-            skip = int.from_bytes((yield 0, 2) + (yield 0, 2), "little")
+        magic = yield _NextHeader(gap, len(ZSTD_MAGIC), starts_frame=True)
+        if _is_skippable_frame(magic):
+            content_size = yield _NextHeader(gap=0, size=4)
+            gap = int.from_bytes(content_size, "little")
             continue
         if magic != ZSTD_MAGIC:
             raise DamagedStream("is damaged after a zstd frame (what follows is not another)")
-        descriptor = yield 0, 1
-        skip, last = zstandard.frame_header_size(magic + descriptor) - len(magic + descriptor), False
-        while not last:
-            bits = int.from_bytes((yield skip, 3), "little")
-            last, is_run = bool(bits & 1), bits >> 1 & 3 == 1
-            skip = 1 if is_run else bits >> 3
-        skip += descriptor[0] & 4  # the checksum
+
+        descriptor = yield _NextHeader(gap=0, size=1)
+        frame_start = magic + descriptor
+        gap = zstandard.frame_header_size(frame_start) - len(frame_start)
+        is_last_block = False
+        while not is_last_block:
+            block_header = yield _NextHeader(gap, _ZSTD_BLOCK_HEADER_BYTES)
+            gap, is_last_block = _parse_block_header(block_header)
+        if descriptor[0] & _ZSTD_CHECKSUM_FLAG:
+            gap += _ZSTD_CHECKSUM_BYTES
 
 
-def _is_skippable(magic: bytes) -> bool:
-    return magic[1:4] == b"\x2a\x4d\x18" and magic[0] >> 4 == 5
+def _parse_block_header(header: bytes) -> tuple[int, bool]:
+    """Return how many bytes a zstd block takes after its header, and whether it is the last of its frame."""
+    bits = int.from_bytes(header, "little")
+    is_last = bool(bits & 1)
+    block_type = (bits >> 1) & 0b11
+    size = 1 if block_type == _ZSTD_RLE_BLOCK else bits >> 3
+    return size, is_last
+
+
+def _is_skippable_frame(head: bytes) -> bool:
+    """Return whether bytes start a zstd frame of metadata. Its magic is 0x184D2A50 to 0x184D2A5F, little-endian."""
+    return head[1:4] == b"\x2a\x4d\x18" and 0x50 <= head[0] <= 0x5F

@@ -1,136 +1,228 @@
-"""JSON lines: a block is parsed at once, and then one by one the few lines that need it."""
+"""Reading JSON lines: one JSON object on each line.
+
+DuckDB parses a whole block of lines in one query. The few lines that fail are then repaired in Python and parsed again,
+since a real dump may have a byte order mark, several records on a line, or half an emoji. What fails twice is rejected.
+"""
 
 from __future__ import annotations
 
 import codecs
+import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from tastemill.ingest.columns import check_columns
-from tastemill.ingest.convert import NOT_UTF8, convert, detect_locale, mend_surrogates, query, respelled
+from tastemill.ingest.convert import (
+    NOT_UTF8,
+    Reasons,
+    cast_text,
+    detect_locale,
+    extract_and_cast,
+    normalise_text,
+    replace_lone_surrogates,
+    run_sql,
+)
 from tastemill.ingest.fields import Batch, Fields, InputTable, ReadSpec, Reject
 from tastemill.ingest.locale_format import LocaleFormat
 from tastemill.ingest.readers.decompress import DamagedStream
 from tastemill.ingest.readers.lines import Block, Records, record_blocks
-from tastemill.ingest.readers.prefilter import make_sieve, sieved
+from tastemill.ingest.readers.prefilter import make_prefilter, prefiltered_blocks
 from tastemill.ingest.readers.slicing import parse_in_slices
 from tastemill.ingest.readers.text import PeekableStream
 
-BLOCK_BYTES = 32 << 20  # DuckDB takes a few milliseconds to plan each
-PREFILTER_BLOCK_BYTES = 16 << 20  # more of it is still in the cache when it is searched
-SLICE_LINES = 100_000
-SAMPLED_LINES = 1000
-_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+BLOCK_BYTES = 32 << 20  # large, because DuckDB takes a few milliseconds to plan the query for each block
+PREFILTER_BLOCK_BYTES = 16 << 20  # smaller, so that more of a block is still in the CPU cache when it is searched
+SLICE_LINES = 100_000  # the most lines in one query
+SAMPLED_LINES = 1000  # the first lines, from which the keys and the locale are judged
+
+_KEYS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])  # leaves the values undecoded
+# Matches every escape in JSON text, so that no match can start inside another escape.
+_ESCAPE = re.compile(
+    rb"""
+      \\u[dD][89abAB].. \\u[dD][c-fC-F]..      # a whole surrogate pair
+    | (?P<lone_surrogate> \\u[dD][89a-fA-F].. )
+    | \\.
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
-def read_json_lines(stream: PeekableStream, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
-    """`padded`: NUL bytes may stand between records. Some real dumps have them, under their checksum."""
+def read_json_lines(stream: PeekableStream, name: str, spec: ReadSpec, allow_nul_padding: bool) -> InputTable:
+    """Open a stream of UTF-8 JSON lines as a table.
+
+    `allow_nul_padding` accepts NUL bytes between records, which otherwise count as damage. Some real dumps have them
+    inside the compressed data, where the checksum shows that they are no damage.
+    """
     newline = b"\r" if b"\r" in stream.head and b"\n" not in stream.head else b"\n"
-    sample = [_mend(line.strip(b"\0")) for line in stream.head.split(newline, SAMPLED_LINES)[:SAMPLED_LINES]]
-    layouts = list(dict.fromkeys(_keys(sample)))
-    names = list(dict.fromkeys(key for keys in layouts for key in keys))
-    # A field that the first records lack may still come later, under its own name.
-    found = check_columns(names, wanted) if layouts else {}
-    for keys in layouts if wanted.fields.from_dumps else []:
-        wanted.fields.check_names({key.lower().replace("_", "") for key in keys}, set(found))
-    wanted_keys = [names[found[field]] if field in found else field for field in wanted.fields.schema.names]
+    first_lines = stream.head.split(newline, SAMPLED_LINES)[:SAMPLED_LINES]
+    sample = [_repair(line.strip(b"\0")) for line in first_lines]
 
-    parser = _Parser(wanted.fields, wanted_keys, None, padded, newline)
-    spelling = detect_locale(parser.texts(pa.array(sample, pa.binary())), wanted)
-    if not spelling.plain_dates or spelling.decimal != "." or not wanted.fields.from_dumps:
-        parser = replace(parser, spelling=spelling)
-    sieve = None if parser.spelling else make_sieve(wanted.selection, padded)
-    if sieve:
-        parse = sieved(
-            record_blocks(stream, PREFILTER_BLOCK_BYTES, newline), sieve, parser.parse_all, wanted.fields.schema
-        )
-    else:
-        parse = (partial(parser.parse_block, block) for block in record_blocks(stream, BLOCK_BYTES, newline))
-    return InputTable(name, frozenset(found), parse)
+    found_keys = _find_keys(sample, spec)
+    # A field that the sample lacks may still come later, under its own name.
+    keys = [found_keys.get(field, field) for field in spec.fields.schema.names]
+    extraction_sql = _extraction_sql(keys)
+
+    locale = detect_locale(_extract_text(pa.array(sample, pa.binary()), extraction_sql, spec.fields), spec)
+    is_plain_dump = spec.fields.from_dumps and locale.plain_dates and locale.decimal == "."
+    parser = _Parser(spec.fields, extraction_sql, None if is_plain_dump else locale, newline, allow_nul_padding)
+    return InputTable(name, frozenset(found_keys), _blocks(stream, parser, spec))
 
 
-@dataclass(frozen=True)
-class _Parser:
-    fields: Fields
-    keys: list[str]
-    spelling: LocaleFormat | None  # None: values are converted as they are, in one pass
-    padded: bool
-    newline: bytes
-
-    def parse_block(self, block: Block) -> Batch:
-        return self.parse_all(block.records())
-
-    def parse_all(self, records: Records) -> Batch:
-        return parse_in_slices(self.parse, records, SLICE_LINES)
-
-    def parse(self, records: Records) -> Batch:
-        rows, reasons = self._convert(records.text)
-        if not reasons:
-            return Batch(rows, [], records.take)
-
-        retries = [
-            (row, text) for row in reasons for text in self._split(records.text[row].as_py(), records.lines[row])
-        ]
-        mended = [_mend(text) for _, text in retries]
-        more_rows, more_reasons = self._convert(pa.array(mended, pa.binary()))
-        rejects = []
-        for retry, reason in more_reasons.items():
-            (row, text), flaw = retries[retry], _flaw(mended[retry])
-            if flaw and text.lstrip().startswith(b"{") and not records.text[row].as_py().endswith(self.newline):
-                raise DamagedStream(f"ends in the middle of line {records.lines[row]:,}")
-            rejects.append(Reject(int(records.lines[row]), flaw or reason, text))
-
-        came_from = np.array([*range(len(rows)), *(row for row, _ in retries)], np.intp)
-        good = np.delete(np.arange(len(came_from)), [*reasons, *(len(rows) + retry for retry in more_reasons)])
-        good = good[np.argsort(came_from[good], kind="stable")]
-        kept = pa.concat_tables([rows, more_rows]).take(good)
-        return Batch(kept, rejects, lambda wanted: records.take(came_from[good[wanted]]))
-
-    def texts(self, lines: pa.BinaryArray) -> pa.Table:
-        return query(f"FROM {self._extraction()}", _as_table(lines)).rename_columns(self.fields.schema.names)
-
-    def _convert(self, lines: pa.BinaryArray) -> tuple[pa.Table, dict[int, str]]:
-        if self.spelling:
-            return convert(respelled(self.texts(lines), self.fields, self.spelling), self.fields)
-        return convert(_as_table(lines), self.fields, self._extraction())
-
-    def _extraction(self) -> str:
-        pointers = (key.replace("~", "~0").replace("/", "~1").replace("'", "''").replace("\0", "") for key in self.keys)
-        paths = ", ".join(f"'/{pointer}'" for pointer in pointers)
-        columns = ", ".join(f"found[{n + 1}]" for n in range(len(self.keys)))
-        return f"(SELECT {columns} FROM (SELECT try(json_extract_string(line, [{paths}])) AS found FROM records))"
-
-    def _split(self, line: bytes, number: int) -> Iterator[bytes]:
-        if b"\0" in line and not self.padded:
-            raise DamagedStream(f"has a run of zero bytes in line {number:,}")
-        return (text for text in re.split(b"[\0\r\n]+", line) if text.removeprefix(codecs.BOM_UTF8).strip())
+def _find_keys(sample: list[bytes], spec: ReadSpec) -> dict[str, str]:
+    """Return the JSON key of each field that the sample has. Raise UnreadableError if it holds other data."""
+    layouts = list(dict.fromkeys(_keys_of_objects(sample)))  # the distinct tuples of keys
+    if not layouts:
+        return {}
+    all_keys = list(dict.fromkeys(itertools.chain.from_iterable(layouts)))
+    positions = check_columns(all_keys, spec)
+    if spec.fields.from_dumps:
+        # Dumps may have been concatenated, and records of another kind would hide among the keys of all.
+        for layout in layouts:
+            bare_keys = {key.lower().replace("_", "") for key in layout}
+            spec.fields.check_names(bare_keys, set(positions))
+    return {field: all_keys[position] for field, position in positions.items()}
 
 
-def _as_table(lines: pa.BinaryArray) -> pa.Table:
-    return pa.Table.from_arrays([lines.view(pa.string())], ["line"])  # DuckDB checks UTF-8 as it parses
-
-
-def _keys(lines: list[bytes]) -> Iterator[tuple[str, ...]]:
+def _keys_of_objects(lines: list[bytes]) -> Iterator[tuple[str, ...]]:
+    """Yield the keys of each line that is a JSON object."""
     for line in lines:
         try:
-            yield tuple(_OBJECT.decode(line))
+            yield tuple(_KEYS_DECODER.decode(line))
         except (ValueError, RecursionError):
             continue
 
 
-def _mend(record: bytes) -> bytes:
+def _blocks(stream: PeekableStream, parser: _Parser, spec: ReadSpec) -> Iterator[Callable[[], Batch]]:
+    """Cut the stream into blocks. If the user filters by name, most other lines are dropped without being parsed."""
+    # The prefilter looks for names in the raw bytes, so it would miss a name that only normalising reveals.
+    prefilter = None if parser.locale else make_prefilter(spec.selection, parser.allow_nul_padding)
+    if prefilter:
+        blocks = record_blocks(stream, PREFILTER_BLOCK_BYTES, parser.newline)
+        return prefiltered_blocks(blocks, prefilter, parser.parse_records, spec.fields.schema)
+    blocks = record_blocks(stream, BLOCK_BYTES, parser.newline)
+    return (partial(parser.parse_block, block) for block in blocks)
+
+
+def _extraction_sql(keys: list[str]) -> str:
+    """Return a query for the text of each key in the column `line` of `records`. A line that is no JSON gives nulls."""
+    pointers = ", ".join(_json_pointer_literal(key) for key in keys)
+    columns = ", ".join(f"extracted[{number}]" for number in range(1, len(keys) + 1))
+    return f"SELECT {columns} FROM (SELECT try(json_extract_string(line, [{pointers}])) AS extracted FROM records)"
+
+
+def _json_pointer_literal(key: str) -> str:
+    """Return the JSON pointer (RFC 6901) to a top-level key, as an SQL string."""
+    pointer = "/" + key.replace("~", "~0").replace("/", "~1")
+    escaped = pointer.replace("'", "''").replace("\0", "")
+    return f"'{escaped}'"
+
+
+def _extract_text(lines: pa.BinaryArray, extraction_sql: str, fields: Fields) -> pa.Table:
+    """Return a column of text for each field."""
+    return run_sql(extraction_sql, _as_table(lines)).rename_columns(fields.schema.names)
+
+
+def _as_table(lines: pa.BinaryArray) -> pa.Table:
+    # The view checks nothing. DuckDB checks the UTF-8 as it parses.
+    return pa.Table.from_arrays([lines.view(pa.string())], ["line"])
+
+
+class _Retry(NamedTuple):
+    """A record that gets a second attempt, because its line failed the first."""
+
+    row: int  # the position of its line among the lines being parsed
+    original: bytes
+    repaired: bytes
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """Parses the blocks of one file, on any thread."""
+
+    fields: Fields
+    extraction_sql: str
+    locale: LocaleFormat | None  # None if values need no normalising
+    newline: bytes
+    allow_nul_padding: bool
+
+    def parse_block(self, block: Block) -> Batch:
+        """Split a block into lines, and parse them."""
+        return self.parse_records(block.records())
+
+    def parse_records(self, records: Records) -> Batch:
+        """Parse any number of lines."""
+        return parse_in_slices(self._parse_slice, records, SLICE_LINES)
+
+    def _parse_slice(self, records: Records) -> Batch:
+        rows, reasons = self._convert(records.text)
+        if not reasons:
+            return Batch(rows, [], records.take)
+        return self._retry_failed_lines(records, rows, failed_rows=list(reasons))
+
+    def _convert(self, lines: pa.BinaryArray) -> tuple[pa.Table, Reasons]:
+        """Return a typed row for each line, and the reason why each bad one is bad."""
+        if self.locale is None:
+            return extract_and_cast(_as_table(lines), self.extraction_sql, self.fields)
+        texts = _extract_text(lines, self.extraction_sql, self.fields)
+        return cast_text(normalise_text(texts, self.fields, self.locale), self.fields)
+
+    def _retry_failed_lines(self, records: Records, rows: pa.Table, failed_rows: list[int]) -> Batch:
+        """Parse the repaired records of the failed lines, and merge the good ones into `rows` in the file's order."""
+        retries = []
+        for row in failed_rows:
+            for record in self._split_line(records.text[row].as_py(), records.lines[row]):
+                retries.append(_Retry(row, record, _repair(record)))
+        retried_rows, reasons = self._convert(pa.array([retry.repaired for retry in retries], pa.binary()))
+        rejects = [self._make_reject(records, retries[number], reason) for number, reason in reasons.items()]
+
+        # The rows of both attempts, and for each the position of its line in `records`.
+        attempts = pa.concat_tables([rows, retried_rows])
+        line_of_attempt = np.array([*range(len(rows)), *(retry.row for retry in retries)], np.intp)
+        failed_retries = [len(rows) + number for number in reasons]
+        good = np.delete(np.arange(len(attempts)), failed_rows + failed_retries)
+        good = good[np.argsort(line_of_attempt[good], kind="stable")]
+        line_of_row = line_of_attempt[good]
+        return Batch(attempts.take(good), rejects, origin=lambda positions: records.take(line_of_row[positions]))
+
+    def _split_line(self, line: bytes, line_number: int) -> list[bytes]:
+        """Return the records on a line, which NUL bytes or stray line ends may separate. Blank ones are left out."""
+        if b"\0" in line and not self.allow_nul_padding:
+            raise DamagedStream(f"has a run of zero bytes in line {line_number:,}")
+        pieces = re.split(b"[\0\r\n]+", line)
+        return [piece for piece in pieces if piece.removeprefix(codecs.BOM_UTF8).strip()]
+
+    def _make_reject(self, records: Records, retry: _Retry, cast_reason: str) -> Reject:
+        """Describe a record that failed twice. Raise DamagedStream if it shows that the file was cut off."""
+        line_number = int(records.lines[retry.row])
+        syntax_problem = _syntax_problem(retry.repaired)
+        if syntax_problem is None:
+            return Reject(line_number, cast_reason, retry.original)
+
+        starts_as_object = retry.original.lstrip().startswith(b"{")
+        # Only the last line of a file can lack its line end.
+        if starts_as_object and not records.text[retry.row].as_py().endswith(self.newline):
+            raise DamagedStream(f"ends in the middle of line {line_number:,}")
+        return Reject(line_number, syntax_problem, retry.original)
+
+
+def _repair(record: bytes) -> bytes:
+    """Remove a byte order mark and a trailing comma, and replace lone surrogates, raw or escaped, by U+FFFD."""
     record = record.removeprefix(codecs.BOM_UTF8).rstrip().removesuffix(b",")
-    return mend_surrogates(record, escaped=True) or record
+    valid_utf8 = replace_lone_surrogates(record)
+    if valid_utf8 is None:
+        return record
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape["lone_surrogate"] else escape[0], valid_utf8)
 
 
-def _flaw(record: bytes) -> str | None:
+def _syntax_problem(record: bytes) -> str | None:
+    """Return why a record is not a JSON object, or None if it is one."""
     try:
         value: Any = msgspec.json.decode(record.decode())
     except UnicodeDecodeError:

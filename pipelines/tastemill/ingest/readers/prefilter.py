@@ -1,4 +1,9 @@
-"""Discarding JSON lines on their bytes, before they are parsed. A line that could match always stays."""
+"""Dropping JSON lines that cannot match the user's filter by names, without parsing them.
+
+Searching a block's bytes for the names, with Hyperscan, is far cheaper than parsing the block. The prefilter may keep a
+line that does not match, because the exact filter runs after parsing. It must never drop a line that could match,
+however JSON spells the name, nor one that shows damage to the file.
+"""
 
 from __future__ import annotations
 
@@ -11,86 +16,130 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from tastemill.ingest.fields import Batch
+from tastemill.ingest.fields import Batch, RowIndices
 from tastemill.ingest.readers.lines import Block, Records, value_bytes
 from tastemill.lake.selection import Selection
 
-Sieve = Callable[[pa.BinaryArray], NDArray[np.intp]]
-MIN_PARSE_BYTES = 8 << 20  # bytes
+Prefilter = Callable[[pa.BinaryArray], RowIndices]  # given lines, returns the positions of those to keep
+
+MIN_PARSE_BYTES = 8 << 20  # fewer kept lines than this do not repay starting the parser
 MAX_NAMES = 100_000
+# The patterns below cover every way to write these characters in JSON. A name with any other turns the prefilter off.
 NAME_CHARACTERS = string.ascii_lowercase + string.digits + "_-.[]:"
-# Outside ASCII, only these two have a lower case that starts in it.
-FOLDED = {"k": "\u212a", "i": "\u0130"}
-# Any character of a name as an escape. Written as what they are not, these stay a few patterns for Hyperscan,
-# which searches faster for those than for each spelling.
-ESCAPED = [rb"\\u00[^0-389a-f]", rb"\\u003[^b-f]", rb"\\u002[^0-9a-cf]"]
+
+# The only characters outside ASCII whose lower case starts with an ASCII letter.
+_NON_ASCII_CAPITALS = {"k": "\N{KELVIN SIGN}", "i": "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"}
+# Any of NAME_CHARACTERS as a \u escape. Written with negated classes, these stay three patterns inside Hyperscan,
+# which searches faster for those than for each escape as a literal.
+_ESCAPE_PATTERNS = [
+    rb"\\u00[^0-389a-f]",  # 0040 to 007f: letters, brackets and the underscore
+    rb"\\u003[^b-f]",  # 0030 to 003a: digits and the colon
+    rb"\\u002[^0-9a-cf]",  # 002d and 002e: the hyphen and the full stop
+]
+# A name that JSON may hold without quotes, as an integer or a boolean.
+_UNQUOTED_NAME = r"-?\d+|true|false"
+# A name that looks like a float or an array. The parser reformats those, so the file's bytes may differ from the name.
+_REFORMATTED_NAME = r"-?(\d*\.\d+|[\d.]+e-?\d+|nan|inf(inity)?)|\[[-\d.\[\]]*\]"
 
 
-def make_sieve(selection: Selection, padded: bool) -> Sieve | None:
-    """None if there are no names, or if one of them could be spelled in a way that is not looked for."""
+def make_prefilter(selection: Selection, allow_nul_padding: bool) -> Prefilter | None:
+    """Compile a prefilter for the selection. Return None if it has no names that can be searched for safely."""
+    # A row must match each list of names, so it is enough to search for the shortest list.
     names = min(selection.names.values(), key=len, default=[])
-    characters = set("".join(names))
-    if not 0 < len(names) <= MAX_NAMES or characters - set(NAME_CHARACTERS) or any(map(_is_odd_value, names)):
+    if not _can_search_for(names):
         return None
     import hyperscan
 
-    # A number or a boolean may stand for a name without quotes.
-    literals = [name if re.fullmatch(r"-?\d+|true|false", name) else f'"{name}"' for name in names]
-    folded = [FOLDED[character] for character in characters & set(FOLDED)]
-    literals += [f"\\u{ord(spelled):04x}" for spelled in folded]
-    # Where NUL bytes are damage, the parser must see them.
-    literals += folded if padded else [*folded, "\0"]
+    literals = _spellings(names)
+    if not allow_nul_padding:
+        literals.append("\0")  # NUL bytes are damage then, which the parser must see
     database = hyperscan.Database()
-    patterns = [re.sub("(..)", r"\\x\1", literal.encode().hex()).encode() for literal in literals]
-    database.compile([*patterns, *ESCAPED], flags=hyperscan.HS_FLAG_CASELESS)
+    database.compile([*map(_literal_pattern, literals), *_ESCAPE_PATTERNS], flags=hyperscan.HS_FLAG_CASELESS)
 
-    def sieve(lines: pa.BinaryArray) -> NDArray[np.intp]:
+    def prefilter(lines: pa.BinaryArray) -> RowIndices:
         content = value_bytes(lines)
-        ends = [len(content)]  # the last line stays, for it may be cut off
-        scan: Any = database.scan  # it takes any buffer
-        scan(content.data, lambda _, __, end, *___: ends.append(end), scratch=hyperscan.Scratch(database))
-        offsets = np.frombuffer(lines.buffers()[1], np.int32)
-        return np.unique(offsets.searchsorted(ends) - 1)
+        match_ends = [len(content)]  # the last line is always kept, so that the parser sees if it is cut off
 
-    return sieve
+        def on_match(pattern_id: int, start: int, end: int, flags: int, context: object) -> None:
+            match_ends.append(end)
+
+        buffer: Any = content.data  # `scan` takes any buffer, though its annotation asks for bytes
+        database.scan(buffer, on_match, scratch=hyperscan.Scratch(database))  # threads cannot share scratch space
+        line_starts = np.frombuffer(lines.buffers()[1], np.int32)
+        return np.unique(line_starts.searchsorted(match_ends) - 1)
+
+    return prefilter
 
 
-class _Held(NamedTuple):
-    records: list[Records]
-    size: int
+def _can_search_for(names: list[str]) -> bool:
+    if not 0 < len(names) <= MAX_NAMES:
+        return False
+    if not set("".join(names)) <= set(NAME_CHARACTERS):
+        return False
+    return not any(re.fullmatch(_REFORMATTED_NAME, name) for name in names)
 
 
-def sieved(
-    blocks: Iterator[Block], sieve: Sieve, parse: Callable[[Records], Batch], schema: pa.Schema
+def _spellings(names: list[str]) -> list[str]:
+    """Return texts of which a line with one of the names has at least one, unless it has an escape of ASCII."""
+    spellings = [name if re.fullmatch(_UNQUOTED_NAME, name) else f'"{name}"' for name in names]
+    characters = set("".join(names))
+    for letter, capital in _NON_ASCII_CAPITALS.items():
+        if letter in characters:
+            spellings += [capital, f"\\u{ord(capital):04x}"]
+    return spellings
+
+
+def _literal_pattern(text: str) -> bytes:
+    """Return a pattern that matches the text's UTF-8, with every byte escaped."""
+    return b"".join(b"\\x%02x" % byte for byte in text.encode())
+
+
+class _Backlog(NamedTuple):
+    """Lines that passed the prefilter, and wait to be parsed."""
+
+    records: tuple[Records, ...] = ()
+    size: int = 0  # in bytes
+
+    def plus(self, records: Records) -> _Backlog:
+        """Return a backlog with these lines at its end."""
+        if not len(records.text):
+            return self
+        return _Backlog((*self.records, records), self.size + records.text.nbytes)
+
+
+def prefiltered_blocks(
+    blocks: Iterator[Block], prefilter: Prefilter, parse: Callable[[Records], Batch], schema: pa.Schema
 ) -> Iterator[Callable[[], Batch]]:
-    """A block hands on the lines that stay, until they are enough to repay starting the parser."""
-    nothing = Batch(schema.empty_table(), [])
+    """Yield for each block a function that prefilters it and returns a batch, and a last one for the remaining lines.
 
-    def parse_held(held: _Held) -> Batch:
-        return parse(Records.concat(held.records)) if held.records else nothing
+    Few lines of a block usually pass. Each function therefore hands them to the next as a backlog, and returns an empty
+    batch, until the backlog is worth parsing. The functions may run on several threads, so futures carry the backlog.
+    """
+    empty_batch = Batch(schema.empty_table(), [])
 
-    def sift(block: Block, handed: Future[_Held], handing: Future[_Held]) -> Batch:
+    def parse_backlog(backlog: _Backlog) -> Batch:
+        if not backlog.records:
+            return empty_batch
+        return parse(Records.concat(list(backlog.records)))
+
+    def process(block: Block, incoming: Future[_Backlog], outgoing: Future[_Backlog]) -> Batch:
         try:
             records = block.records()
-            kept = records.take(sieve(records.text)) if len(records.text) else records
-            before = handed.result()
-            held = _Held([*before.records, kept], before.size + kept.text.nbytes) if len(kept.text) else before
-            handing.set_result(held if held.size < MIN_PARSE_BYTES else _Held([], 0))
+            kept = records.take(prefilter(records.text)) if len(records.text) else records
+            backlog = incoming.result().plus(kept)
+            parse_now = backlog.size >= MIN_PARSE_BYTES
+            outgoing.set_result(_Backlog() if parse_now else backlog)
         except BaseException as error:
-            handing.set_exception(error)
+            outgoing.set_exception(error)  # or the next block would wait forever
             raise
-        batch = nothing if held.size < MIN_PARSE_BYTES else parse_held(held)
+        batch = parse_backlog(backlog) if parse_now else empty_batch
         return batch._replace(unselected=len(records.text) - len(kept.text))
 
-    handed: Future[_Held] = Future()
-    handed.set_result(_Held([], 0))
+    incoming: Future[_Backlog] = Future()
+    incoming.set_result(_Backlog())
     for block in blocks:
-        yield partial(sift, block, handed, handed := Future())
-    yield lambda: parse_held(handed.result())
-
-
-def _is_odd_value(name: str) -> bool:
-    """Whether JSON that is not a string can come out as this text, and not be spelled like it."""
-    return bool(re.fullmatch(r"-?(\d*\.\d+|[\d.]+e-?\d+|nan|inf(inity)?)|\[[-\d.\[\]]*\]", name))
+        outgoing: Future[_Backlog] = Future()
+        yield partial(process, block, incoming, outgoing)
+        incoming = outgoing
+    yield lambda: parse_backlog(incoming.result())

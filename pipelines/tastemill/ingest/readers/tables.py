@@ -1,4 +1,8 @@
-"""One reader for people's tables, whatever kind of input they hold."""
+"""Finding the tables in an input file: detecting its format, unpacking it, and calling the reader of that format.
+
+The format is judged from a file's content, never from its name. Compression and archives may be nested, as in a
+`.tar.gz` of `.zst` files. SQLite databases do not come through here, since several workers share the reading of one.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,14 @@ from tastemill.errors import UnreadableError
 from tastemill.ingest.discovery import InputFile, is_companion
 from tastemill.ingest.fields import InputTable, ReadSpec, errors_naming_file
 from tastemill.ingest.readers import sqlite
-from tastemill.ingest.readers.decompress import Counted, DamagedStream, SeekableBzip2, compression_of, inflate
+from tastemill.ingest.readers.decompress import (
+    READ_BYTES,
+    DamagedStream,
+    ProgressReader,
+    SeekableBzip2Stream,
+    decompress,
+    detect_compression,
+)
 from tastemill.ingest.readers.delimited import read_delimited
 from tastemill.ingest.readers.json_array import as_json_lines, is_json_lines
 from tastemill.ingest.readers.json_lines import read_json_lines
@@ -25,89 +36,129 @@ from tastemill.ingest.readers.parquet import read_parquet
 from tastemill.ingest.readers.sheets import read_workbook
 from tastemill.ingest.readers.text import PeekableStream, as_utf8, check_single_encoding, guess_encoding
 
-ZIP_MAGIC, PARQUET_MAGIC, OLD_EXCEL_MAGIC = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
-DEEPEST_ARCHIVE = 4
-PADDING = "\0\ufeff \t\r\n"
+ZIP_MAGIC = b"PK\x03\x04"
+PARQUET_MAGIC = b"PAR1"
+XLS_MAGIC = b"\xd0\xcf\x11\xe0"
+TAR_MAGIC = b"ustar"
+TAR_MAGIC_OFFSET = 257
+WORKBOOK_MEMBERS = ("xl/workbook.xml", "content.xml")  # a zip file with one of these is an xlsx or an ods file
+
+MAX_LAYERS = 4  # of compression and archives around a table
+TAR_BUFFER_BYTES = 64 << 10
+SNIFFED_BYTES = 4096  # how much of a text's start shows whether it is JSON
+LEADING_PADDING = "\0\ufeff \t\r\n"  # what may come before the first JSON value
 
 
-def read_tables(file: InputFile, wanted: ReadSpec) -> Generator[InputTable]:
-    """The file's table, or those in its archive. Each must be read to its end before the next is asked for."""
-    with file.open() as raw:
+def read_tables(file: InputFile, spec: ReadSpec) -> Generator[InputTable]:
+    """Yield the file's table, or each table in an archive. Read a table to its end before asking for the next."""
+    name = str(file)
+    with file.open() as handle:
         if file.head.startswith(PARQUET_MAGIC):
-            yield read_parquet(raw, str(file), wanted)
-        elif file.head.startswith(OLD_EXCEL_MAGIC):
-            yield read_workbook(raw, str(file), wanted)
+            yield read_parquet(handle, name, spec)
+        elif file.head.startswith(XLS_MAGIC):
+            yield read_workbook(handle, name, spec)
         elif file.head.startswith(ZIP_MAGIC):
-            yield from _read_zip(raw, str(file), wanted)
-        elif compression_of(file.head) == "bzip2" and raw.seekable():
-            with closing(SeekableBzip2(raw, file.size)) as inflated:
-                yield from _read_stream(PeekableStream(inflated), str(file), wanted, packed=1)
+            yield from _read_zip(handle, name, spec)
+        elif detect_compression(file.head) == "bzip2" and handle.seekable():
+            with closing(SeekableBzip2Stream(handle, file.size)) as decompressed:
+                yield from _read_stream(PeekableStream(decompressed), name, spec, layers=1)
         else:
-            yield from _read_stream(PeekableStream(Counted(raw)), str(file), wanted, packed=0)
+            yield from _read_stream(PeekableStream(ProgressReader(handle)), name, spec, layers=0)
 
 
-def _read_stream(stream: PeekableStream, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
-    """`packed` counts the layers of compression and archives around the stream."""
-    if packed > DEEPEST_ARCHIVE:
-        raise UnreadableError(f"is packed in more than the limit of {DEEPEST_ARCHIVE} layers", "Unpack it first.")
-    if compression := compression_of(stream.head):
-        yield from _read_stream(PeekableStream(inflate(stream, compression)), name, wanted, packed + 1)
-    elif stream.head[257:262] == b"ustar":
-        yield from _read_tar(stream, name, wanted, packed + 1)
-    elif stream.head.startswith((ZIP_MAGIC, PARQUET_MAGIC, sqlite.MAGIC)):
+def _read_stream(stream: PeekableStream, name: str, spec: ReadSpec, layers: int) -> Iterator[InputTable]:
+    """Yield the tables in a stream that has been unpacked from `layers` layers of compression and archives."""
+    if layers > MAX_LAYERS:
+        raise UnreadableError(f"is packed in more than the limit of {MAX_LAYERS} layers", "Unpack it first.")
+    compression = detect_compression(stream.head)
+    if compression:
+        yield from _read_stream(PeekableStream(decompress(stream, compression)), name, spec, layers + 1)
+    elif stream.head.startswith(TAR_MAGIC, TAR_MAGIC_OFFSET):
+        yield from _read_tar(stream, name, spec, layers + 1)
+    elif stream.head.startswith((ZIP_MAGIC, PARQUET_MAGIC, sqlite.MAGIC)):  # these need a file that can seek
         raise UnreadableError("holds a zip, xlsx, Parquet or SQLite file inside another", "Unpack it first.")
     else:
         with errors_naming_file(name):
-            yield _read_text(stream.peek_sample(), name, wanted, padded=packed > 0)
+            yield _read_text(stream.peek_sample(), name, spec, was_packed=layers > 0)
 
 
-def _read_text(stream: PeekableStream, name: str, wanted: ReadSpec, padded: bool) -> InputTable:
-    # JSON names its own encodings. Guessing another would garble a whole dump for the sake of one bad byte.
-    encoding = wanted.hints.encoding or json.detect_encoding(stream.head.lstrip(b"\0")[:4])
-    start = stream.head[:4096].decode(encoding, "replace").lstrip(PADDING)
-    if start.startswith("{") or (start.startswith("[") and start[1:].lstrip().startswith(("{", "]"))):
-        text = as_utf8(stream, encoding)
-        lines = text if is_json_lines(text.head.removeprefix(codecs.BOM_UTF8)) else as_json_lines(text)
-        return read_json_lines(lines, name, wanted, padded)
-    if not wanted.hints.encoding:
-        check_single_encoding(stream.head, encoding := guess_encoding(stream.head))
-    return read_delimited(as_utf8(stream, encoding), name, wanted)
+def _read_text(stream: PeekableStream, name: str, spec: ReadSpec, was_packed: bool) -> InputTable:
+    """Open a stream of text as JSON if it starts like JSON, and otherwise as delimited text such as CSV."""
+    given_encoding = spec.hints.encoding
+    # JSON's first four bytes show its encoding. Guessing another would garble a whole dump for one bad byte.
+    json_encoding = given_encoding or json.detect_encoding(stream.head.lstrip(b"\0")[:4])
+    if _starts_like_json(stream.head, json_encoding):
+        text = as_utf8(stream, json_encoding)
+        if not is_json_lines(text.head.removeprefix(codecs.BOM_UTF8)):
+            text = as_json_lines(text)
+        # In a plain file, NUL bytes are what a failed download leaves. In a packed one, the publisher put them there.
+        return read_json_lines(text, name, spec, allow_nul_padding=was_packed)
+
+    encoding = given_encoding
+    if not encoding:
+        encoding = guess_encoding(stream.head)
+        check_single_encoding(stream.head, encoding)
+    return read_delimited(as_utf8(stream, encoding), name, spec)
 
 
-def _read_tar(stream: PeekableStream, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
-    source: Any = stream
-    with _archive_errors(), tarfile.open(fileobj=source, mode="r|", bufsize=64 << 10) as archive:
+def _starts_like_json(head: bytes, encoding: str) -> bool:
+    """Return whether text starts with an object, an array of objects or an empty array."""
+    start = head[:SNIFFED_BYTES].decode(encoding, "replace").lstrip(LEADING_PADDING)
+    if start.startswith("["):
+        return start[1:].lstrip().startswith(("{", "]"))
+    return start.startswith("{")
+
+
+def _read_tar(stream: Any, name: str, spec: ReadSpec, layers: int) -> Iterator[InputTable]:
+    """Yield the tables in a tar archive, in the archive's order. Members such as a README are skipped."""
+    with _archive_errors(), tarfile.open(fileobj=stream, mode="r|", bufsize=TAR_BUFFER_BYTES) as archive:
         for member in archive:
             if member.isfile() and not is_companion(member.name):
-                content = archive.extractfile(member)
-                yield from _read_member(content, name, member.name, wanted, packed)
-        # tarfile takes a missing or damaged header for the end. A whole archive ends in blocks of zeros.
-        whole = archive.fileobj.tell() == archive.offset + tarfile.BLOCKSIZE
-        while rest := archive.fileobj.read(1 << 20):
-            whole &= not rest.strip(b"\0")
-        if not whole:
-            raise DamagedStream("is a tar archive that is cut off or damaged")
+                yield from _read_member(archive.extractfile(member), name, member.name, spec, layers)
+        _check_tar_end(archive)
 
 
-def _read_zip(raw: Any, name: str, wanted: ReadSpec) -> Iterator[InputTable]:
-    with _archive_errors(), zipfile.ZipFile(raw) as archive:
-        names = archive.namelist()
-        if "xl/workbook.xml" in names or "content.xml" in names:
-            yield read_workbook(raw, name, wanted)
+def _check_tar_end(archive: tarfile.TarFile) -> None:
+    """Raise DamagedStream unless nothing but zeros follows the last member, and at least a block of them.
+
+    tarfile takes a missing or damaged header for the end of the archive.
+    """
+    is_intact = archive.fileobj.tell() == archive.offset + tarfile.BLOCKSIZE
+    # Read to the very end in any case, so that the compression around the archive is checked too.
+    while rest := archive.fileobj.read(READ_BYTES):
+        if rest.strip(b"\0"):
+            is_intact = False
+    if not is_intact:
+        raise DamagedStream("is a tar archive that is cut off or damaged")
+
+
+def _read_zip(handle: Any, name: str, spec: ReadSpec) -> Iterator[InputTable]:
+    """Yield the table of a workbook, or the tables in any other zip archive in the order of their names."""
+    with _archive_errors(), zipfile.ZipFile(handle) as archive:
+        members = archive.namelist()
+        if any(member in members for member in WORKBOOK_MEMBERS):
+            yield read_workbook(handle, name, spec)
             return
-        for member in sorted(names):
-            if not member.endswith("/") and not is_companion(member):
+        for member in sorted(members):
+            is_folder = member.endswith("/")
+            if not is_folder and not is_companion(member):
                 with archive.open(member) as content:
-                    yield from _read_member(content, name, member, wanted, packed=1)
+                    yield from _read_member(content, name, member, spec, layers=1)
 
 
-def _read_member(content: Any, archive: str, name: str, wanted: ReadSpec, packed: int) -> Iterator[InputTable]:
-    for table in _read_stream(PeekableStream(_Member(content)), f"{archive}:{name}", wanted, packed):
-        yield replace(table, member=name.rpartition("/")[2])
+def _read_member(content: Any, archive_name: str, path: str, spec: ReadSpec, layers: int) -> Iterator[InputTable]:
+    """Yield the tables in the member at `path` of an archive, labelled with the member's file name."""
+    stream = PeekableStream(_MemberStream(content))
+    file_name = path.rpartition("/")[2]
+    for table in _read_stream(stream, f"{archive_name}:{path}", spec, layers):
+        yield replace(table, member=file_name)
 
 
-class _Member:
-    """A file in an archive. It is read long after the loop that opened it has yielded."""
+class _MemberStream:
+    """An archive's member, whose errors are reported as DamagedStream.
+
+    The member is read by whoever receives its table, outside the `_archive_errors` of the generator that opened it.
+    """
 
     def __init__(self, content: Any) -> None:
         self._content = content
@@ -119,11 +170,13 @@ class _Member:
 
 @contextmanager
 def _archive_errors() -> Iterator[None]:
+    """Report the various errors that tarfile and zipfile raise for a bad archive as DamagedStream."""
     try:
         yield
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError) as error:
         raise DamagedStream(f"is an archive that cannot be read ({error})") from None
     except OSError as error:
-        if error.errno not in (errno.EINVAL, None):  # a seek to a wrong offset, or bad bzip2 data
+        # EINVAL is a seek to a wrong offset, and no errno is bad bzip2 data. Any other is a fault of the storage.
+        if error.errno not in (errno.EINVAL, None):
             raise
         raise DamagedStream(f"is an archive that cannot be read ({error})") from None
