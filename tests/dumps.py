@@ -1,4 +1,4 @@
-"""Small dumps to test with."""
+"""Making small dumps of comments for tests, and reading back what a lake stored of them."""
 
 import bz2
 import gzip
@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 import zstandard
 
-MAY_2015 = 1430438400
+MAY_2015 = 1430438400  # its first second, since 1970
+FIRST_ID = 36**4  # "10000" in base 36, so that ids have equal lengths
+
+# The function that compresses a file's content, by the file's suffix.
 COMPRESS = {
     "ndjson": bytes,
     "zst": zstandard.ZstdCompressor(write_checksum=True).compress,
@@ -22,8 +25,9 @@ COMPRESS = {
 
 
 def comment(number, **fields):
+    """Return a comment whose id and time are unique to `number`. Keywords replace or add fields."""
     return {
-        "id": np.base_repr(number + 36**4, 36).lower(),
+        "id": np.base_repr(FIRST_ID + number, 36).lower(),
         "author": f"author{number % 7}",
         "subreddit": f"topic{number % 3}",
         "created_utc": MAY_2015 + number,
@@ -36,28 +40,44 @@ def comment(number, **fields):
 
 
 def comments(*bounds):
+    """Return a comment for each number in `range(*bounds)`."""
     return [comment(number) for number in range(*bounds)]
 
 
 def lines(records):
+    """Return the records as JSON lines in UTF-8."""
     return b"".join(json.dumps(record, ensure_ascii=False).encode() + b"\n" for record in records)
 
 
 def write(path, content):
-    """Records or bytes, compressed as the suffix says."""
+    """Write records or bytes in the format that the path's suffix names, and return the path.
+
+    The suffix is a key of COMPRESS or, for records only, `sqlite`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".sqlite":
-        with closing(sqlite3.connect(path)) as database, database:
-            database.execute(f"CREATE TABLE May2015({', '.join(content[0])})")
-            marks = ", ".join("?" * len(content[0]))
-            database.executemany(f"INSERT INTO May2015 VALUES ({marks})", [list(row.values()) for row in content])
-    else:
-        path.write_bytes(COMPRESS[path.suffix[1:]](content if isinstance(content, bytes) else lines(content)))
+    suffix = path.suffix.removeprefix(".")
+    if suffix == "sqlite":
+        _write_sqlite(path, content)
+        return path
+    text = content if isinstance(content, bytes) else lines(content)
+    path.write_bytes(COMPRESS[suffix](text))
     return path
 
 
+def _write_sqlite(path, records):
+    """Write the records to a table named May2015, as in Kaggle's database of that month."""
+    columns = list(records[0])
+    placeholders = ", ".join(["?"] * len(columns))
+    rows = [list(record.values()) for record in records]
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(f"CREATE TABLE May2015({', '.join(columns)})")
+        database.executemany(f"INSERT INTO May2015 VALUES ({placeholders})", rows)
+        database.commit()
+
+
 def stored(lake, table="comments"):
-    """A table's rows as another program sees them, in the shape of `comment`."""
+    """Return a table's rows as dicts like those of `comment`. They are read without Tastemill, as other programs do."""
     frame = pd.read_parquet(f"{lake.url}/{table}").drop(columns=["source", "month"])
     frame["created_utc"] = frame["created_utc"].dt.as_unit("s").astype("int64")
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    with_none_for_missing = frame.astype(object).where(frame.notna(), None)
+    return with_none_for_missing.to_dict("records")

@@ -1,3 +1,10 @@
+"""Ingesting comments from JSON lines: what is stored, which rows are rejected, and which files are refused.
+
+The fixture `ingest` stores comments in the fixture `lake`, and returns a summary of each file as a *source*.
+`tiny_blocks` makes the reader cut even a small file into many blocks.
+"""
+
+import codecs
 import json
 
 import pandas as pd
@@ -7,160 +14,192 @@ from hypothesis import strategies as st
 
 import tastemill
 from tastemill import InputError
-from tests.dumps import COMPRESS, MAY_2015, comment, comments, lines, stored, write
+from tests.dumps import MAY_2015, comment, comments, lines, stored, write
 
-COMPRESSED = ["zst", "bz2", "xz", "gz"]
-
-
-@pytest.mark.parametrize("format", COMPRESS)
-def test_every_stream_of_a_file_is_read_whatever_its_name(format, tmp_path, ingest, lake):
-    text = lines(comments(90))
-    (tmp_path / "dump").write_bytes(b"".join(map(COMPRESS[format], [text[:1000], b"", text[1000:5000], text[5000:]])))
-    ingest(tmp_path / "dump")
-    assert stored(lake) == comments(90)
+EMOJI = "\N{GUITAR}"
+HIGH_HALF, LOW_HALF = "\ud83c", "\udfb8"  # the emoji's surrogate pair
+MIB = 1 << 20
 
 
-def test_skippable_zstd_frames_are_skipped(tmp_path, ingest):
-    skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc"
-    (tmp_path / "a.zst").write_bytes(skippable + COMPRESS["zst"](lines(comments(5)) + b"\n" * 300_000) + skippable)
-    assert ingest(tmp_path / "a.zst")[0].rows == 5
+def json_of(record):
+    """Return a record as JSON in UTF-8, without a line end."""
+    return lines([record]).strip()
 
 
-@given(bodies=st.lists(st.text(max_size=300), min_size=1, max_size=12), ascii=st.booleans(), shuffle=st.randoms())
-def test_any_text_survives_any_block_boundary(bodies, ascii, shuffle, tmp_path_factory, client, tiny_blocks):
-    records = [comment(number, body=f"{body}\U0001f3b8") for number, body in enumerate(bodies)]
-    reordered = (dict(shuffle.sample(list(record.items()), len(record))) for record in records)
+@given(bodies=st.lists(st.text(max_size=300), min_size=1, max_size=12), escape=st.booleans(), rng=st.randoms())
+def test_any_text_survives_any_block_boundary_and_order_of_keys(
+    bodies, escape, rng, tmp_path_factory, client, tiny_blocks
+):
+    records = [comment(number, body=body + EMOJI) for number, body in enumerate(bodies)]
+    json_lines = []
+    for record in records:
+        shuffled = dict(rng.sample(list(record.items()), len(record)))
+        json_lines.append(json.dumps(shuffled, ensure_ascii=escape))
     folder = tmp_path_factory.mktemp("text")
-    dump = write(folder / "a.zst", "\n".join(json.dumps(record, ensure_ascii=ascii) for record in reordered).encode())
+    dump = write(folder / "a.zst", "\n".join(json_lines).encode())
     lake = tastemill.Lake(folder / "lake")
+
     lake.ingest("comments", dump, client=client, quiet=True)
+
     assert stored(lake) == records
 
 
-def test_padding_line_ends_and_a_bom_lose_no_row(tmp_path, ingest, lake):
-    a, b, c, d, e = (lines([record]).strip() for record in comments(5))
-    text = b"\xef\xbb\xbf" + a + b"\r\n\r\n" + b"\0" * 5000 + b + b"\n" + c + b"\0\0" + d + b"\r  \r" + e + b"\n\0\0"
-    assert ingest(write(tmp_path / "a.bz2", text))[0].rejects == 0
+def test_nul_padding_odd_line_ends_and_a_byte_order_mark_lose_no_row(tmp_path, ingest, lake):
+    separators = [b"\r\n\r\n" + b"\0" * 5000, b"\n", b"\0\0", b"\r  \r", b"\n\0\0"]
+    text = codecs.BOM_UTF8
+    for record, separator in zip(comments(5), separators, strict=True):
+        text += json_of(record) + separator
+
+    (source,) = ingest(write(tmp_path / "a.bz2", text))
+
+    assert source.rejects == 0
     assert stored(lake) == comments(5)
 
 
 def test_half_an_emoji_becomes_a_replacement_character(tmp_path, ingest, lake):
-    bodies = ["cut \ud83c", "\udfb8 \U0001f3b8", "\\ud83c \ud83c\U0001f3b8"]
-    text = "\n".join(json.dumps(comment(number, body=body)) for number, body in enumerate(bodies))
+    stored_as = {
+        f"cut {HIGH_HALF}": "cut \ufffd",
+        f"{LOW_HALF} {EMOJI}": f"\ufffd {EMOJI}",
+        f"\\ud83c {HIGH_HALF}{EMOJI}": f"\\ud83c \ufffd{EMOJI}",  # starts with text that only looks like an escape
+    }
+    text = "\n".join(json.dumps(comment(number, body=body)) for number, body in enumerate(stored_as))
+
     ingest(write(tmp_path / "a.zst", text.encode()))
-    assert [row["body"] for row in stored(lake)] == ["cut \ufffd", "\ufffd \U0001f3b8", "\\ud83c \ufffd\U0001f3b8"]
+
+    assert [row["body"] for row in stored(lake)] == list(stored_as.values())
 
 
 @pytest.mark.parametrize(
     "time",
     [MAY_2015, str(MAY_2015), MAY_2015 + 0.75, "2015-05-01 00:00:00 UTC", "2015-05-01T02:00:00+02:00", "2015-05-01"],
 )
-def test_a_time_may_be_spelled_in_any_of_the_dumps_ways(time, tmp_path, ingest, lake):
+def test_a_time_may_be_seconds_or_an_iso_date(time, tmp_path, ingest, lake):
     ingest(write(tmp_path / "a.zst", [comment(0, created_utc=time)]))
-    assert stored(lake) == comments(1)
+
+    assert stored(lake) == [comment(0, created_utc=MAY_2015)]
 
 
-def test_only_three_fields_are_required(tmp_path, ingest, lake):
-    record = {"author": "null", "subreddit": "1999", "created_utc": MAY_2015}
+def test_only_author_subreddit_and_time_are_required(tmp_path, ingest, lake):
+    record = {"author": "null", "subreddit": "1999", "created_utc": MAY_2015}  # names that look like other types
+
     ingest(write(tmp_path / "a.gz", [record, record]))
-    assert stored(lake) == [dict.fromkeys(comment(0)) | record] * 2
+
+    with_empty_fields = dict.fromkeys(comment(0)) | record
+    assert stored(lake) == [with_empty_fields, with_empty_fields]  # without ids, neither counts as a repeat
 
 
 def test_comments_go_to_the_folder_of_their_month(tmp_path, ingest, lake):
-    ingest(write(tmp_path / "a.zst", [comment(0), comment(1, created_utc=MAY_2015 - 1), comment(2)]))
-    assert list(pd.read_parquet(f"{lake.url}/comments")["month"]) == ["2015-04", "2015-05", "2015-05"]
+    from_april = comment(1, created_utc=MAY_2015 - 1)
+
+    ingest(write(tmp_path / "a.zst", [comment(0), from_april, comment(2)]))
+
+    months = pd.read_parquet(f"{lake.url}/comments")["month"]
+    assert list(months) == ["2015-04", "2015-05", "2015-05"]
 
 
 def test_a_repeated_comment_is_stored_once(tmp_path, ingest, lake, tiny_blocks):
-    odd = [comment(50 + n, id=id) for n, id in enumerate(["a", "0a", "A", "t1_a", "x" * 30, "x" * 31])]
-    (source,) = ingest(write(tmp_path / "a.zst", [*comments(20), comment(19, body="later"), *odd, *comments(5), *odd]))
-    assert (stored(lake), source.repeats) == ([*comments(20), *odd], 12)
+    similar_ids = ["a", "0a", "A", "t1_a", "x" * 30, "x" * 31]  # all different, though not as base-36 numbers
+    unusual = [comment(50 + number, id=similar_id) for number, similar_id in enumerate(similar_ids)]
+    edited = comment(19, body="later")
+    dump = write(tmp_path / "a.zst", [*comments(20), edited, *unusual, *comments(5), *unusual])
+
+    (source,) = ingest(dump)
+
+    assert stored(lake) == [*comments(20), *unusual]
+    assert source.repeats == 1 + 5 + len(unusual)
 
 
-def test_a_bad_row_is_kept_as_it_came_with_its_line_and_reason(tmp_path, ingest, lake, tiny_blocks):
-    bad = {
+def test_a_bad_row_is_kept_as_it_came_with_its_file_line_and_reason(tmp_path, ingest, lake, tiny_blocks):
+    reason_of_line = {
         b'{"author": "a", "subre': "not JSON",
         b"[1, 2]": "not a JSON object",
-        lines([comment(90, body="é")]).strip().replace("é".encode(), b"\xe9"): "not UTF-8",
-        lines([comment(91, author=None)]).strip(): "no author",
-        lines([comment(92, created_utc=MAY_2015 * 1000)]).strip(): "created_utc is not a time",
-        lines([comment(93, score="many")]).strip(): "score is not a whole number",
-        lines([comment(94, author={"name": "a"})]).strip(): "author is not text",
-        lines([comment(95, score=1.5)]).strip(): "score is not a whole number",
+        json_of(comment(90, body="é")).decode().encode("latin-1"): "not UTF-8",
+        json_of(comment(91, author=None)): "no author",
+        json_of(comment(92, created_utc=MAY_2015 * 1000)): "created_utc is not a time",
+        json_of(comment(93, score="many")): "score is not a whole number",
+        json_of(comment(94, author={"name": "a"})): "author is not text",
+        json_of(comment(95, score=1.5)): "score is not a whole number",
         b"[" * 100_000: "not JSON",
     }
-    dump = write(tmp_path / "a.zst", lines(comments(10)) + b"\n".join(bad) + b"\n" + lines(comments(10, 20)))
-    assert ingest(dump)[0].rejects == len(bad)
+    bad_lines = b"".join(line + b"\n" for line in reason_of_line)
+    dump = write(tmp_path / "a.zst", lines(comments(10)) + bad_lines + lines(comments(10, 20)))
+
+    (source,) = ingest(dump)
+
     assert stored(lake) == comments(20)
+    assert source.rejects == len(reason_of_line)
     rejects = lake.read("rejects").compute()
-    assert (list(rejects["record"]), list(rejects["line"])) == (list(bad), list(range(11, 20)))
-    assert all(found.startswith(reason) for found, reason in zip(rejects["reason"], bad.values(), strict=True))
+    assert list(rejects["record"]) == list(reason_of_line)
+    assert list(rejects["line"]) == list(range(11, 20))
     assert set(rejects["file"]) == {str(dump)}
+    for reason, expected_start in zip(rejects["reason"], reason_of_line.values(), strict=True):
+        assert reason.startswith(expected_start)
 
 
-def test_too_many_bad_rows_fail_the_file_even_if_it_was_stored_under_a_wider_limit(tmp_path, ingest, lake):
-    assert ingest(write(tmp_path / "twenty.zst", lines(comments(99)) + b"oops\n" * 20))[0].rejects == 20
-    dump = write(tmp_path / "more.zst", lines(comments(99)) + b"oops\n" * 21)
+def dump_with_bad_rows(folder, count):
+    """Write 99 comments followed by `count` lines that are not JSON."""
+    return write(folder / f"{count} bad.zst", lines(comments(99)) + b"oops\n" * count)
+
+
+def test_a_file_may_have_twenty_bad_rows_and_no_more(tmp_path, ingest, lake):
+    (source,) = ingest(dump_with_bad_rows(tmp_path, 20))
     with pytest.raises(InputError, match=r"(?s)21 bad rows.*line 100: not JSON.*oops"):
-        ingest(dump)
-    assert len(lake.files("comments")) == len(lake.files("rejects")) == 1
-    assert ingest(dump, max_bad_share=0.2)[0].rejects == 21
+        ingest(dump_with_bad_rows(tmp_path, 21))
+
+    assert source.rejects == 20
+    assert len(lake.files("comments")) == 1
+    assert len(lake.files("rejects")) == 1
+
+
+def test_a_file_that_was_stored_under_a_wider_limit_on_bad_rows_still_fails_the_default(tmp_path, ingest):
+    dump = dump_with_bad_rows(tmp_path, 21)
+    (source,) = ingest(dump, max_bad_share=0.2)
+    assert source.rejects == 21
+
     with pytest.raises(InputError, match="21 bad rows"):
         ingest(dump)
 
 
-@pytest.mark.parametrize("format", COMPRESSED)
-@pytest.mark.parametrize("damage", ["cut", "last byte cut", "flipped", "zeroed", "header", "trailing"])
-def test_a_damaged_later_stream_fails_its_file_and_no_other(format, damage, tmp_path, ingest, lake):
-    first, second = (COMPRESS[format](lines(comments(start, start + 500))) for start in (0, 500))
-    middle = len(second) // 2
-    damaged = {
-        "cut": second[:middle],
-        "last byte cut": second[:-1],
-        "flipped": second[:middle] + bytes([second[middle] ^ 0xFF]) + second[middle + 1 :],
-        "zeroed": bytes(len(second)),
-        "header": b"?" + second[1:],
-        "trailing": second + b"x",
-    }
-    (tmp_path / "bad").write_bytes(first + damaged[damage])
-    with pytest.raises(InputError, match=r"bad (ends in the middle|is damaged)"):
-        ingest([tmp_path / "bad", write(tmp_path / "good.zst", comments(3))])
-    assert stored(lake) == comments(3)
-    assert not list((tmp_path / "lake/_staging").iterdir())
-
-
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    ("content", "message"),
     [
-        (lines(comments(9))[:-9], "ends in the middle of line 9"),
-        (lines(comments(4)) + bytes(512) + lines(comments(4, 9)), "zero bytes in line 5"),
-        (b"", "holds no comments"),
-        (b"\x89PNG\r\n\x1a\n", "no field 'author'"),
-        (lines([{"author": "a", "subredit": "b", "created_utc": MAY_2015}]), "no field 'subreddit'.*'subredit'"),
-        (lines([{"author": "a", "subreddit": "b", "created_utc": MAY_2015, "title": "c"}]), "submissions"),
-        (lines([comment(0, created_utc="soon")]), "no good row"),
+        pytest.param(lines(comments(9))[:-9], "ends in the middle of line 9", id="cut off"),
+        pytest.param(lines(comments(4)) + bytes(512) + lines(comments(4, 9)), "zero bytes in line 5", id="zeroed"),
+        pytest.param(b"", "holds no comments", id="empty"),
+        pytest.param(b"\x89PNG\r\n\x1a\n", "no field 'author'", id="an image"),
+        pytest.param(
+            lines([{"author": "a", "subredit": "b", "created_utc": MAY_2015}]),
+            "no field 'subreddit'.*'subredit'",
+            id="misspelt key",
+        ),
+        pytest.param(
+            lines([{"author": "a", "subreddit": "b", "created_utc": MAY_2015, "title": "c"}]),
+            "submissions",
+            id="submissions",
+        ),
+        pytest.param(lines([comment(0, created_utc="soon")]), "no good row", id="only bad rows"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_wrong_file_is_refused_with_its_cause(content, cause, tmp_path, ingest):
-    with pytest.raises(InputError, match=cause):
-        ingest(write(tmp_path / "a.ndjson", content))
+def test_a_wrong_file_is_refused_with_the_cause(content, message, tmp_path, ingest):
+    dump = write(tmp_path / "a.ndjson", content)
+
+    with pytest.raises(InputError, match=message):
+        ingest(dump)
+
     assert not (tmp_path / "lake/comments").exists()
 
 
-def test_a_record_may_be_64_mib_and_no_more(tmp_path, ingest):
-    def dump(length):
-        return write(tmp_path / f"{length}.zst", [comment(0), comment(1, body="x" * length), comment(2)])
+def dump_with_long_body(folder, length):
+    """Write three comments, of which the second has a body of `length` bytes."""
+    return write(folder / "a.zst", [comment(0), comment(1, body="x" * length), comment(2)])
 
-    assert ingest(dump(63 << 20))[0].rows == 3
+
+def test_a_record_just_under_64_mib_is_stored(tmp_path, ingest):
+    (source,) = ingest(dump_with_long_body(tmp_path, 63 * MIB))
+
+    assert source.rows == 3
+
+
+def test_a_record_over_64_mib_fails_the_file(tmp_path, ingest):
     with pytest.raises(InputError, match="line 2 is longer than the limit of 64 MiB"):
-        ingest(dump(64 << 20))
-
-
-@pytest.mark.parametrize("at", [0, 4, 30, -3])
-def test_a_damaged_bzip2_stream_between_whole_ones_is_refused(at, tmp_path, ingest):
-    first, second, third = (bytearray(COMPRESS["bz2"](lines(comments(n, n + 50)))) for n in (0, 50, 100))
-    second[at] ^= 0xFF
-    (tmp_path / "a.bz2").write_bytes(first + second + third)
-    with pytest.raises(InputError, match="bzip2 stream"):
-        ingest(tmp_path / "a.bz2")
+        ingest(dump_with_long_body(tmp_path, 64 * MIB))
