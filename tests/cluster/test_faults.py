@@ -188,16 +188,16 @@ def test_a_read_only_lake_serves_its_runs_and_says_why_it_takes_no_more(processe
 
 
 def test_an_input_that_changes_while_it_is_read_stores_nothing(job, tmp_path, lake, client, monkeypatch):
-    from tastemill.ingest.kinds import comments
+    from tastemill.ingest.kinds import by_month
 
     dump = shutil.copy(next(job["inputs"]["comments"].iterdir()), tmp_path)
-    write_months = comments.write_months
+    write_months = by_month.write_months
 
     def touch_dump_and_write(*args, **kwargs):
         os.utime(dump)
         return write_months(*args, **kwargs)
 
-    monkeypatch.setattr(comments, "write_months", touch_dump_and_write)
+    monkeypatch.setattr(by_month, "write_months", touch_dump_and_write)
 
     with pytest.raises(tastemill.InputError, match="changed while it was read"):
         lake.ingest("comments", dump, client=client, quiet=True)

@@ -1,6 +1,6 @@
 """Exporting a table of the lake, or the rows and columns that a user selects, to one file or a folder of Parquet files.
 
-Rows are streamed in chunks, so memory does not grow with the table. A comment that several ingested files hold is
+Rows are streamed in chunks, so memory does not grow with the table. A row that several ingested files hold is
 written once.
 """
 

@@ -33,7 +33,7 @@ class SourceStatus:
 
 @dataclass(frozen=True)
 class Overlap:
-    """Two sources that hold, or may hold, some of the same comments."""
+    """Two sources that hold, or may hold, some of the same rows."""
 
     sources: tuple[str, str]  # their keys
     shared: int | None  # how many; None if they have no ids to tell by
@@ -95,7 +95,7 @@ def _source_status(source: Source) -> SourceStatus:
 
 
 def _find_overlaps(sources: list[Source]) -> list[Overlap]:
-    """Return the pairs that cover some of the same time, unless they are known to share no comment."""
+    """Return the pairs that cover some of the same time, unless they are known to share no row."""
     pairs = [Overlap((first.key, second.key), shared_comments(first, second)) for first, second in overlaps(sources)]
     return [pair for pair in pairs if pair.shared != 0]
 

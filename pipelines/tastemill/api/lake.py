@@ -110,12 +110,12 @@ class Lake:
         ]
 
     def read(self, table: str, columns: str | Sequence[str] | None = None) -> dd.DataFrame:
-        """Return a table as a Dask DataFrame. A comment that several sources hold is in it once."""
+        """Return a table as a Dask DataFrame. A row that several sources hold, by its id, is in it once."""
         names = [columns] if isinstance(columns, str) else plain(columns)
         return read_frame(self._folder, table, names)
 
     def files(self, table: str) -> list[str]:
-        """List the Parquet files of a table. A comment that several sources hold is in the files of each."""
+        """List the Parquet files of a table. A row that several sources hold is in the files of each."""
         return table_files(self._folder, table)
 
     def export(self, table: str, output: PathLike, *, pseudonymise: bool = False, **filters: Any) -> ExportResult:

@@ -114,7 +114,7 @@ def _parse_names(value: str | list[str] | None, prefix: str, base: Path) -> list
 
 
 def _read_name_list(path: Path, prefix: str) -> list[str]:
-    """Return the words of a text file, without its comments and its header."""
+    """Return the words of a text file, without its # comments and its header."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_LIST_BYTES + 1)

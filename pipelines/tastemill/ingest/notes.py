@@ -1,7 +1,7 @@
 """The notes that a user is shown after an ingest: names in a filter that matched nothing, and sources that overlap.
 
 A source is one ingested file. Two sources overlap if they cover some of the same time, and may then hold the same
-comments. Tastemill reads such a comment once, but other programs read a table's folder as it is.
+rows. Tastemill reads such a row once, but other programs read a table's folder as it is.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ def overlap_notes(lake: StoragePath, table: str, new: set[str]) -> Iterator[str]
 
 
 def _describe_overlap(winner: Source, loser: Source) -> str | None:
-    """Say what two sources share, or return None if nothing. A shared comment is read from `winner`."""
+    """Say what two sources share, or return None if nothing. A shared row is read from `winner`."""
     overlap = f"{winner.metadata.file} and {loser.metadata.file} overlap in time"
     shared = shared_comments(winner, loser)
     if shared is None:
@@ -66,4 +66,5 @@ def _describe_overlap(winner: Source, loser: Source) -> str | None:
         advice = f"To drop the repeats, run `tastemill clean --source {redundant.table}/{redundant.key}`"
     else:
         advice = "`export` writes each once"
-    return f"{overlap} and share {shared:,} comments. Tastemill counts them once, other readers twice. {advice}."
+    kind = winner.metadata.kind
+    return f"{overlap} and share {shared:,} {kind}. Tastemill counts them once, other readers twice. {advice}."

@@ -30,18 +30,18 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     path: Annotated[str | list[str] | None, Meta(description="A file, folder, glob or URL, or a list of them.")] = None
     exclude: Annotated[Names, Meta(description="Patterns for the names or paths of files to leave out.")] = None
-    min_age: Annotated[str | None, Meta(description="A run leaves files that changed more recently, as in 10m.")] = None
+    min_age: Annotated[str | None, Meta(description="Such as 10m. A run skips files younger than this.")] = None
     storage_options: Annotated[dict[str, Any], Meta(description="For fsspec: credentials, an endpoint.")] = {}
 
     table: Annotated[str | None, Meta(description="Add the files to this table, and study all that it holds.")] = None
     columns: Annotated[
-        list[str] | None, Meta(description="Fields of comments to store besides id, author, subreddit, created_utc.")
+        list[str] | None, Meta(description="The fields to store besides the key columns, such as id and author.")
     ] = None
 
     subreddits: Annotated[Names, Meta(description="Keep only these, in any letter case. @file names a list.")] = None
     authors: Annotated[Names, Meta(description="Keep only these, in any letter case. @file names a list.")] = None
-    since: Annotated[Moment, Meta(description="Keep comments from the start of this year, month, day or time.")] = None
-    until: Annotated[Moment, Meta(description="Keep comments up to the end of this year, month, day or time.")] = None
+    since: Annotated[Moment, Meta(description="Keep rows from the start of this year, month, day or time.")] = None
+    until: Annotated[Moment, Meta(description="Keep rows up to the end of this year, month, day or time.")] = None
     last: Annotated[str | None, Meta(description="Such as '12 months', up to the newest month in the data.")] = None
 
     encoding: Annotated[str | None, Meta(description="Of text files, such as cp1252. Default: detected.")] = None

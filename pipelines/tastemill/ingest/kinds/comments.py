@@ -6,12 +6,13 @@ month, and users may filter them and choose their columns.
 
 from __future__ import annotations
 
+from functools import partial
+
 import pyarrow as pa
 
 from tastemill.errors import UnreadableError
-from tastemill.ingest.context import IngestContext
-from tastemill.ingest.fields import Fields, InputTable
-from tastemill.ingest.kinds.by_month import MONTH_PARTITIONS, parse_without_repeats, write_months
+from tastemill.ingest.fields import Fields
+from tastemill.ingest.kinds.by_month import MONTH_PARTITIONS, store_by_month
 from tastemill.ingest.kinds.kind import NAME_FILTERS, TIME_FILTERS, Kind
 from tastemill.ingest.kinds.sample_marks import has_sample_author
 from tastemill.lake.schemas import TIME
@@ -65,11 +66,6 @@ def _refuse_submissions(column_names: set[str], present_fields: set[str]) -> Non
         )
 
 
-def _store(table: InputTable, context: IngestContext) -> None:
-    """Store each comment once, by month."""
-    context.writer.write(table.name, parse_without_repeats(table, context), write_months)
-
-
 KIND = Kind(
     name="comments",
     schema=COMMENTS,
@@ -83,7 +79,7 @@ KIND = Kind(
         id_field="id",
         free_text=("body", "lyrics"),  # the option `columns` may add lyrics
     ),
-    store=_store,
+    store=partial(store_by_month, text_columns=("body",), plain_columns=("parent_id", "permalink")),
     is_sample=has_sample_author,
     partitions=MONTH_PARTITIONS,
     filters=(*TIME_FILTERS, *NAME_FILTERS),

@@ -2,6 +2,16 @@
 
 A kind's standard table has the kind's name and `Kind.schema`. A table with filters or other columns has another name,
 and its sources record the difference as their `options`, such as `{"subreddits": ["metal"], "columns": [...]}`.
+A source is one ingested file.
+
+A kind's `store` decides what identifies a row, and how the rows lie in Parquet files. Most kinds use one of these:
+
+    by_month.store_by_month   a row is identified by its `id`, and repeats are dropped; needs `MONTH_PARTITIONS`
+    in_order.store_in_order   a row is identified by its position in the file; the kind is not `splittable`
+    plain.store_plain         rows have no identity
+
+Two things are the same for every kind: bad rows go to the table `rejects`, and an export with pseudonyms finds user
+names by the name of their column and by mentions in any text.
 """
 
 from __future__ import annotations
@@ -30,8 +40,7 @@ class Kind:
     name: str
     schema: pa.Schema  # of the standard table
     fields: Fields  # what is read from a file for the standard table, and under which other names
-    # Writes one table of a file. It decides what identifies a row, and how the rows lie in Parquet files.
-    store: Callable[[InputTable, IngestContext], None]
+    store: Callable[[InputTable, IngestContext], None]  # parses and writes a file, or one member of an archive
     is_sample: Callable[[pa.Table], bool]  # whether `tastemill sample` generated these rows
     # Whether ranges of a file's rows may be stored independently, by several workers.
     splittable: bool = True
