@@ -20,7 +20,7 @@ PAGE_BYTES = 4096  # SQLite's default
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """Make a database of a few hundred rows take several pieces, and each piece several blocks."""
-    monkeypatch.setattr(source_module, "SQLITE_SHARE_BYTES", 20_000)
+    monkeypatch.setattr(source_module, "SQLITE_PIECE_BYTES", 20_000)
     monkeypatch.setattr(sqlite, "FETCHED_ROWS", 4)
 
 

@@ -50,7 +50,7 @@ class InputFile:
     """A file to ingest, with what was learned of it when it was hashed."""
 
     digest: str
-    place: StoragePath = field(compare=False)
+    location: StoragePath = field(compare=False)
     stamp: dict[str, str] = field(compare=False)
     head: bytes = field(compare=False)  # its first bytes
 
@@ -64,17 +64,17 @@ class InputFile:
         return int(self.stamp["size"])
 
     def __str__(self) -> str:
-        return self.place.url
+        return self.location.url
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Open the file for reading, and raise an `InputError` if it is gone or forbidden."""
-        with _explain_unreadable(self.place), self.place.fs.open(self.place.path, "rb") as stream:
+        with _explain_unreadable(self.location), self.location.fs.open(self.location.path, "rb") as stream:
             yield stream
 
     def check_unchanged(self) -> None:
         """Raise if the file has changed, since what was read must be what was hashed."""
-        if _read_stamp(self.place) != self.stamp:
+        if _read_stamp(self.location) != self.stamp:
             raise InputError(
                 f"{self} changed while it was read. Nothing from it was stored; rerun once it is complete."
             )

@@ -189,5 +189,5 @@ def _source_steps(
     """Return a step for each file, in the order of their names. Of files with the same contents, the first counts."""
     read_options = ReadOptions(options, request.hints, request.max_bad_share)
     first_by_digest = {file.digest: file for file in reversed(files)}
-    distinct_files = sorted(first_by_digest.values(), key=lambda file: (file.place.name, str(file)))
+    distinct_files = sorted(first_by_digest.values(), key=lambda file: (file.location.name, str(file)))
     return [source_step(kind, file, read_options, table) for file in distinct_files]

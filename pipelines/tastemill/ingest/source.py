@@ -33,7 +33,7 @@ from tastemill.lake.publish import Draft
 from tastemill.lake.sources import Source, SourceMetadata, load_source
 
 MAX_THREADS = 4  # one thread decompresses no more than so many can parse and write
-SQLITE_SHARE_BYTES = 128 << 20  # how much of a SQLite file makes one piece
+SQLITE_PIECE_BYTES = 128 << 20  # how much of a SQLite file makes one piece
 
 # The memory that a stream needs besides its zstd window grows with the file, up to a limit.
 MIN_STREAM_MEMORY = 32 << 20
@@ -59,7 +59,7 @@ def source_step(kind: Kind, file: InputFile, read_options: ReadOptions, table: s
     """Return the step that stores a file as a source of `table`, and its bad rows in the table of rejects."""
     if _is_sqlite(file):
         sqlite.check_readable(file)
-        total = math.ceil(file.size / SQLITE_SHARE_BYTES) if kind.splittable else 1
+        total = math.ceil(file.size / SQLITE_PIECE_BYTES) if kind.splittable else 1
         pieces = tuple(partial(_write, kind, file, read_options, Piece(number, total)) for number in range(total))
         memory = 0
     else:

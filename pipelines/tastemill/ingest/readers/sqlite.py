@@ -36,10 +36,10 @@ def check_readable(file: InputFile) -> None:
 
     Rows that are still in a write-ahead log or a journal would be neither read nor covered by the file's hash.
     """
-    if not file.place.on_disk:
+    if not file.location.on_disk:
         raise InputError(f"{file} is an SQLite database, which can only be read from a disk. Copy it to one.")
     for suffix in ("-wal", "-journal"):
-        log = os.path.realpath(file.place.path) + suffix
+        log = os.path.realpath(file.location.path) + suffix
         if os.path.exists(log) and os.path.getsize(log):
             raise InputError(
                 f"{file} has changes that are still in {log}.\n"
@@ -190,7 +190,7 @@ def _quote(identifier: str) -> str:
 
 def _read_only_uri(file: InputFile) -> str:
     # With `immutable`, SQLite takes no lock and creates no file beside the database.
-    return f"{Path(file.place.path).as_uri()}?mode=ro&immutable=1"
+    return f"{Path(file.location.path).as_uri()}?mode=ro&immutable=1"
 
 
 @contextmanager
