@@ -1,9 +1,16 @@
-"""The only code that deletes what a lake has published."""
+"""`tastemill clean`: the only code that deletes what a lake has published.
+
+It always removes what stopped commands left in `_staging/`. On request it also removes sources (ingested files), old
+runs, cached steps and damaged folders. Three rules protect the user's data:
+
+- Nothing published is removed while another command is writing. Each such command, called an attempt, holds a lease.
+- A folder is spared if it lies behind a symbolic link, or holds a file that Tastemill did not write.
+- A folder stops being published in one operation, so a `clean` that is killed leaves no partial one that looks whole.
+"""
 
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -11,40 +18,37 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from tastemill.admin.verify import MOVE_OUT, STEPS, files_in, own_folders, verify
+from tastemill.admin.verify import FOREIGN_FILE_REMEDY, own_folders, verify
 from tastemill.cluster import Cluster
 from tastemill.cluster.options import ONE_LOCAL_WORKER
 from tastemill.errors import TastemillError, UsageError, format_list, suggest
-from tastemill.lake.leases import (
-    ATTEMPTS,
-    CLEAN_SIGNATURE,
-    LOST_SECONDS,
-    Attempt,
-    hold_lease,
-    list_attempts,
-    live_attempts,
-)
-from tastemill.lake.publish import STAGING, Draft, require_lake
-from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
+from tastemill.lake import layout
+from tastemill.lake.leases import CLEAN_SIGNATURE, LOST_SECONDS, Attempt, hold_lease, list_attempts, live_attempts
+from tastemill.lake.publish import require_lake
+from tastemill.lake.storage_path import Receipt, StoragePath
 from tastemill.runs.current import current
-from tastemill.runs.record import STEPS_FILE, records, run_folder
+from tastemill.runs.record import records
 
-OWN_FILE = re.compile(r"_(receipt|steps|models)\.json|(metrics|sweeps|(month=[\d-]+/)?part-\d{4}-[\d-]+)\.parquet")
-STAGED = re.compile(r"(?:([0-9a-f]{12})-)?[0-9a-f]{32}")
+SECONDS_PER_DAY = 86_400
+MAX_AGE_DAYS = 100_000  # keeps the cutoff within the years that a datetime can hold
+
+Candidates = dict[str, str]  # paths in the lake, in the order in which to remove them, each with the reason
 
 
 @dataclass(frozen=True)
 class CleanOptions:
-    """What to remove besides dead staging folders."""
+    """What to remove besides the leftovers of stopped commands."""
 
-    runs_older_than: float | None = None  # seconds
-    steps: bool = False
-    sources: Sequence[str] = ()
-    damaged: bool = False
+    runs_older_than: float | None = None  # in seconds. A job's newest run stays, and so does its current one
+    steps: bool = False  # cached steps that no remaining run needs
+    sources: Sequence[str] = ()  # each as KEY or TABLE/KEY
+    damaged: bool = False  # the steps, runs and reports in which `verify` finds a fault
 
 
 @dataclass(frozen=True)
 class Removal:
+    """A folder or file that was removed, or that would be in a dry run."""
+
     path: str  # in the lake
     why: str
     bytes: int
@@ -52,132 +56,235 @@ class Removal:
 
 @dataclass(frozen=True)
 class CleanResult:
+    """What was removed, and notes on what was spared."""
+
     removed: list[Removal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def clean(lake: StoragePath, unwanted: CleanOptions, dry_run: bool) -> CleanResult:
-    """It announces itself before it looks for others, and they do likewise, so that one of two always yields."""
-    own, cleaned = Attempt(signature=CLEAN_SIGNATURE), CleanResult()
-    with nullcontext(require_lake(lake)) if dry_run else hold_lease(own, require_lake(lake)):
-        # Listed first: whoever wrote these has announced it by now.
-        staged = [one for one in (lake / STAGING).children() if not _may_be_an_announcement(one)]
-        live = {attempt.id for attempt in live_attempts(lake, besides=own)}
-        doomed = dict(_dead_staging(staged, live, own.id))
-        published = dict(_published(lake, unwanted))
-        if not live:
-            doomed |= published
-        elif published:
-            cleaned.notes.append(
-                f"{len(published):,} folders were spared, since a command is at work. Try again later."
-            )
-        contents = {path: files_in(lake / path) for path in doomed}
-        spared = {path: why for path in doomed if (why := _foreign(lake, path, contents[path]))}
-        cleaned.notes.extend(f"{path} was spared: {why}." for path, why in spared.items())
-        for path, why in doomed.items():
-            # A run and its sweeps, or a source and its rejects, stay or go together.
-            if not any(other.endswith(path.rpartition("/")[2]) for other in spared):
-                cleaned.removed.append(Removal(path, why, sum(contents[path].values())))
-                if not dry_run:
-                    _remove(lake, path, own.id)
-    return cleaned
+def clean(lake: StoragePath, options: CleanOptions, dry_run: bool) -> CleanResult:
+    """Remove leftovers and what the options ask for. With `dry_run`, only list it."""
+    require_lake(lake)
+    attempt = Attempt(signature=CLEAN_SIGNATURE)
+    # Every attempt takes its lease before it looks for others. So either `clean` sees a writer and spares what is
+    # published, or the writer sees `clean` and waits.
+    lease = nullcontext() if dry_run else hold_lease(attempt, lake)
+    with lease:
+        candidates, notes = _find_candidates(lake, options, attempt)
+
+        sizes = {path: (lake / path).file_sizes() for path in candidates}
+        spared = []
+        for path in candidates:
+            reason = _reason_to_spare(lake, path, list(sizes[path]))
+            if reason is not None:
+                spared.append(path)
+                notes.append(f"{path} was spared: {reason}.")
+
+        removed = []
+        for path, reason in candidates.items():
+            # A run and its sweeps, or a source and its rejects, have the same folder name, and stay or go together.
+            _, name = layout.split_path(path)
+            if any(spared_path.endswith(name) for spared_path in spared):
+                continue
+            removed.append(Removal(path, reason, sum(sizes[path].values())))
+            if not dry_run:
+                _remove(lake, path, attempt.id)
+    return CleanResult(removed, notes)
 
 
-def _may_be_an_announcement(staged: StoragePath) -> bool:
-    """On a disk, an attempt's own file passes through staging before anyone can know of the attempt."""
-    with suppress(FileNotFoundError):
-        return (
-            staged.on_disk
-            and os.path.isfile(staged.path)
-            and time.time() - os.path.getmtime(staged.path) < LOST_SECONDS
-        )
-    return True
+def _find_candidates(lake: StoragePath, options: CleanOptions, own_attempt: Attempt) -> tuple[Candidates, list[str]]:
+    """Return what may go without disturbing another command, and a note if that is less than was asked for."""
+    # List staging before the leases: whoever wrote one of these entries has taken its lease by then.
+    staged = [entry for entry in (lake / layout.STAGING).children() if not _may_be_a_new_lease(entry)]
+    live_ids = {attempt.id for attempt in live_attempts(lake, besides=own_attempt)}
+    leftovers = _abandoned_staging(staged, live_ids, own_attempt.id)
+
+    requested = _requested_folders(lake, options)
+    if live_ids and requested:
+        return leftovers, [f"{len(requested):,} folders were spared, since a command is at work. Try again later."]
+    return leftovers | requested, []
 
 
-def _dead_staging(staged: list[StoragePath], live: set[str], own: str) -> Iterator[tuple[str, str]]:
-    for folder in staged:
-        if (match := STAGED.fullmatch(folder.name)) and (match[1] not in (*live, own) if match[1] else not live):
-            yield f"{STAGING}/{folder.name}", "left by a command that was stopped"
+def _may_be_a_new_lease(entry: StoragePath) -> bool:
+    """Return whether an entry of `_staging/` may be the lease of a command that is just starting.
+
+    On a disk, a lease is written there and then renamed, so for a moment its owner appears to be dead.
+    """
+    if not entry.on_disk or not os.path.isfile(entry.path):
+        return False
+    try:
+        age_seconds = time.time() - os.path.getmtime(entry.path)
+    except FileNotFoundError:  # it has just been renamed
+        return True
+    return age_seconds < LOST_SECONDS
 
 
-def _published(lake: StoragePath, unwanted: CleanOptions) -> Iterator[tuple[str, str]]:
-    paths = own_folders(lake) if unwanted != CleanOptions() else []
-    by_name: dict[str, list[str]] = {}
-    # A source goes before its rejects, and a run before its report: while the first is there, it counts as whole.
-    for path in sorted(paths, key=lambda path: path.startswith(("rejects/", "sweeps/", "_"))):
-        by_name.setdefault(path.rpartition("/")[2], []).append(path)
-    for source in unwanted.sources:
-        yield from ((path, "named") for path in _source_folders(source, paths))
-    if unwanted.damaged:
-        for damage in (one for one in verify(lake, Cluster(ONE_LOCAL_WORKER, print)).damage if one.remedy != MOVE_OUT):
-            table, _, name = damage.folder.rpartition("/")
-            if table.startswith("_"):
-                yield damage.folder, "damaged"
-            elif name.startswith("run="):
-                yield from ((path, "damaged") for path in by_name[name])
-    if unwanted.runs_older_than is not None or unwanted.steps:
-        yield from _runs_and_steps(lake, unwanted, by_name)
+def _abandoned_staging(staged: list[StoragePath], live_ids: set[str], own_id: str) -> Candidates:
+    """Select the entries of `_staging/` that no running command can be writing."""
+    candidates = {}
+    for entry in staged:
+        owner = layout.staging_owner(entry.name)
+        if owner is None:  # not Tastemill's
+            continue
+        if owner in live_ids or owner == own_id:
+            continue
+        if owner == "" and live_ids:  # any running command may have written it
+            continue
+        candidates[f"{layout.STAGING}/{entry.name}"] = "left by a command that was stopped"
+    return candidates
+
+
+def _requested_folders(lake: StoragePath, options: CleanOptions) -> Candidates:
+    """Select everything that the options ask to remove."""
+    if options == CleanOptions():
+        return {}
+    paths = own_folders(lake)
+    paths_by_name = _group_by_name(paths)
+
+    candidates: Candidates = {}
+    for source in options.sources:
+        candidates |= dict.fromkeys(_source_folders(source, paths), "named")
+    if options.damaged:
+        candidates |= dict.fromkeys(_damaged_folders(lake, paths_by_name), "damaged")
+    if options.runs_older_than is not None or options.steps:
+        candidates |= _old_runs_and_unused_steps(lake, options, paths_by_name)
+    return candidates
+
+
+def _group_by_name(paths: list[str]) -> dict[str, list[str]]:
+    """Group the folders of each source or run, which share a name such as `run=ID`, with the main one first.
+
+    The main folder must be removed first: as long as it exists, its rejects, sweeps or report are assumed to.
+    """
+
+    def is_secondary(path: str) -> bool:
+        table, _ = layout.split_path(path)
+        return table in (layout.REJECTS, layout.SWEEPS) or layout.is_internal(path)
+
+    paths_by_name: dict[str, list[str]] = {}
+    for path in sorted(paths, key=is_secondary):
+        _, name = layout.split_path(path)
+        paths_by_name.setdefault(name, []).append(path)
+    return paths_by_name
 
 
 def _source_folders(source: str, paths: list[str]) -> list[str]:
-    """`source` is KEY, or TABLE/KEY. Tables that hold the same source share its rejects."""
-    table, _, key = source.replace("source=", "").rpartition("/")
-    sources = [path for path in paths if "/source=" in path and not path.startswith(STEPS)]
-    rejects = [path for path in sources if path == f"rejects/source={key}"]
-    holders = [path for path in sources if path.endswith(f"/source={key}") and path not in rejects]
-    named = [path for path in holders if not table or path.startswith(f"{table}/")]
+    """Return the folders to remove for a source that the user named as KEY or TABLE/KEY.
+
+    Raise UsageError if the name fits no source, or several.
+    """
+    table, _, key = _short_source_name(source).rpartition("/")
+    in_tables = [path for path in paths if not layout.is_internal(path)]
+    source_paths = [path for path in in_tables if layout.is_partition(path, layout.SOURCE_COLUMN)]
+
+    folder_name = layout.partition(layout.SOURCE_COLUMN, key)
+    rejects = [path for path in source_paths if path == layout.source_path(layout.REJECTS, key)]
+    copies = [path for path in source_paths if path.endswith(f"/{folder_name}") and path not in rejects]
+    named = [path for path in copies if not table or path.startswith(f"{table}/")]
+
     if len(named) > 1:
-        raise UsageError(f"Several tables hold that source. Name one: {format_list(named).replace('source=', '')}.")
-    if not named and (holders or not rejects):
-        known = [path.replace("source=", "") for path in sources]
+        choices = format_list(map(_short_source_name, named))
+        raise UsageError(f"Several tables hold that source. Name one: {choices}.")
+    only_rejects_remain = bool(rejects) and not copies  # as when `clean` was stopped between the two
+    if not named and not only_rejects_remain:
+        known = map(_short_source_name, source_paths)
         raise UsageError(f"The lake has no source {source!r}: `tastemill status` lists them. {suggest(source, known)}")
-    return named + rejects * (named == holders)
+
+    # Tables that hold the same source share its rejects, so those go only with its last copy.
+    if named == copies:
+        return named + rejects
+    return named
 
 
-def _runs_and_steps(
-    lake: StoragePath, unwanted: CleanOptions, by_name: dict[str, list[str]]
-) -> Iterator[tuple[str, str]]:
-    age = unwanted.runs_older_than
-    since = datetime.now(UTC) - timedelta(days=min(age / 86_400, 100_000)) if age is not None else None
-    jobs, needed = set(), set()
-    for id, record in records(lake).items():
-        run = run_folder(lake, id)
-        superseded = (record.spec.job, record.spec.study) in jobs and current(lake, record.spec.job).run != id
-        if since and record.finished < since and superseded:
-            yield from ((path, "an old run") for path in by_name.get(run.name, []))
-        elif unwanted.steps and run.has(STEPS_FILE):
-            needed.update(run.read_json(STEPS_FILE, list[str]))
-        jobs.add((record.spec.job, record.spec.study))
+def _short_source_name(path: str) -> str:
+    """Turn TABLE/source=KEY into TABLE/KEY."""
+    return path.replace(layout.SOURCE_PREFIX, "")
+
+
+def _damaged_folders(lake: StoragePath, paths_by_name: dict[str, list[str]]) -> Iterator[str]:
+    """Yield the damaged folders that a run can make again. A source in a table is never among them."""
+    for damage in verify(lake, Cluster(ONE_LOCAL_WORKER, print)).damage:
+        if damage.remedy == FOREIGN_FILE_REMEDY:  # Tastemill's own files may be intact
+            continue
+        if layout.is_internal(damage.folder):
+            yield damage.folder
+        elif layout.is_partition(damage.folder, layout.RUN_COLUMN):
+            _, name = layout.split_path(damage.folder)
+            yield from paths_by_name[name]
+
+
+def _old_runs_and_unused_steps(
+    lake: StoragePath, options: CleanOptions, paths_by_name: dict[str, list[str]]
+) -> Candidates:
+    """Select the old runs and old records of attempts, and the steps that no remaining run needs, as options ask."""
+    cutoff = _cutoff_time(options.runs_older_than)
+    candidates: Candidates = {}
+    needed_steps = set()
+    jobs_seen = set()
+    for run_id, record in records(lake).items():  # the newest first
+        folder = lake / layout.run_path(run_id)
+        job = (record.spec.job, record.spec.study)
+        # A job's current run need not be its newest, since its inputs and options can go back to what they were.
+        is_superseded = job in jobs_seen and current(lake, record.spec.job).run != run_id
+        jobs_seen.add(job)
+        if cutoff is not None and record.finished < cutoff and is_superseded:
+            candidates |= dict.fromkeys(paths_by_name.get(folder.name, []), "an old run")
+        elif options.steps and folder.has(layout.RUN_STEPS_FILE):
+            needed_steps.update(folder.read_json(layout.RUN_STEPS_FILE, list[str]))
+
     for attempt in list_attempts(lake):
-        if since and attempt.beat < since and attempt.status not in ("running", "queued"):
-            yield f"{ATTEMPTS}/{attempt.id}.json", "an old run"
-    for path in (path for paths in by_name.values() for path in paths if unwanted.steps):
-        if path.startswith(STEPS) and path not in needed:
-            yield path, "a cached step that no run needs"
+        if cutoff is not None and attempt.beat < cutoff and attempt.status not in ("running", "queued"):
+            candidates[layout.attempt_path(attempt.id)] = "an old run"
+
+    if options.steps:
+        for paths in paths_by_name.values():
+            unused = [path for path in paths if path.startswith(layout.STEPS) and path not in needed_steps]
+            candidates |= dict.fromkeys(unused, "a cached step that no run needs")
+    return candidates
 
 
-def _foreign(lake: StoragePath, path: str, files: dict[str, int]) -> str | None:
-    if lake.on_disk and os.path.realpath((lake / path).path) != os.path.join(os.path.realpath(lake.path), path):
-        return "it lies behind a link"
-    if path.startswith((STAGING, ATTEMPTS)):
+def _cutoff_time(age_seconds: float | None) -> datetime | None:
+    """Return the time before which a run is old, or None if no age was given."""
+    if age_seconds is None:
         return None
+    age_days = min(age_seconds / SECONDS_PER_DAY, MAX_AGE_DAYS)
+    return datetime.now(UTC) - timedelta(days=age_days)
+
+
+def _reason_to_spare(lake: StoragePath, path: str, file_names: list[str]) -> str | None:
+    """Return why removing `path` might destroy something of the user's, or None if it is safe."""
+    if lake.on_disk:
+        path_without_links = os.path.join(os.path.realpath(lake.path), path)
+        if os.path.realpath((lake / path).path) != path_without_links:
+            return "it lies behind a link"
+    if path.startswith((layout.STAGING, layout.ATTEMPTS)):  # these have no receipt to compare with
+        return None
+
     try:
-        own = {RECEIPT, *(lake / path).read_json(RECEIPT, Receipt).files}
+        receipt = (lake / path).read_json(layout.RECEIPT, Receipt)
+        own_files = {layout.RECEIPT, *receipt.files}
     except TastemillError:
-        own = {name for name in files if path.startswith("_") or OWN_FILE.fullmatch(name)}
-    return next((f"Tastemill did not write its {name}" for name in files if name not in own), None)
+        # Without a receipt, only the names can tell. A step may call its files anything.
+        if layout.is_internal(path):
+            return None
+        own_files = {name for name in file_names if layout.is_own_table_file(name)}
+    for name in file_names:
+        if name not in own_files:
+            return f"Tastemill did not write its {name}"
+    return None
 
 
-def _remove(lake: StoragePath, path: str, owner: str) -> None:
-    """In one stroke, it stops being published."""
-    folder = lake / path
+def _remove(lake: StoragePath, path: str, own_id: str) -> None:
+    """Delete a file or a folder. A folder stops being published before any of its data is deleted."""
+    target = lake / path
     with suppress(FileNotFoundError):
         if not lake.on_disk:
-            if folder.is_published():
-                lake.fs.rm_file((folder / RECEIPT).path)
-            folder.remove()
-        elif os.path.isfile(folder.path):
-            os.remove(folder.path)
+            if target.is_published():
+                lake.fs.rm_file((target / layout.RECEIPT).path)
+            target.remove()
+        elif os.path.isfile(target.path):
+            os.remove(target.path)
         else:
-            os.rename(folder.path, aside := Draft.begin(lake, owner).folder.path)
-            shutil.rmtree(aside)
+            trash = lake / layout.new_staging_path(own_id)
+            os.rename(target.path, trash.path)
+            shutil.rmtree(trash.path)

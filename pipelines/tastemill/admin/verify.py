@@ -1,140 +1,225 @@
-"""Checking every file of a lake against its receipt."""
+"""`tastemill verify`: checking every file of a lake against its folder's receipt.
+
+Each source, run, report and cached step is a folder with a receipt, which lists the size and checksum of its files.
+Verifying changes nothing. It names each fault, with a remedy.
+"""
 
 from __future__ import annotations
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xxhash
 
 from tastemill.cluster import Cluster
 from tastemill.errors import TastemillError, format_list
+from tastemill.lake import layout
 from tastemill.lake.leases import live_attempts
-from tastemill.lake.publish import require_lake
-from tastemill.lake.schemas import RUN_TABLES
+from tastemill.lake.publish import checksum, require_lake
 from tastemill.lake.sources import SourceMetadata
-from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
-from tastemill.report import REPORTS
+from tastemill.lake.storage_path import Receipt, StoragePath
 from tastemill.runs.record import RECORD, Record
 
-STEPS = "_steps"
-OWN_PATH = re.compile(
-    r"((metrics|sweeps|_reports)/run=|([A-Za-z][\w-]*|_steps/ingest)/source=|_steps/\w+/)[a-z2-7]{16}"
-)
 FOLDERS_PER_TASK = 16
-FOREIGN = "is not Tastemill's, and other programs would read it as part of the table"
-MOVE_OUT = "Move it out of the lake."
+MAX_RUNS_NAMED = 3  # in a note about a missing source
+
+# The steps whose receipts have a summary that is checked too.
+INGEST_STEP = "ingest"
+RUN_STEP = "write_metrics"
+
+FOREIGN_FILE_REMEDY = "Move it out of the lake."
 
 
 @dataclass(frozen=True)
 class Damage:
-    folder: str  # in the lake
+    """One fault in one folder."""
+
+    folder: str  # its path in the lake
     problem: str
     remedy: str
 
 
 @dataclass(frozen=True)
 class VerifyResult:
+    """How much was checked, and what was found."""
+
     folders: int
     files: int
     bytes: int
     damage: list[Damage]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # findings that need not be faults
 
 
 def verify(lake: StoragePath, cluster: Cluster) -> VerifyResult:
-    paths = own_folders(require_lake(lake))
-    shares = [paths[start : start + FOLDERS_PER_TASK] for start in range(0, len(paths), FOLDERS_PER_TASK)]
-    found = cluster.map(partial(verify_folders, lake), shares)
-    damage = [one for share in found for one in share.damage]
-    if damage and not lake.on_disk and live_attempts(lake):  # in an object store, a receipt comes after its files
-        damage = [one for one in damage if (lake / one.folder).is_published()]
-    files, size = sum(share.files for share in found), sum(share.bytes for share in found)
-    return VerifyResult(len(paths), files, size, damage, list(_gone_sources(lake, paths)))
+    """Check all of Tastemill's folders in a lake, on the cluster's workers."""
+    require_lake(lake)
+    paths = own_folders(lake)
+    batches = [paths[start : start + FOLDERS_PER_TASK] for start in range(0, len(paths), FOLDERS_PER_TASK)]
+    results = cluster.map(partial(verify_folders, lake), batches)
+
+    damage = []
+    for result in results:
+        damage += result.damage
+    if damage and not lake.on_disk and live_attempts(lake):
+        # In an object store the receipt arrives after the files, so a folder without one may still be being written.
+        damage = [fault for fault in damage if (lake / fault.folder).is_published()]
+
+    return VerifyResult(
+        folders=len(paths),
+        files=sum(result.files for result in results),
+        bytes=sum(result.bytes for result in results),
+        damage=damage,
+        notes=_missing_source_notes(lake, paths),
+    )
 
 
 def own_folders(lake: StoragePath) -> list[str]:
-    """The paths of all that is named as Tastemill names what it publishes."""
-    parents = [folder for top in lake.children() for folder in (top.children() if top.name == STEPS else [top])]
-    paths = (folder.path.removeprefix(f"{lake.path}/") for parent in parents for folder in parent.children())
-    return list(filter(OWN_PATH.fullmatch, paths))
+    """Return the path of every folder that is named like a source, run, report or step, with a receipt or without."""
+    parents = []
+    for top_folder in lake.children():
+        if top_folder.name == layout.STEPS:
+            parents += top_folder.children()  # one for each name of a step
+        else:
+            parents.append(top_folder)
 
-
-def files_in(folder: StoragePath) -> dict[str, int]:
-    """With their sizes."""
-    found = folder.fs.find(folder.path, detail=True)
-    return {path.removeprefix(f"{folder.path}/"): info["size"] for path, info in found.items()}
+    paths = []
+    for parent in parents:
+        for folder in parent.children():
+            path = folder.path.removeprefix(f"{lake.path}/")
+            if layout.is_own_folder(path):
+                paths.append(path)
+    return paths
 
 
 def verify_folders(lake: StoragePath, paths: list[str]) -> VerifyResult:
-    files = size = 0
-    damage = []
+    """Check some of a lake's folders. This is one task on a worker."""
+    file_count = 0
+    byte_count = 0
+    damage: list[Damage] = []
     for path in paths:
-        present = files_in(lake / path)
-        files, size = files + len(present), size + sum(present.values())
-        for problem in _problems(lake / path, present):
-            damage.append(Damage(path, problem, MOVE_OUT if problem.endswith(FOREIGN) else _remedy(lake, path)))
-    return VerifyResult(len(paths), files, size, damage)
+        sizes = (lake / path).file_sizes()
+        file_count += len(sizes)
+        byte_count += sum(sizes.values())
+        damage += _find_damage(lake, path, sizes)
+    return VerifyResult(len(paths), file_count, byte_count, damage)
 
 
-def _problems(folder: StoragePath, present: dict[str, int]) -> Iterator[str]:
+def _find_damage(lake: StoragePath, path: str, sizes: dict[str, int]) -> Iterator[Damage]:
+    """Yield the faults of one folder. `sizes` has the files that it actually holds."""
+    folder = lake / path
     try:
-        receipt = folder.read_json(RECEIPT, Receipt)
-        parts = (
-            msgspec.convert(receipt.summary, SourceMetadata).parts
-            if receipt.step == "ingest" and receipt.summary
-            else []
-        )
-        if receipt.step == "write_metrics" and receipt.summary:
-            msgspec.convert(receipt.summary, Record)
+        receipt = folder.read_json(layout.RECEIPT, Receipt)
+        row_counts = _check_summary(receipt)
     except (TastemillError, msgspec.ValidationError):
-        yield f"{RECEIPT} is damaged" if RECEIPT in present else "it has no receipt: it was never finished, or lost it"
+        if layout.RECEIPT in sizes:
+            problem = f"{layout.RECEIPT} is damaged"
+        else:
+            problem = "it has no receipt: it was never finished, or lost it"
+        yield Damage(path, problem, _remedy(lake, path))
         return
-    rows = {part.name: part.rows for part in parts}
-    for name, stored in receipt.files.items():
-        if name not in present:
+
+    for problem in _compare_files(folder, receipt, sizes, row_counts):
+        yield Damage(path, problem, _remedy(lake, path))
+
+    for name in sorted(sizes.keys() - receipt.files.keys()):
+        if name.endswith(layout.PARQUET_SUFFIX):
+            problem = f"{name} is not Tastemill's, and other programs would read it as part of the table"
+            yield Damage(path, problem, FOREIGN_FILE_REMEDY)
+
+
+def _check_summary(receipt: Receipt) -> dict[str, int]:
+    """Raise ValidationError if the summary of a source or run is malformed. Return the rows that it gives each file."""
+    if not receipt.summary:  # as for rejects and sweeps, which the same steps write
+        return {}
+    if receipt.step == INGEST_STEP:
+        metadata = msgspec.convert(receipt.summary, SourceMetadata)
+        return {part.name: part.rows for part in metadata.parts}
+    if receipt.step == RUN_STEP:
+        msgspec.convert(receipt.summary, Record)
+    return {}
+
+
+def _compare_files(
+    folder: StoragePath, receipt: Receipt, sizes: dict[str, int], row_counts: dict[str, int]
+) -> Iterator[str]:
+    """Describe each file that differs from what the receipt says of it."""
+    for name, recorded in receipt.files.items():
+        if name not in sizes:
             yield f"{name} is missing"
-        elif present[name] != stored.size:
-            yield f"{name} has {present[name]:,} bytes, not {stored.size:,}"
-        elif xxhash.xxh3_64_hexdigest(content := folder.read(name)) != stored.xxh3:
+            continue
+        if sizes[name] != recorded.size:
+            yield f"{name} has {sizes[name]:,} bytes, not {recorded.size:,}"
+            continue
+        content = folder.read(name)
+        if checksum(content) != recorded.checksum:
             yield f"{name} has changed: its checksum differs"
-        elif name in rows and (found := pq.read_metadata(pa.BufferReader(content)).num_rows) != rows[name]:
-            yield f"{name} has {found:,} rows, not {rows[name]:,}"
-    for name in sorted(present.keys() - receipt.files.keys()):
-        if name.endswith(".parquet"):
-            yield f"{name} {FOREIGN}"
-
-
-def _gone_sources(lake: StoragePath, paths: list[str]) -> Iterator[str]:
-    """They are no damage, since `clean --source` leaves no trace either."""
-    readers: dict[str, set[str]] = {}
-    for run in (path for path in paths if path.startswith("metrics/")):
-        with suppress(TastemillError):  # a damaged record is among the damage
-            for used in RECORD.load(lake / run).spec.inputs.values():
-                for key in used.sources:
-                    readers.setdefault(f"{used.table}/source={key}", set()).add(run.removeprefix("metrics/run="))
-    for source in sorted(readers.keys() - paths):
-        if not lake.has(source):  # else it came after the folders were listed
-            yield (
-                f"{source} is gone, so the runs that read it cannot predict: "
-                f"{format_list(sorted(readers[source]), 3)}. "
-                "Unless it was removed on purpose, restore a backup or ingest its file again."
-            )
+        elif name in row_counts:
+            rows = pq.read_metadata(pa.BufferReader(content)).num_rows
+            if rows != row_counts[name]:
+                yield f"{name} has {rows:,} rows, not {row_counts[name]:,}"
 
 
 def _remedy(lake: StoragePath, path: str) -> str:
-    table, _, name = path.rpartition("/")
-    if table.startswith((STEPS, REPORTS)) or name.startswith("run="):
+    """Say how to rebuild a damaged folder."""
+    if layout.is_internal(path) or layout.is_partition(path, layout.RUN_COLUMN):
         return "Run `tastemill clean --damaged`, and then the job: it is computed again."
-    try:
-        file = (lake / path).summary(SourceMetadata).file if table not in RUN_TABLES else "its file"
-    except TastemillError:
+
+    # A source and its rejects can be rebuilt only from the input file.
+    table, name = layout.split_path(path)
+    _, key = layout.parse_partition(name)
+    if table in layout.OWN_TABLES:  # rejects: the folder names neither the file nor the source's table
         file = "its file"
-    key = path.replace("source=", "") if table not in RUN_TABLES else name.removeprefix("source=")
-    return f"Restore a backup. Or, if you still have {file}, run `tastemill clean --source {key}` and ingest it again."
+        source = key
+    else:
+        file = _input_file(lake / path)
+        source = f"{table}/{key}"
+    return (
+        f"Restore a backup. Or, if you still have {file}, run `tastemill clean --source {source}` and ingest it again."
+    )
+
+
+def _input_file(source_folder: StoragePath) -> str:
+    try:
+        return source_folder.summary(SourceMetadata).file
+    except TastemillError:  # the receipt is what is damaged
+        return "its file"
+
+
+def _missing_source_notes(lake: StoragePath, paths: list[str]) -> list[str]:
+    """Return a note for each source that a run read and that is gone.
+
+    That does not count as damage, because a source that `clean --source` removed looks just the same.
+    """
+    runs_by_source = _runs_by_source(lake, paths)
+    notes = []
+    for source in sorted(runs_by_source.keys() - paths):
+        if lake.has(source):  # it was published after the folders were listed
+            continue
+        runs = format_list(sorted(runs_by_source[source]), MAX_RUNS_NAMED)
+        notes.append(
+            f"{source} is gone, so the runs that read it cannot predict: {runs}. "
+            "Unless it was removed on purpose, restore a backup or ingest its file again."
+        )
+    return notes
+
+
+def _runs_by_source(lake: StoragePath, paths: list[str]) -> dict[str, set[str]]:
+    """Map the path of each source to the ids of the runs among `paths` that read it."""
+    runs_by_source = defaultdict(set)
+    for path in paths:
+        table, name = layout.split_path(path)
+        if table != layout.METRICS:
+            continue
+        try:
+            record = RECORD.load(lake / path)
+        except TastemillError:  # it is already reported as damage
+            continue
+        _, run_id = layout.parse_partition(name)
+        for run_input in record.spec.inputs.values():
+            for key in run_input.sources:
+                runs_by_source[layout.source_path(run_input.table, key)].add(run_id)
+    return runs_by_source

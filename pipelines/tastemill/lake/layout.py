@@ -1,22 +1,29 @@
 """The name of every path in a lake. All are relative to its root.
 
 _lake.json                 the format version
-TABLE/source=KEY/          one ingested file; comments are further split into month=YYYY-MM/
+TABLE/source=KEY/          a source: one ingested file, as Parquet parts. Those of comments lie in month=YYYY-MM/
 rejects/source=KEY/        that file's bad rows
 metrics/run=ID/            a run's metrics and record
 sweeps/run=ID/             the metrics of each point of its sweeps
 _reports/run=ID/           its HTML page
 _reports/jobs/JOB.html     the page of a job's latest run
 _jobs/JOB.json             which run that is
-_steps/NAME/KEY/           the cached result of a step
-_attempts/ID.json          the lease of a command that is writing, or what became of one
-_hashes/, _pseudonyms/     remembered hashes of input files; the key for pseudonyms
-_staging/                  folders that are being written
+_steps/NAME/KEY/           the cached result of a step. The code that stores the result names the files in it
+_steps/ingest/source=KEY/  a file that was ingested only to predict on it
+_attempts/ID.json          the lease of a command that is writing, or the outcome of one that has ended
+_hashes/KEY                the cached hash of a large input file
+_pseudonyms/key            the secret from which pseudonyms are made
+_staging/[ID-]RANDOM       a file or folder that is being written, by the command with that id
+
+A KEY, like the ID of a run, is a hash of 16 characters of base 32.
 """
 
 from __future__ import annotations
 
-# Folders that are no table start with this, and Parquet readers skip them.
+import re
+import uuid
+
+# Folders that are not tables start with this, and Parquet readers skip them.
 INTERNAL_PREFIX = "_"
 
 MARKER = "_lake.json"
@@ -41,6 +48,7 @@ SOURCE_COLUMN = "source"
 MONTH_COLUMN = "month"
 RUN_COLUMN = "run"
 PARTITION_COLUMNS = (SOURCE_COLUMN, MONTH_COLUMN, RUN_COLUMN)
+SOURCE_PREFIX = f"{SOURCE_COLUMN}="  # of the name of a source's folder
 
 # Files inside a published folder.
 RECEIPT = "_receipt.json"  # written last: the size and checksum of the others, and a summary
@@ -49,8 +57,15 @@ SWEEPS_FILE = "sweeps.parquet"
 RUN_STEPS_FILE = "_steps.json"  # the paths of the steps that a run needs, which `clean` keeps
 RUN_MODELS_FILE = "_models.json"  # where the fitted models of a run are
 REPORT_FILE = "report.html"
+PSEUDONYM_KEY_FILE = "key"
+PARQUET_SUFFIX = ".parquet"
 
 STEP_PATH = STEPS + "/{name}/{key}"  # a template for `str.format`
+
+ATTEMPT_ID_LENGTH = 12  # hexadecimal digits
+
+
+# Building paths
 
 
 def partition(column: str, value: str) -> str:
@@ -58,15 +73,24 @@ def partition(column: str, value: str) -> str:
     return f"{column}={value}"
 
 
-def parse_partition(folder_name: str) -> tuple[str, str]:
-    """Return the column and the value that a folder's name holds."""
-    column, _, value = folder_name.partition("=")
-    return column, value
-
-
 def source_path(table: str, key: str) -> str:
     """Return the folder of a source, or with the table `REJECTS` that of its bad rows."""
     return f"{table}/{partition(SOURCE_COLUMN, key)}"
+
+
+def part_prefix(piece: int) -> str:
+    """Return how the names of a piece's parts start. Only a large SQLite file is ingested in more than one piece."""
+    return f"part-{piece:04}-"
+
+
+def part_name(piece: int, number: int) -> str:
+    """Return the name of one Parquet file of a source, or of its bad rows."""
+    return f"{part_prefix(piece)}{number:05}{PARQUET_SUFFIX}"
+
+
+def split_part_name(name: str, number: int) -> str:
+    """Return the name of one of the smaller files into which the part called `name` is split."""
+    return f"{name.removesuffix(PARQUET_SUFFIX)}-{number:03}{PARQUET_SUFFIX}"
 
 
 def run_path(run_id: str, table: str = METRICS) -> str:
@@ -80,15 +104,94 @@ def report_path(run_id: str) -> str:
 
 
 def latest_report_path(job_stem: str) -> str:
-    """Return the page that always shows a job's latest run."""
+    """Return the page that always shows a job's latest run. `job_stem` is its name, made safe for a file."""
     return f"{REPORTS}/jobs/{job_stem}.html"
 
 
 def job_path(job_stem: str) -> str:
-    """Return the file that names a job's latest run."""
+    """Return the file that names a job's latest run. `job_stem` is its name, made safe for a file."""
     return f"{JOBS}/{job_stem}.json"
 
 
 def attempt_path(attempt_id: str) -> str:
     """Return the lease file of a command."""
     return f"{ATTEMPTS}/{attempt_id}.json"
+
+
+def hash_path(key: str) -> str:
+    """Return the file that caches the hash of an input file. `key` stands for its URL, size and time stamps."""
+    return f"{HASHES}/{key}"
+
+
+def new_staging_path(attempt_id: str) -> str:
+    """Return an unused path for work in progress. `attempt_id` names its owner, and is empty if there is none."""
+    unique = uuid.uuid4().hex
+    if not attempt_id:
+        return f"{STAGING}/{unique}"
+    return f"{STAGING}/{attempt_id}-{unique}"
+
+
+# Recognising paths. `clean` removes only what matches these patterns, so keep them narrow.
+
+_KEY = "[a-z2-7]{16}"
+_ATTEMPT_ID = f"[0-9a-f]{{{ATTEMPT_ID_LENGTH}}}"
+_TABLE = r"[A-Za-z][\w-]*"
+
+_RUN_FOLDER = f"({METRICS}|{SWEEPS}|{REPORTS})/{RUN_COLUMN}={_KEY}"
+_SOURCE_FOLDER = f"({_TABLE}|{PREDICTION_INPUTS})/{SOURCE_COLUMN}={_KEY}"
+_STEP_FOLDER = rf"{STEPS}/\w+/{_KEY}"
+_OWN_FOLDER = re.compile(f"{_RUN_FOLDER}|{_SOURCE_FOLDER}|{_STEP_FOLDER}")
+
+_FIXED_TABLE_FILES = (RECEIPT, RUN_STEPS_FILE, RUN_MODELS_FILE, METRICS_FILE, SWEEPS_FILE)
+_PART_FILE = re.compile(rf"({MONTH_COLUMN}=[\d-]+/)?part-\d{{4}}-[\d-]+\.parquet")
+_ATTEMPT_FILE = re.compile(rf"{_ATTEMPT_ID}\.json")
+_STAGED = re.compile(f"((?P<owner>{_ATTEMPT_ID})-)?[0-9a-f]{{32}}")
+
+
+def parse_partition(folder_name: str) -> tuple[str, str]:
+    """Return the column and the value that a folder's name holds."""
+    column, _, value = folder_name.partition("=")
+    return column, value
+
+
+def split_path(path: str) -> tuple[str, str]:
+    """Return the parent of a path, which for a source or a run is its table, and the name within that parent."""
+    parent, _, name = path.rpartition("/")
+    return parent, name
+
+
+def is_internal(path: str) -> bool:
+    """Return whether a path lies outside the tables."""
+    return path.startswith(INTERNAL_PREFIX)
+
+
+def is_partition(path: str, column: str) -> bool:
+    """Return whether a path ends in a folder called `column=...`."""
+    _, name = split_path(path)
+    return name.startswith(partition(column, ""))
+
+
+def is_own_folder(path: str) -> bool:
+    """Return whether a path has the form that Tastemill gives to the folder of a source, run, report or step."""
+    return _OWN_FOLDER.fullmatch(path) is not None
+
+
+def is_own_table_file(name: str) -> bool:
+    """Return whether Tastemill uses this name for a file in the folder of a source or a run."""
+    return name in _FIXED_TABLE_FILES or _PART_FILE.fullmatch(name) is not None
+
+
+def is_attempt_file(name: str) -> bool:
+    """Return whether a file in `ATTEMPTS` has the name of a lease."""
+    return _ATTEMPT_FILE.fullmatch(name) is not None
+
+
+def staging_owner(name: str) -> str | None:
+    """Return the attempt id in the name of an entry of `STAGING`.
+
+    It is empty if the entry has no owner, and None if Tastemill would not have chosen the name.
+    """
+    match = _STAGED.fullmatch(name)
+    if match is None:
+        return None
+    return match["owner"] or ""

@@ -1,9 +1,26 @@
-"""Attempts: the commands that are writing to a lake, or that ended badly."""
+"""Leases: how the commands that write to a lake know of each other.
+
+An *attempt* is one execution of such a command. Its *lease* is a file in `_attempts/`, which it rewrites every few
+seconds as a heartbeat. An attempt writes its own lease before it reads the others, so of two that start together at
+least one sees the other.
+
+A lease acts as an advisory lock in two cases:
+
+- Between `clean` and every other attempt. An attempt waits for `clean` before it runs a step. `clean` does not wait,
+  but removes nothing published while another attempt is running. This protects data.
+- Between runs of the same job, which have equal signatures. One waits for the other, and then finds the work cached.
+  This only saves time.
+
+All other attempts write side by side, which is safe because publishing is atomic. Reading takes no lease, and nor do
+small writes outside a step, such as caching a file's hash. The waiting itself is done by `engine.builder`.
+
+A lease lapses when its heartbeat stops, so a command that is killed blocks nobody for long. That relies on the
+machines' clocks agreeing. The file of a failed or detached run stays, as the record of its outcome.
+"""
 
 from __future__ import annotations
 
 import os
-import re
 import secrets
 import socket
 import threading
@@ -16,124 +33,172 @@ import msgspec
 import xxhash
 
 from tastemill.errors import TastemillError, translate_io_errors, without_secrets
-from tastemill.lake import publish
+from tastemill.lake import layout, publish
 from tastemill.lake.storage_path import StoragePath
 
-ATTEMPTS = "_attempts"
-BEAT_SECONDS = 5
-LOST_SECONDS = 45
-QUEUED_SECONDS = 86_400  # for which a detached job may wait for a free thread
+HEARTBEAT_SECONDS = 5
+LOST_SECONDS = 45  # without a heartbeat, after which a lease has lapsed
+MAX_QUEUED_SECONDS = 86_400  # for which a detached run may wait for a free thread on the cluster
 CLEAN_SIGNATURE = "clean"  # the signature of `clean`, for which every other attempt waits
+PID_NAMESPACE_LINK = "/proc/self/ns/pid"
 
-_beating: dict[str, threading.Lock] = {}  # in this process, by id
+State = Literal["running", "finished", "failed"]
+
+# By attempt id: the leases that this process holds, each with the lock that orders the writes to its file.
+_held_leases: dict[str, threading.Lock] = {}
 
 
 class Process(msgspec.Struct, frozen=True):
-    machine: str  # a hash of its name
-    id: int
-    born: float
+    """The identity of a process. It includes the start time, because process ids are reused."""
+
+    machine: str  # a hash of the host name and the namespace of process ids
+    pid: int = msgspec.field(name="id")
+    started_after_boot: float = msgspec.field(name="born")  # in seconds
+
+
+def _new_attempt_id() -> str:
+    return secrets.token_hex(layout.ATTEMPT_ID_LENGTH // 2)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
 
 
 class Attempt(msgspec.Struct):
-    id: str = msgspec.field(default_factory=lambda: secrets.token_hex(6))
-    job: str = ""  # empty for any command but `run`
+    """One execution of a command that writes to the lake, as its lease file describes it."""
+
+    id: str = msgspec.field(default_factory=_new_attempt_id)
+    job: str = ""  # the name of the job; empty for any command but `run`
     study: str = ""
-    signature: str = ""  # the same for attempts that would do the same work
-    detached: bool = False
-    yielding: bool = False  # to an earlier attempt with the same signature
-    state: Literal["running", "finished", "failed"] = "running"
-    started: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
-    beat: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
-    process: Process | None = None
-    cause: str = ""
-    run: str = ""  # that it came to
-    notices: list[str] = []
+    signature: str = ""  # equal for attempts that would do the same work
+    detached: bool = False  # whether it was handed to a cluster, to go on after the command has returned
+    yielding: bool = False  # whether it is waiting for an attempt that started earlier
+    state: State = "running"  # as last written; see `status`
+    started: datetime = msgspec.field(default_factory=_now)
+    beat: datetime = msgspec.field(default_factory=_now)  # the time of the latest heartbeat
+    process: Process | None = None  # that holds the lease; None until a worker starts a detached run
+    cause: str = ""  # the error message, if it failed
+    run: str = ""  # the id of the run that it resulted in
+    notices: list[str] = []  # messages for the user, who is not there to see those of a detached run
 
     @property
     def status(self) -> str:
-        """Its state, or `lost` if it has stopped without a word. On its own machine that is known at once."""
+        """One of queued, running, finished, failed, or lost if it stopped without recording an outcome."""
         if self.state != "running":
             return self.state
-        silence = (datetime.now(UTC) - self.beat).total_seconds()
-        if not self.process and silence < QUEUED_SECONDS:
+        silent_seconds = (_now() - self.beat).total_seconds()
+        if self.process is None and silent_seconds < MAX_QUEUED_SECONDS:
             return "queued"
-        return "lost" if silence > LOST_SECONDS or self._has_died() else "running"
+        if silent_seconds > LOST_SECONDS or self._is_known_to_be_dead():
+            return "lost"
+        return "running"
 
     def save(self, lake: StoragePath) -> None:
-        with _beating.get(self.id, nullcontext()):  # or a heartbeat could write an older state over a newer one
-            self.beat = datetime.now(UTC)
-            publish.replace(lake, f"{ATTEMPTS}/{self.id}.json", msgspec.json.encode(self), owner=self.id)
+        """Write the lease file, with a fresh heartbeat."""
+        # Without the lock, the heartbeat thread could write an older state over a newer one.
+        with _held_leases.get(self.id, nullcontext()):
+            self.beat = _now()
+            publish.replace(lake, layout.attempt_path(self.id), msgspec.json.encode(self), owner=self.id)
 
-    def forget(self, lake: StoragePath) -> None:
-        lake.fs.rm_file((lake / ATTEMPTS / f"{self.id}.json").path)
+    def delete(self, lake: StoragePath) -> None:
+        """Delete the lease file."""
+        lake.fs.rm_file((lake / layout.attempt_path(self.id)).path)
 
-    def _has_died(self) -> bool:
-        own = _process(os.getpid())
-        if not self.process or not own or self.process.machine != own.machine:
+    def _is_known_to_be_dead(self) -> bool:
+        """Check the attempt's process directly, which is possible only on its own machine."""
+        this_process = _identify_process(os.getpid())
+        if self.process is None or this_process is None or self.process.machine != this_process.machine:
             return False
-        return self.id not in _beating if self.process == own else _process(self.process.id) != self.process
+        if self.process == this_process:
+            return self.id not in _held_leases
+        return _identify_process(self.process.pid) != self.process
 
 
 def list_attempts(lake: StoragePath) -> list[Attempt]:
-    found = []
-    for file in (file for file in (lake / ATTEMPTS).children() if re.fullmatch(r"[0-9a-f]{12}\.json", file.name)):
-        with suppress(TastemillError):  # it has just ended
-            found.append((lake / ATTEMPTS).read_json(file.name, Attempt))
-    return found
+    """Return every attempt that has a file in the lake, whatever its status."""
+    folder = lake / layout.ATTEMPTS
+    attempts = []
+    for file in folder.children():
+        if layout.is_attempt_file(file.name):
+            with suppress(TastemillError):  # the attempt has just ended, and deleted its file
+                attempts.append(folder.read_json(file.name, Attempt))
+    return attempts
 
 
 def live_attempts(lake: StoragePath, besides: Attempt | None = None) -> list[Attempt]:
-    return [
-        other for other in list_attempts(lake) if other.status == "running" and (not besides or other.id != besides.id)
-    ]
+    """Return the attempts that are running, leaving out `besides`."""
+    running = [attempt for attempt in list_attempts(lake) if attempt.status == "running"]
+    if besides is None:
+        return running
+    return [attempt for attempt in running if attempt.id != besides.id]
 
 
 @contextmanager
 def hold_lease(attempt: Attempt, lake: StoragePath) -> Iterator[None]:
-    """Keep its file fresh. The file stays only where it has something to tell."""
-    ended = threading.Event()
+    """Write the attempt's lease and keep its heartbeat going until the block ends. This waits for nobody."""
+    attempt.process = _identify_process(os.getpid())
+    attempt.state = "running"
+    _held_leases[attempt.id] = threading.Lock()
+    stop_heartbeat = threading.Event()
+    heartbeat = threading.Thread(target=_send_heartbeats, args=(attempt, lake, stop_heartbeat), daemon=True)
+    heartbeat.start()
 
-    def beat() -> None:
-        while not ended.wait(BEAT_SECONDS):
-            with suppress(TastemillError), translate_io_errors():
-                attempt.save(lake)
-
-    heart = threading.Thread(target=beat, daemon=True)
-    attempt.process, attempt.state = _process(os.getpid()), "running"
-    _beating[attempt.id] = threading.Lock()
-    heart.start()
-    outcome: tuple[Literal["finished", "failed"], str] = "finished", ""
+    final_state: State = "finished"
+    cause = ""
     try:
         attempt.save(lake)
         yield
     except BaseException as error:
-        outcome = "failed", without_secrets(str(error) if isinstance(error, Exception) else "It was stopped.")
+        final_state = "failed"
+        cause = without_secrets(str(error)) if isinstance(error, Exception) else "It was stopped."
         raise
     finally:
-        ended.set()
-        heart.join()
-        attempt.state, attempt.cause = outcome
-        with suppress(TastemillError), translate_io_errors():  # it then counts as lost
-            (attempt.save if attempt.detached or (attempt.job and attempt.cause) else attempt.forget)(lake)
-        _beating.pop(attempt.id, None)
+        stop_heartbeat.set()
+        heartbeat.join()
+        attempt.state = final_state
+        attempt.cause = cause
+        _release_lease(attempt, lake)
 
 
 def record_early_failure(attempt: Attempt, lake: StoragePath, error: Exception) -> None:
-    """For a run that came to no step. A job that fails so in every round keeps one file."""
-    attempt.id = xxhash.xxh3_64_hexdigest(attempt.signature.encode())[:12]
-    attempt.state, attempt.cause = "failed", without_secrets(str(error))
+    """Record the failure of a run that never took a lease, because it failed before its first step."""
+    # The id follows from the signature, so a scheduled job that fails in every round keeps a single file.
+    attempt.id = xxhash.xxh3_64_hexdigest(attempt.signature.encode())[: layout.ATTEMPT_ID_LENGTH]
+    attempt.state = "failed"
+    attempt.cause = without_secrets(str(error))
     with suppress(TastemillError), translate_io_errors():
         publish.require_lake(lake)
         attempt.save(lake)
 
 
-def _process(id: int) -> Process | None:
+def _send_heartbeats(attempt: Attempt, lake: StoragePath, stop: threading.Event) -> None:
+    while not stop.wait(HEARTBEAT_SECONDS):
+        with suppress(TastemillError), translate_io_errors():  # the next one may get through
+            attempt.save(lake)
+
+
+def _release_lease(attempt: Attempt, lake: StoragePath) -> None:
+    """Record the outcome if a user may look it up later, and else delete the file."""
+    is_failed_run = bool(attempt.job and attempt.cause)
+    with suppress(TastemillError), translate_io_errors():  # if the lake is unreachable, the attempt counts as lost
+        if attempt.detached or is_failed_run:
+            attempt.save(lake)
+        else:
+            attempt.delete(lake)
+    _held_leases.pop(attempt.id, None)
+
+
+def _identify_process(pid: int) -> Process | None:
+    """Return the identity of a process on this machine, or None if it has ended or cannot be inspected."""
     import psutil
 
-    # Containers may share a host name, and not their process ids.
-    namespace = os.readlink("/proc/self/ns/pid") if os.path.islink("/proc/self/ns/pid") else ""
-    with suppress(psutil.Error):
-        if (process := psutil.Process(id)).status() != psutil.STATUS_ZOMBIE:
-            machine = xxhash.xxh3_64_hexdigest((socket.gethostname() + namespace).encode())
-            return Process(machine, id, round(process.create_time() - psutil.boot_time()))
-    return None
+    # Containers may share a host name without sharing their process ids.
+    namespace = os.readlink(PID_NAMESPACE_LINK) if os.path.islink(PID_NAMESPACE_LINK) else ""
+    machine = xxhash.xxh3_64_hexdigest((socket.gethostname() + namespace).encode())
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return Process(machine, pid, round(process.create_time() - psutil.boot_time()))
+    except psutil.Error:
+        return None

@@ -1,4 +1,7 @@
-"""Replacing Reddit user names by a keyed hash, wherever they stand."""
+"""Replacing Reddit user names by pseudonyms, both in columns of names and where text mentions a user.
+
+A pseudonym is a keyed hash of the name: the same in every export, and not to be guessed without the key.
+"""
 
 from __future__ import annotations
 
@@ -13,53 +16,84 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import UsageError
+from tastemill.lake import layout
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import StoragePath
 
-KEY_VARIABLE = "TASTEMILL_PSEUDONYM_KEY"
-NAME_COLUMNS = re.compile(r"(.*_)?author(_fullname|_id|_name)?|.*_by|user(_?name)?")
-# A mention, a link to a profile, or a profile's subreddit.
-MENTION = r"(?i)(\bu/|/user/|\br/u_|^u_)((?:[a-z0-9_-]|\\+_){2,})"  # Markdown escapes an underscore
-PLACEHOLDER_AUTHORS = ("[deleted]", "[removed]")
+KEY_VARIABLE = "TASTEMILL_PSEUDONYM_KEY"  # the environment variable in which a user may give a key
+KEY_BYTES = 32
+PSEUDONYM_BYTES = 10
+
+# Columns whose values are user names or ids, such as author, parent_author, author_fullname and banned_by.
+USER_COLUMN = re.compile(r"(.*_)?author(_fullname|_id|_name)?|.*_by|user(_?name)?")
+
+# Both Arrow and Python's `re` run this pattern. Its groups are the prefix and the name.
+MENTION = (
+    r"(?i)"
+    r"(\bu/|/user/|\br/u_|^u_)"  # a mention, a link to a profile, or a profile's subreddit with or without r/
+    r"((?:[a-z0-9_-]|\\+_){2,})"  # Markdown may escape an underscore with backslashes
+)
+
+PLACEHOLDER_AUTHORS = ("[deleted]", "[removed]")  # Reddit shows these in place of a name
 
 
 @dataclass(frozen=True)
 class Pseudonyms:
+    """The mapping from user names to pseudonyms under one secret key."""
+
     key: bytes
 
     @classmethod
     def of(cls, lake: StoragePath) -> Pseudonyms:
-        """Unless the user has a key, the lake keeps a random one. It holds the real names anyway."""
-        if given := os.environ.get(KEY_VARIABLE):
-            return cls(hashlib.sha256(given.encode()).digest())
-        if not (folder := lake / "_pseudonyms").is_published():
+        """Use the key in the environment, or else the lake's own, which is drawn at random on first use."""
+        users_key = os.environ.get(KEY_VARIABLE)
+        if users_key:
+            return cls(hashlib.sha256(users_key.encode()).digest())
+
+        # Storing the key in the lake gives nothing away: the lake holds the real names anyway.
+        folder = lake / layout.PSEUDONYMS
+        if not folder.is_published():
             draft = Draft.begin(lake)
-            draft.write("key", secrets.token_bytes(32))
-            draft.publish(folder, "pseudonyms", 0, None)
-        return cls(folder.read("key"))
+            draft.write(layout.PSEUDONYM_KEY_FILE, secrets.token_bytes(KEY_BYTES))
+            draft.publish(folder, step="pseudonyms", seconds=0, summary=None)
+        # Always read it back, since another command may have published its key first.
+        return cls(folder.read(layout.PSEUDONYM_KEY_FILE))
 
     def replace(self, rows: pa.Table) -> pa.Table:
+        """Return the rows with every user name replaced. Raise UsageError for the raw bytes of the table `rejects`."""
         if pa.binary() in rows.schema.types:
             raise UsageError("Names cannot be found reliably in bad rows, so `rejects` cannot be pseudonymised.")
-        return pa.table([self._column(name, rows[name]) for name in rows.column_names], rows.column_names)
+        columns = [self._replace_in_column(name, rows[name]) for name in rows.column_names]
+        return pa.table(columns, rows.column_names)
 
-    def _column(self, name: str, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    def _replace_in_column(self, column_name: str, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         if column.type != pa.string():
             return column
-        text = column.combine_chunks()
-        if NAME_COLUMNS.fullmatch(name):
-            return _mapped(text, self._name)
-        mentions = pc.match_substring_regex(text, MENTION).fill_null(False)
-        return pc.replace_with_mask(text, mentions, _mapped(text.filter(mentions), self._mentions))
+        values = column.combine_chunks()
+        if USER_COLUMN.fullmatch(column_name):
+            return _map_distinct(values, self._pseudonym)
+        # Arrow finds the few texts with a mention, so that Python need not look at the rest.
+        has_mention = pc.match_substring_regex(values, MENTION).fill_null(False)
+        replaced = _map_distinct(values.filter(has_mention), self._replace_mentions)
+        return pc.replace_with_mask(values, has_mention, replaced)
 
-    def _mentions(self, text: str) -> str:
-        return re.sub(MENTION, lambda match: match[1] + self._name(match[2].replace("\\", "")), text, flags=re.ASCII)
+    def _replace_mentions(self, text: str) -> str:
+        def replace_one(mention: re.Match[str]) -> str:
+            prefix, escaped_name = mention.groups()
+            return prefix + self._pseudonym(escaped_name.replace("\\", ""))
 
-    def _name(self, name: str) -> str:
-        digest = hashlib.blake2b(name.lower().encode(), key=self.key, digest_size=10).hexdigest()
-        return name if name in PLACEHOLDER_AUTHORS else f"user_{digest}"
+        return re.sub(MENTION, replace_one, text, flags=re.ASCII)
+
+    def _pseudonym(self, name: str) -> str:
+        if name in PLACEHOLDER_AUTHORS:
+            return name
+        # Reddit ignores the case of a name.
+        digest = hashlib.blake2b(name.lower().encode(), key=self.key, digest_size=PSEUDONYM_BYTES)
+        return f"user_{digest.hexdigest()}"
 
 
-def _mapped(text: pa.Array, function: Callable[[str], str]) -> pa.Array:
-    encoded = text.dictionary_encode()
-    return pa.array(map(function, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+def _map_distinct(values: pa.Array, function: Callable[[str], str]) -> pa.Array:
+    """Apply a function to an array of strings, calling it once for each distinct value. Nulls stay null."""
+    encoded = values.dictionary_encode()
+    results = pa.array(map(function, encoded.dictionary.to_pylist()), pa.string())
+    return results.take(encoded.indices)

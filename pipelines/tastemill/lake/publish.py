@@ -1,11 +1,20 @@
-"""Every write to a lake: files are drafted under `_staging/`, and a folder is then published whole."""
+"""Writing to a lake, so that a crash at any moment leaves nothing half-written that looks finished.
+
+A folder is first written as a *draft* under `_staging/`, and then *published*: it gets its final path and a receipt,
+the file that lists its contents and marks it as complete.
+
+- On a disk, the receipt is added to the draft and the draft is renamed, so the folder appears all at once.
+- An object store cannot rename, so the files are copied one by one and the receipt is written last.
+
+A folder's path is a hash of all that decides its contents. Two commands that publish the same folder therefore write
+the same files, and it does not matter which is first.
+"""
 
 from __future__ import annotations
 
 import errno
 import os
 import posixpath
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,125 +26,172 @@ import pyarrow.parquet as pq
 import xxhash
 
 from tastemill.errors import TastemillError, UsageError, translate_io_errors
-from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath, StoredFile
+from tastemill.lake import layout
+from tastemill.lake.layout import MARKER as MARKER
+from tastemill.lake.storage_path import Receipt, StoragePath, StoredFile
 
-FORMAT = 1
-MARKER = "_lake.json"
-STAGING = "_staging"
+FORMAT = 1  # the version of the lake's format that this release writes, and the newest that it reads
+PARQUET_DEFAULTS = {"compression": "zstd", "compression_level": 1}
 
 
 class Marker(msgspec.Struct):
+    """The file whose presence makes a folder a lake."""
+
     format: int
 
 
+def create(lake: StoragePath) -> None:
+    """Make a folder a lake, unless it is one already."""
+    if not lake.has(MARKER):
+        replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
+
+
 def check_format(lake: StoragePath) -> None:
+    """Raise TastemillError if the lake's format is unknown or too new. A lake that does not exist yet passes."""
+    if not lake.has(MARKER):
+        return
     try:
-        found = msgspec.json.decode(lake.read(MARKER), type=Marker).format if lake.has(MARKER) else FORMAT
+        marker = msgspec.json.decode(lake.read(MARKER), type=Marker)
     except msgspec.DecodeError:
         raise TastemillError(
             f'{lake.url}/{MARKER} is damaged. Unless a newer Tastemill wrote it, put {{"format": {FORMAT}}} in it.'
         ) from None
-    if found > FORMAT:
+    if marker.format > FORMAT:
         raise TastemillError(
-            f"The lake {lake.url} has format {found}, and this Tastemill reads up to {FORMAT}. Upgrade Tastemill."
+            f"The lake {lake.url} has format {marker.format}, and this Tastemill reads up to {FORMAT}. "
+            "Upgrade Tastemill."
         )
 
 
 def require_lake(lake: StoragePath) -> StoragePath:
+    """Return `lake`, after checking that it exists and that this release can read it."""
     if not lake.has(MARKER):
         raise UsageError(f"There is no lake at {lake.url}. Name one with --lake.")
     check_format(lake)
     return lake
 
 
-def create(lake: StoragePath) -> None:
-    if not lake.has(MARKER):
-        replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
-
-
 @contextmanager
 def ignore_if_read_only() -> Iterator[None]:
-    """A lake that may not be written can still serve what it holds. Any other fault, such as a full disk, is raised."""
+    """Skip an optional write if the lake is read-only, so that such a lake can still serve what it holds.
+
+    Any other fault, such as a full disk, is raised.
+    """
     try:
         yield
     except OSError as error:
-        if not isinstance(error, PermissionError) and error.errno != errno.EROFS:
+        is_read_only = isinstance(error, PermissionError) or error.errno == errno.EROFS
+        if not is_read_only:
             raise
 
 
 def replace(lake: StoragePath, name: str, content: bytes, owner: str = "") -> None:
-    """Write one small file so that no reader sees a part of it."""
-    target = (lake / name).path
-    if lake.on_disk:
-        aside = _staging(lake, owner)
-        _write(aside, content)
-        os.makedirs(posixpath.dirname(target), exist_ok=True)
-        os.replace(aside.path, target)
-    else:
-        _write(lake / name, content)
+    """Create or overwrite one small file atomically. `owner` is as for `Draft.begin`."""
+    target = lake / name
+    if not lake.on_disk:
+        _write_file(target, content)  # a store writes a single object atomically
+        return
+    temporary = lake / layout.new_staging_path(owner)
+    _write_file(temporary, content)
+    os.makedirs(posixpath.dirname(target.path), exist_ok=True)
+    os.replace(temporary.path, target.path)
+
+
+def checksum(content: bytes | memoryview) -> str:
+    """Return the checksum that a receipt records for a file with this content."""
+    return xxhash.xxh3_64_hexdigest(content)
 
 
 @dataclass
 class Draft:
-    """A folder that is being written. Several threads, or copies on several workers, may write to it."""
+    """A folder that is being written. Several threads, or copies of the draft on several workers, may write to it."""
 
     folder: StoragePath
-    files: dict[str, StoredFile] = field(default_factory=dict)
+    files: dict[str, StoredFile] = field(default_factory=dict)  # written so far, by path within the folder
 
     @classmethod
     def begin(cls, lake: StoragePath, owner: str = "") -> Draft:
-        """`owner` is the attempt whose life keeps `clean` away from it."""
-        return cls(_staging(lake, owner))
+        """Start an empty draft. Nothing is created until the first write.
+
+        `owner` is the id of the command's lease. `clean` leaves the draft alone while that lease is held.
+        """
+        return cls(lake / layout.new_staging_path(owner))
 
     def write(self, name: str, content: bytes | memoryview) -> None:
-        _write(self.folder / name, content)
-        self.files[name] = StoredFile(len(content), xxhash.xxh3_64_hexdigest(content))
+        """Write a file, and note its size and checksum for the receipt."""
+        _write_file(self.folder / name, content)
+        self.files[name] = StoredFile(len(content), checksum(content))
 
     def write_table(self, name: str, table: pa.Table, **options: Any) -> None:
+        """Write a table as a Parquet file. `options` go to Arrow's `write_table`."""
         sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, **{"compression": "zstd", "compression_level": 1, **options})
+        pq.write_table(table, sink, **{**PARQUET_DEFAULTS, **options})
         self.write(name, memoryview(sink.getvalue()))
 
     def write_mappable(self, name: str, table: pa.Table) -> None:
+        """Write a table as one uncompressed Arrow batch, which `StoragePath.read_mapped` can map into memory."""
         columns = [column.combine_chunks() for column in table.columns]
-        with pa.ipc.new_file(sink := pa.BufferOutputStream(), table.schema) as writer:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, table.schema) as writer:
             writer.write_batch(pa.record_batch(columns, schema=table.schema))
         self.write(name, memoryview(sink.getvalue()))
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):  # an earlier try has removed it
+        """Delete a file that was written to the draft."""
+        with suppress(FileNotFoundError):  # the step is being retried, and an earlier try deleted it
             self.folder.fs.rm_file((self.folder / name).path)
         del self.files[name]
 
     def split_off(self, subfolder: str) -> Draft:
-        """Take a subfolder out, to publish it elsewhere."""
-        names = [name for name in self.files if name.startswith(f"{subfolder}/")]
-        return Draft(self.folder / subfolder, {name.partition("/")[2]: self.files.pop(name) for name in names})
+        """Take a top-level subfolder out of this draft, and return it as a draft that can be published elsewhere."""
+        prefix = f"{subfolder}/"
+        names = [name for name in self.files if name.startswith(prefix)]
+        files = {name.removeprefix(prefix): self.files.pop(name) for name in names}
+        return Draft(self.folder / subfolder, files)
 
     def publish(self, target: StoragePath, step: str, seconds: float, summary: Any) -> None:
-        """Make `target` hold these files. If another attempt got there first, it wrote the same ones."""
-        receipt = msgspec.json.encode(Receipt(step, round(seconds, 3), dict(sorted(self.files.items())), summary))
+        """Move the files to `target`, with a receipt. If another command has published it already, keep that copy.
+
+        The receipt records the `step` that wrote the files, the `seconds` that it took, and its `summary`.
+        """
+        files = dict(sorted(self.files.items()))
+        receipt = msgspec.json.encode(Receipt(step, round(seconds, 3), files, summary))
         if target.on_disk:
-            _write(self.folder / RECEIPT, receipt)
-            for name in self.files:  # the draft of an attempt that was taken for lost may have been cleaned away
-                os.stat((self.folder / name).path)
-            _rename(self.folder.path, target)
+            self._publish_by_renaming(target, receipt)
         elif not target.is_published():
-            for name in self.files:
-                target.fs.cp_file((self.folder / name).path, (target / name).path)
-            _write(target / RECEIPT, receipt)
+            self._publish_by_copying(target, receipt)
         self.discard()
 
     def discard(self) -> None:
-        with suppress(TastemillError), translate_io_errors():  # what stays behind is only litter
+        """Delete what is left of the draft. A failure is ignored, since `clean` removes leftovers."""
+        with suppress(TastemillError), translate_io_errors():
             self.folder.remove()
 
+    def _publish_by_renaming(self, target: StoragePath, receipt: bytes) -> None:
+        _write_file(self.folder / layout.RECEIPT, receipt)
+        # If this command's lease lapsed, `clean` may have deleted the earlier files. Fail rather than publish the rest.
+        for name in self.files:
+            os.stat((self.folder / name).path)
 
-def _staging(lake: StoragePath, owner: str) -> StoragePath:
-    return lake / STAGING / f"{owner}-{uuid.uuid4().hex}".lstrip("-")
+        parent = posixpath.dirname(target.path)
+        os.makedirs(parent, exist_ok=True)
+        for folder, _, _ in os.walk(self.folder.path):
+            _sync_folder(folder)
+        try:
+            os.rename(self.folder.path, target.path)  # fsspec's `mv` would put the draft inside an existing target
+        except OSError:
+            if not target.is_published():
+                raise
+        _sync_folder(parent)
+
+    def _publish_by_copying(self, target: StoragePath, receipt: bytes) -> None:
+        for name in self.files:
+            target.fs.cp_file((self.folder / name).path, (target / name).path)
+        _write_file(target / layout.RECEIPT, receipt)
 
 
-def _write(file: StoragePath, content: bytes | memoryview) -> None:
+def _write_file(file: StoragePath, content: bytes | memoryview) -> None:
+    """Write a file so that its content survives a power failure."""
     if not file.on_disk:
         file.fs.pipe_file(file.path, bytes(content))
         return
@@ -146,20 +202,8 @@ def _write(file: StoragePath, content: bytes | memoryview) -> None:
         os.fsync(stream.fileno())
 
 
-def _rename(draft: str, target: StoragePath) -> None:
-    parent = posixpath.dirname(target.path)
-    os.makedirs(parent, exist_ok=True)
-    for folder, _, _ in os.walk(draft):
-        _sync_folder(folder)
-    try:
-        os.rename(draft, target.path)  # fsspec's mv would put the draft inside an existing target
-    except OSError:
-        if not target.is_published():
-            raise
-    _sync_folder(parent)
-
-
 def _sync_folder(path: str) -> None:
+    """Flush a folder's entries to the disk. Syncing a file does not make its name durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

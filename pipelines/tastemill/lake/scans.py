@@ -1,12 +1,16 @@
-"""Reading sources together so that each comment counts once. The source with the lowest key keeps it."""
+"""Reading several sources together, so that a comment which is in more than one of them counts once.
+
+A source is one ingested file, and its parts are the Parquet files in which it is stored. No source repeats an id
+within itself, but two sources may share comments, as overlapping dumps do. The source with the lower key is then the
+*winner*: it keeps the shared comments, and they are dropped from the *loser* as it is read. Ids are compared only
+between parts whose time spans overlap, so sources that cover different times cost nothing extra.
+"""
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -15,136 +19,185 @@ from pyroaring import BitMap64
 from tastemill.errors import InputError
 from tastemill.lake.ids import drop_seen, id_numbers, id_set
 from tastemill.lake.selection import Selection
-from tastemill.lake.sources import Part, Source, TimeSpan
+from tastemill.lake.sources import Part, Source
 from tastemill.lake.storage_path import StoragePath
 
 
 @dataclass(frozen=True)
 class PartFile:
-    source: str
-    name: str
+    """The location of one Parquet file of a source."""
+
+    source: str  # the source's key
+    name: str  # the file's path within `folder`
     folder: StoragePath = field(compare=False)
 
     def cache_key(self) -> dict[str, Any]:
-        """Identify the file wherever the lake lies."""
+        """Identify the file without its folder, so that moving the lake invalidates no cached step."""
         return {"source": self.source, "name": self.name}
 
     def rows(self) -> int:
+        """Return the number of rows in the file."""
         return self.folder.count_rows(self.name)
 
     def ids(self) -> BitMap64:
-        return id_set(id_numbers(self.folder.read_table(self.name, ["id"])["id"]))
+        """Read the file's column `id` into a bitmap."""
+        ids = self.folder.read_table(self.name, ["id"])["id"]
+        return id_set(id_numbers(ids))
 
 
 @dataclass(frozen=True)
 class ScanTask:
-    """Consecutive parts of one source and month, and the parts of other sources that win over them."""
+    """A unit of reading that needs no other: consecutive parts of one source and one month."""
 
-    month: str
-    rows: int
+    month: str  # YYYY-MM, or empty if the rows have no time
+    rows: int  # in `parts`, before any are dropped
     parts: tuple[PartFile, ...]
-    dedup_against: tuple[PartFile, ...]
+    dedup_against: tuple[PartFile, ...]  # parts of winning sources: a row whose id is in one of them is dropped
     selection: Selection = Selection()
 
     def cache_key(self) -> dict[str, Any]:
-        """Return what decides the rows that it reads."""
+        """Return what decides the rows that the task reads."""
         return {"parts": self.parts, "dedup_against": self.dedup_against, "selection": self.selection}
 
     def read(self, columns: list[str] | None = None, **options: Any) -> Iterator[pa.Table]:
-        taken = _ids(self.dedup_against)
-        checked = [*self.selection.columns, *["id"] * bool(self.dedup_against)]
-        needed = None if columns is None else list(dict.fromkeys([*columns, *checked]))
+        """Yield the selected rows of each part, less those that a winner holds. `options` go to the Parquet reader."""
+        seen_ids = _read_ids(self.dedup_against)
+        columns_to_read = self._with_filter_columns(columns)
         for part in self.parts:
-            rows = part.folder.read_table(part.name, needed, **options)
-            rows = self.selection.apply(drop_seen(rows, taken) if self.dedup_against else rows)
+            rows = part.folder.read_table(part.name, columns_to_read, **options)
+            if self.dedup_against:
+                rows = drop_seen(rows, seen_ids)
+            rows = self.selection.apply(rows)
             yield rows if columns is None else rows.select(columns)
 
+    def _with_filter_columns(self, columns: list[str] | None) -> list[str] | None:
+        """Add the columns that are needed to decide which rows to keep. None stands for all columns."""
+        if columns is None:
+            return None
+        needed = [*columns, *self.selection.columns]
+        if self.dedup_against:
+            needed.append("id")
+        return list(dict.fromkeys(needed))
 
-def plan_scans(sources: Iterable[Source], most_rows: int) -> list[ScanTask]:
-    """Cut sources into stretches of up to `most_rows` rows, or one part."""
+
+def plan_scans(sources: Iterable[Source], max_rows: int) -> list[ScanTask]:
+    """Divide the selected rows of the sources into tasks of up to `max_rows` rows. A part is never split.
+
+    Raise InputError if two sources overlap in time and lack the ids to tell which comments they share.
+    """
     sources = sorted(sources, key=lambda source: source.key)
-    winners = defaultdict(list)
+    winners_by_loser = defaultdict(list)
     for winner, loser in overlaps(sources):
-        winners[loser.key].append(winner)
-    return [
-        ScanTask(
-            month,
-            sum(part.rows for part in parts),
-            tuple(PartFile(source.key, part.name, source.folder) for part in parts),
-            tuple(rival for winner in winners[source.key] for rival in _rivals(winner, source, parts)),
-            selection,
-        )
-        for source in sources
-        for month, parts in _runs_of_parts(source, most_rows)
-        # Only what is left to check enters a step's key, so a window that moves on reuses the months inside it.
-        if (selection := _left_to_check(source.selection, parts))
-    ]
+        winners_by_loser[loser.key].append(winner)
 
-
-def shared_comments(winner: Source, loser: Source) -> int | None:
-    """None if ids are missing where the two overlap."""
-    try:
-        ours, theirs = (
-            list(_rivals(one, other, other.metadata.parts)) for one, other in [(winner, loser), (loser, winner)]
-        )
-    except InputError:
-        return None
-    return _ids(ours).intersection_cardinality(_ids(theirs))
-
-
-def _ids(parts: Iterable[PartFile]) -> BitMap64:
-    return reduce(operator.ior, (part.ids() for part in parts), BitMap64())
-
-
-def _left_to_check(selection: Selection, parts: list[Part]) -> Selection | None:
-    spans = [part.span for part in parts if part.span]
-    return selection.within(min(span.first for span in spans), max(span.last for span in spans)) if spans else selection
+    tasks = []
+    for source in sources:
+        for month, parts in _group_parts(source, max_rows):
+            selection = _narrow_selection(source.selection, parts)
+            if selection is None:
+                continue
+            dedup_against = []
+            for winner in winners_by_loser[source.key]:
+                dedup_against += _overlapping_files(winner, source, parts)
+            task = ScanTask(
+                month=month,
+                rows=sum(part.rows for part in parts),
+                parts=tuple(PartFile(source.key, part.name, source.folder) for part in parts),
+                dedup_against=tuple(dedup_against),
+                selection=selection,
+            )
+            tasks.append(task)
+    return tasks
 
 
 def overlaps(sources: Iterable[Source]) -> list[tuple[Source, Source]]:
-    """The pairs of sources that cover some of the same time, the lower key first."""
+    """Return each pair of sources that cover some of the same time, as (winner, loser)."""
     by_key = {source.key: source for source in sources}
-    spans = sorted(
-        (part.span.first, part.span.last, key)
-        for key, source in by_key.items()
-        for part in source.metadata.parts
-        if part.span
-    )
+    spans: list[tuple[int, int, str]] = []
+    for key, source in by_key.items():
+        spans += [(part.span.first, part.span.last, key) for part in source.metadata.parts if part.span]
+
+    # Sweep through time, which avoids comparing every source with every other.
     pairs: set[tuple[str, str]] = set()
-    open_until: dict[str, int] = {}
-    for first, last, key in spans:
-        open_until = {other: end for other, end in open_until.items() if end >= first}
-        pairs.update((min(key, other), max(key, other)) for other in open_until if other != key)
-        open_until[key] = max(last, open_until.get(key, last))
+    active_until: dict[str, int] = {}  # by source key: the latest end of the spans that have begun
+    for first, last, key in sorted(spans):
+        active_until = {other: end for other, end in active_until.items() if end >= first}
+        for other in active_until:
+            if other != key:
+                pairs.add((min(key, other), max(key, other)))
+        active_until[key] = max(last, active_until.get(key, last))
     return [(by_key[winner], by_key[loser]) for winner, loser in sorted(pairs)]
 
 
-def _runs_of_parts(source: Source, most_rows: int) -> Iterator[tuple[str, list[Part]]]:
-    by_month = defaultdict(list)
+def shared_comments(winner: Source, loser: Source) -> int | None:
+    """Count the comments that both sources hold. Return None if ids are missing where the two overlap."""
+    try:
+        winner_files = _overlapping_files(winner, loser, loser.metadata.parts)
+        loser_files = _overlapping_files(loser, winner, winner.metadata.parts)
+    except InputError:
+        return None
+    return _read_ids(winner_files).intersection_cardinality(_read_ids(loser_files))
+
+
+def _group_parts(source: Source, max_rows: int) -> Iterator[tuple[str, list[Part]]]:
+    """Yield a month and consecutive parts of it, which have at most `max_rows` rows unless there is only one."""
+    parts_by_month = defaultdict(list)
     for part in source.metadata.parts:
-        by_month[part.span.month if part.span else ""].append(part)
-    for month, parts in sorted(by_month.items()):
-        run: list[Part] = []
+        month = part.span.month if part.span else ""
+        parts_by_month[month].append(part)
+
+    for month, parts in sorted(parts_by_month.items()):
+        group: list[Part] = []
+        group_rows = 0
         for part in parts:
-            if run and sum(earlier.rows for earlier in run) + part.rows > most_rows:
-                yield month, run
-                run = []
-            run.append(part)
-        yield month, run
+            if group and group_rows + part.rows > max_rows:
+                yield month, group
+                group = []
+                group_rows = 0
+            group.append(part)
+            group_rows += part.rows
+        yield month, group
 
 
-def _rivals(winner: Source, loser: Source, parts: Sequence[Part]) -> Iterator[PartFile]:
-    for rival in winner.metadata.parts:
-        met = [part.span for part in parts if part.span and _meet(part.span, rival.span)]
-        if met and rival.span:
-            if any(span.without_id for span in [rival.span, *met]):
-                raise InputError(
-                    f"{winner.metadata.file} and {loser.metadata.file} cover the same time in {rival.span.month}, "
-                    "and some of their comments have no id, so repeats cannot be told apart.\n"
-                    "Use one of the two, join them into one file, or export them again with the field `id`."
-                )
-            yield PartFile(winner.key, rival.name, winner.folder)
+def _narrow_selection(selection: Selection, parts: list[Part]) -> Selection | None:
+    """Drop the time bounds that all rows of the parts meet. Return None if the parts lie outside the bounds.
+
+    A task's selection enters the cache keys of the steps that read it. Without needless bounds, a time window that
+    moves on still finds the months inside it cached.
+    """
+    spans = [part.span for part in parts if part.span]
+    if not spans:
+        return selection
+    first = min(span.first for span in spans)
+    last = max(span.last for span in spans)
+    return selection.within(first, last)
 
 
-def _meet(one: TimeSpan, other: TimeSpan | None) -> bool:
-    return other is not None and one.first <= other.last and other.first <= one.last
+def _overlapping_files(source: Source, other: Source, other_parts: Sequence[Part]) -> list[PartFile]:
+    """Return the files of `source` that overlap in time with the given parts of `other`.
+
+    Raise InputError if a row on either side of an overlap has no id.
+    """
+    other_spans = [part.span for part in other_parts if part.span]
+    files = []
+    for part in source.metadata.parts:
+        if part.span is None:
+            continue
+        overlapping = [span for span in other_spans if span.overlaps(part.span)]
+        if not overlapping:
+            continue
+        if any(span.without_id for span in [part.span, *overlapping]):
+            raise InputError(
+                f"{source.metadata.file} and {other.metadata.file} cover the same time in {part.span.month}, "
+                "and some of their comments have no id, so repeats cannot be told apart.\n"
+                "Use one of the two, join them into one file, or export them again with the field `id`."
+            )
+        files.append(PartFile(source.key, part.name, source.folder))
+    return files
+
+
+def _read_ids(files: Iterable[PartFile]) -> BitMap64:
+    ids = BitMap64()
+    for file in files:
+        ids |= file.ids()
+    return ids

@@ -11,7 +11,7 @@ TIME = pa.timestamp("ms", "UTC")  # the type of every point in time, in any tabl
 # The bad rows of input files. `record` holds a row as it was in the file.
 REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.binary()})
 
-# The scores of runs. The table `sweeps` has the same columns.
+# The scores of runs, a row for each model, subset, fold and metric. The table `sweeps` has the same columns.
 METRICS = pa.schema(
     {
         "job": pa.string(),
@@ -25,11 +25,12 @@ METRICS = pa.schema(
     }
 )
 
-# By table: the columns in its files, and those that the names of its folders hold.
+# By table: the columns in its Parquet files.
 OWN_SCHEMAS = {layout.REJECTS: REJECTS, layout.METRICS: METRICS, layout.SWEEPS: METRICS}
+
+# By table: the further columns that the names of its folders hold, as `column=value`.
 OWN_PARTITIONS = {
     layout.REJECTS: (layout.SOURCE_COLUMN,),
     layout.METRICS: (layout.RUN_COLUMN,),
     layout.SWEEPS: (layout.RUN_COLUMN,),
 }
-RUN_TABLES = layout.OWN_TABLES

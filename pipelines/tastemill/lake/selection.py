@@ -1,4 +1,4 @@
-"""A slice of the comments: some subreddits, some authors, a stretch of time."""
+"""Filtering rows by subreddit, by author and by time."""
 
 from __future__ import annotations
 
@@ -10,56 +10,92 @@ import pyarrow.compute as pc
 
 from tastemill.lake.schemas import TIME
 
-NAME_FIELDS = {"subreddits": "subreddit", "authors": "author"}
+TIME_COLUMN = "created_utc"
 
 
 class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A row must meet every condition that is given. Names are in lower case, and times in seconds since 1970."""
+    """The conditions that a row must all meet. One that is None does not apply, so the default selects every row.
 
-    subreddits: list[str] | None = None
-    authors: list[str] | None = None
-    since: int | None = None
-    before: int | None = None
+    Selections are stored in lakes and enter cache keys, under these field names.
+    """
+
+    subreddits: list[str] | None = None  # in lower case
+    authors: list[str] | None = None  # in lower case
+    since: int | None = None  # in seconds since 1970, inclusive
+    before: int | None = None  # in seconds since 1970, exclusive
 
     @property
     def names(self) -> dict[str, list[str]]:
-        """By the column that holds them."""
-        return {column: names for field, column in NAME_FIELDS.items() if (names := getattr(self, field)) is not None}
+        """The selected subreddits and authors, by the column that holds them."""
+        by_column = {"subreddit": self.subreddits, "author": self.authors}
+        return {column: names for column, names in by_column.items() if names is not None}
 
     @property
     def columns(self) -> list[str]:
-        return [*self.names, *["created_utc"] * (self.since is not None or self.before is not None)]
+        """The columns that the conditions read."""
+        columns = list(self.names)
+        if self.since is not None or self.before is not None:
+            columns.append(TIME_COLUMN)
+        return columns
 
     def within(self, first: int, last: int) -> Selection | None:
-        """What is left to check of rows in this span of time, or None if none of them is selected."""
-        since = self.since if self.since is not None and self.since > first else None
-        before = self.before if self.before is not None and self.before <= last else None
-        if (since is not None and since > last) or (before is not None and before <= first):
-            return None
+        """Simplify the selection for rows whose times are known to lie from `first` to `last`, inclusive.
+
+        Return None if no such row can be selected. Otherwise drop each time bound that all of them meet.
+        """
+        since = self.since
+        if since is not None:
+            if since > last:
+                return None
+            if since <= first:
+                since = None
+        before = self.before
+        if before is not None:
+            if before <= first:
+                return None
+            if before > last:
+                before = None
         return msgspec.structs.replace(self, since=since, before=before)
 
     def mask(self, rows: pa.Table) -> pa.ChunkedArray:
-        conditions = [
-            pc.is_in(_lower(rows[column]), pa.array(names, pa.string())) for column, names in self.names.items()
-        ]
-        for compare, seconds in ((pc.greater_equal, self.since), (pc.less, self.before)):
-            if seconds is not None:
-                conditions.append(compare(rows["created_utc"], pa.scalar(seconds * 1000, TIME)))
+        """Return whether each row is selected. There must be at least one condition."""
+        conditions = []
+        for column, names in self.names.items():
+            conditions.append(pc.is_in(_lower_case(rows[column]), pa.array(names, pa.string())))
+        if self.since is not None:
+            conditions.append(pc.greater_equal(rows[TIME_COLUMN], _timestamp(self.since)))
+        if self.before is not None:
+            conditions.append(pc.less(rows[TIME_COLUMN], _timestamp(self.before)))
         return reduce(pc.and_, conditions)
 
     def apply(self, rows: pa.Table) -> pa.Table:
-        return rows.filter(self.mask(rows)) if self.columns else rows
+        """Return the selected rows."""
+        if not self.columns:
+            return rows
+        return rows.filter(self.mask(rows))
 
     def matched(self, rows: pa.Table) -> set[tuple[str, str]]:
-        """The column and name of all that selected rows have."""
-        return {(column, name) for column in self.names for name in _lower(rows[column].unique()).to_pylist()}
+        """Return which of the selected names occur in rows that `apply` has kept, as (column, name)."""
+        matched: set[tuple[str, str]] = set()
+        for column in self.names:
+            names = _lower_case(rows[column].unique()).to_pylist()
+            matched.update((column, name) for name in names)
+        return matched
 
     def unmatched(self, matched: set[tuple[str, str]]) -> dict[str, list[str]]:
-        absent = {
-            column: [name for name in names if (column, name) not in matched] for column, names in self.names.items()
-        }
-        return {column: names for column, names in absent.items() if names}
+        """Return, by column, the selected names that are not in `matched`. They may be misspelt."""
+        unmatched = {}
+        for column, names in self.names.items():
+            missing = [name for name in names if (column, name) not in matched]
+            if missing:
+                unmatched[column] = missing
+        return unmatched
 
 
-def _lower(names: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_lower(names.cast(pa.string()))
+def _lower_case(names: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_lower(names.cast(pa.string()))  # the cast decodes a dictionary column
+
+
+def _timestamp(seconds: int) -> pa.Scalar:
+    milliseconds = seconds * 1000
+    return pa.scalar(milliseconds, TIME)

@@ -1,4 +1,9 @@
-"""Sources: what the lake knows about each ingested file."""
+"""What the lake knows about each ingested file, and which tables it has.
+
+A *source* is one input file as ingested: a folder `TABLE/source=KEY/` of Parquet files, its *parts*. The key is a hash
+of the file's contents and of the options that it was read with. The folder is *published*, which means complete, once
+it has a receipt. The structs here are stored in that receipt, so their field names are part of the lake's format.
+"""
 
 from __future__ import annotations
 
@@ -9,94 +14,124 @@ from typing import Any, Literal
 import msgspec
 
 from tastemill.errors import UsageError, suggest
+from tastemill.lake import layout
 from tastemill.lake.selection import Selection
 from tastemill.lake.storage_path import StoragePath
 
 
 class TimeSpan(msgspec.Struct, frozen=True):
-    """When the comments of a part were written, in seconds since 1970."""
+    """When the comments of a part were written. They all lie in one month."""
 
-    month: str
-    first: int
-    last: int
-    without_id: int
+    month: str  # YYYY-MM
+    first: int  # the earliest time, in seconds since 1970
+    last: int  # the latest time
+    without_id: int  # the number of comments that have no id, and so cannot be deduplicated
+
+    def overlaps(self, other: TimeSpan) -> bool:
+        """Return whether the two spans have at least a second in common."""
+        return self.first <= other.last and other.first <= self.last
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One Parquet file of a source."""
+    """One Parquet file of a source. Most fields apply only to some kinds of input."""
 
-    name: str
+    name: str  # its path within the source's folder
     rows: int
+
+    # Of comments.
     span: TimeSpan | None = None
+
+    # Of listening sessions. The test set has separate files for the first and the second half of each session.
     sessions: int = 0
-    half: Literal["first", "second"] | None = None  # of each session, in the test set's files
-    member: str = ""  # the name of the file in an archive that its rows came from
-    filled: list[str] = []  # of songs, lyrics and posts: the columns that hold anything
-    gaps: int = 0  # and the empty rows that stand for rejects
+    half: Literal["first", "second"] | None = None
+
+    # If the input is an archive: the name of the file in it that the rows came from.
+    member: str = ""
+
+    # Of songs, lyrics and posts, where an empty row stands in for each bad one to keep the rows in position.
+    filled: list[str] = []  # the columns that are not all null
+    gaps: int = 0  # the number of those empty rows
 
 
 class SourceMetadata(msgspec.Struct, frozen=True):
-    """The summary in a source's receipt."""
+    """What ingesting a file found. It is the summary in the source's receipt."""
 
-    kind: str
-    options: dict[str, Any]
-    file: str
-    digest: str  # of the file's contents
+    kind: str  # of input, such as comments or sessions
+    options: dict[str, Any]  # that all sources of the table share, such as its columns and filters
+    file: str  # the input file, as messages name it
+    digest: str  # a hash of the file's contents
     parts: list[Part]
-    repeats: int
-    rejects: int
-    first_rejects: list[str]
-    generated: bool  # by `tastemill sample`
-    unselected: int  # the rows that its filters dropped
-    matched: list[tuple[str, str]]  # the column and name of each that its filters found
+    repeats: int  # rows that were dropped as duplicates of earlier ones in the file
+    rejects: int  # bad rows, which went to the table `rejects`
+    first_rejects: list[str]  # a description of the first few
+    generated: bool  # whether `tastemill sample` wrote the file
+    unselected: int  # rows that the filters dropped
+    matched: list[tuple[str, str]]  # the names in the filters that some row has, as (column, name)
 
     @property
     def rows(self) -> int:
+        """The number of rows stored."""
         return sum(part.rows for part in self.parts)
 
 
 @dataclass(frozen=True)
 class Source:
+    """A published source, and which of its rows to read."""
+
     folder: StoragePath
     metadata: SourceMetadata
-    selection: Selection = Selection()  # of its rows, for those who read it
+    selection: Selection = Selection()  # applied on reading; the stored rows are not affected
 
     @property
     def key(self) -> str:
-        return self.folder.name.removeprefix("source=")
+        """The hash that identifies the source."""
+        return self.folder.name.removeprefix(layout.SOURCE_PREFIX)
 
     @property
     def table(self) -> str:
+        """The name of the table that holds the source."""
         return self.folder.path.split("/")[-2]
 
 
 def load_source(folder: StoragePath, selection: Selection | None = None) -> Source:
-    return Source(folder, folder.summary(SourceMetadata), selection or Selection())
+    """Read the metadata of the source that is published in `folder`."""
+    if selection is None:
+        selection = Selection()
+    return Source(folder, folder.summary(SourceMetadata), selection)
 
 
 def duplicate_source_message(sources: Iterable[Source]) -> str | None:
-    """What to do, if two of the sources are one file that was read with different hints."""
-    seen: dict[str, Source] = {}
+    """Return advice for the user if two of the sources are the same file, read with different hints. Else None."""
+    first_by_digest: dict[str, Source] = {}
     for source in sources:
-        if (other := seen.setdefault(source.metadata.digest, source)) is not source:
+        first = first_by_digest.setdefault(source.metadata.digest, source)
+        if first is not source:
             return (
                 f"The table {source.table!r} holds {source.metadata.file} twice, read in different ways, so it cannot "
-                f"be read whole. Remove the wrong one of {other.key} and {source.key} with `tastemill clean --source`."
+                f"be read whole. Remove the wrong one of {first.key} and {source.key} with `tastemill clean --source`."
             )
     return None
 
 
 def published_folders(lake: StoragePath, table: str) -> list[StoragePath]:
-    """The finished folders of a table."""
+    """Return the complete folders of a table, one for each source or run. A missing table has none."""
     return [folder for folder in (lake / table).children() if folder.is_published()]
 
 
 def table_names(lake: StoragePath) -> list[str]:
-    tables = [folder for folder in lake.children() if not folder.name.startswith("_")]
-    return [table.name for table in tables if any(folder.is_published() for folder in table.children())]
+    """Return the names of the tables that have at least one published folder."""
+    names = []
+    for table in lake.children():
+        if layout.is_internal(table.name):
+            continue
+        if any(folder.is_published() for folder in table.children()):
+            names.append(table.name)
+    return names
 
 
 def require_table(lake: StoragePath, table: str) -> list[StoragePath]:
-    if table not in (names := table_names(lake)):
+    """Return the published folders of a table. Raise UsageError if the lake has no such table."""
+    names = table_names(lake)
+    if table not in names:
         raise UsageError(f"The lake {lake.url} has no table {table!r}. {suggest(table, names)}")
     return published_folders(lake, table)
