@@ -1,6 +1,9 @@
-"""Runs the job on each line of stdin in a forked process that dies at its n-th write to the lake.
+"""A script for test_publishing.py that runs jobs, and kills each one just before a chosen write to its lake.
 
-Forking spares each run the imports. Prints the exit status of each: 0 if it finished first.
+Each line of stdin is a JSON pair of a job and the number of that write, counted from 1. For each, the script prints an
+exit status: 9 if the job was killed, 0 if it finished first, and 1 if it raised.
+
+Every job runs in a forked child, so the slow imports are paid for only once.
 """
 
 import itertools
@@ -8,36 +11,56 @@ import json
 import os
 import sys
 
+# Tastemill imports these lazily, which would be again in every child.
 import distributed  # noqa: F401
 import skops.io  # noqa: F401
 
 import tastemill.api
 from tastemill.ingest import settling
 
-settling.WATCH_SECONDS = 0
-
-WRITES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree"}
+FINISHED, RAISED, KILLED = 0, 1, 9
 
 
-def run(job, stop_at):
-    writes = itertools.count(1)
+def changes_the_disk(event, arguments):
+    """Return whether one of Python's audit events announces a write."""
+    if event == "open":
+        mode = arguments[1] or ""
+        return "w" in mode
+    if event == "os.mkdir":
+        return not os.path.exists(arguments[0])
+    if event == "shutil.rmtree":
+        return os.path.exists(arguments[0])
+    return event in ("os.rename", "os.remove", "os.rmdir")
 
-    def audit(event, arguments):
-        writing = event in WRITES or (event == "open" and "w" in (arguments[1] or ""))
-        # Making a folder that exists, or removing one that does not, changes nothing.
-        idle = event in ("os.mkdir", "shutil.rmtree") and os.path.exists(arguments[0]) == (event == "os.mkdir")
-        if writing and not idle and str(arguments[0]).startswith(job["lake"]) and next(writes) == stop_at:
-            os._exit(9)
 
-    sys.addaudithook(audit)
+def run_until_write(job, fatal_write):
+    """Run the job in this process, and exit without any clean-up just before write number `fatal_write`."""
+    write_numbers = itertools.count(1)
+
+    def on_audit_event(event, arguments):
+        writes_to_lake = changes_the_disk(event, arguments) and str(arguments[0]).startswith(job["lake"])
+        if writes_to_lake and next(write_numbers) == fatal_write:
+            os._exit(KILLED)
+
+    sys.addaudithook(on_audit_event)
     tastemill.run(job, quiet=True)
-    os._exit(0)
+    os._exit(FINISHED)
 
 
-for line in sys.stdin:
-    if not (child := os.fork()):
-        try:
-            run(*json.loads(line))
-        finally:
-            os._exit(1)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+def main():
+    """Serve the requests on stdin, one at a time."""
+    settling.WATCH_SECONDS = 0  # the input is complete, so do not wait to see whether it grows
+    for line in sys.stdin:
+        job, fatal_write = json.loads(line)
+        child = os.fork()
+        if child == 0:
+            try:
+                run_until_write(job, fatal_write)
+            finally:
+                os._exit(RAISED)
+        _, wait_status = os.waitpid(child, 0)
+        print(os.waitstatus_to_exitcode(wait_status), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,8 @@
+"""Whenever a write to a lake is interrupted or raced, the lake stays valid and a rerun gives the same result.
+
+The fixture `run` runs the study `fans` on a file of comments. `bucket` is on a mock S3 server in this process.
+"""
+
 import itertools
 import json
 import os
@@ -14,92 +19,136 @@ import tastemill
 from tastemill import InputError, TastemillError, errors
 from tests.dumps import comment, comments, lines, write
 
+# The smallest job that still ingests, fits and scores.
 OPTIONS = {"groups": {"a": ["a"], "b": ["b"]}, "models": ["logistic"], "folds": 2, "rbm": {}, "agglomeration": {}}
+AUTHORS = 40
+COMMENTS = 200
+
+# Exit statuses that stop_at_write.py prints.
+FINISHED = 0
+KILLED = 9
 
 
 @pytest.fixture
 def dump(tmp_path):
-    places = ["ab"[n % 2] if n < 40 else f"topic{n % 7}" for n in range(200)]
-    records = [comment(n, author=f"author{n % 40}", subreddit=place) for n, place in enumerate(places)]
+    """Write a file with one bad row, in which each author comments in subreddit a or b and then on other topics."""
+    records = []
+    for number in range(COMMENTS):
+        is_authors_first = number < AUTHORS
+        subreddit = "ab"[number % 2] if is_authors_first else f"topic{number % 7}"
+        records.append(comment(number, author=f"author{number % AUTHORS}", subreddit=subreddit))
     return write(tmp_path / "a.zst", lines(records) + b"a bad row\n")
 
 
-def contents(lake):
+@pytest.fixture
+def run_and_kill(dump):
+    """Provide a function that runs the job in another process, kills it at a given write, and returns its status."""
+    command = [sys.executable, Path(__file__).with_name("stop_at_write.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
+
+        def run_and_kill(lake, fatal_write):
+            inputs = {"comments": str(dump)}
+            job = {"study": "fans", "lake": lake.url, "report": False, "inputs": inputs, "options": OPTIONS}
+            print(json.dumps([job, fatal_write]), file=script.stdin, flush=True)
+            return int(script.stdout.readline())
+
+        yield run_and_kill
+
+
+class Outage:
+    """Makes every write to S3 fail, once a given number have succeeded."""
+
+    def __init__(self, monkeypatch):
+        self.writes_left = None  # None while no outage is planned
+        real_call = s3fs.S3FileSystem._call_s3
+
+        async def call(file_system, method, *args, **kwargs):
+            if self.writes_left is not None and method.startswith(("put", "copy", "delete")):
+                self.writes_left -= 1
+                if self.writes_left < 0:
+                    raise OSError("the store is down")
+            return await real_call(file_system, method, *args, **kwargs)
+
+        monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", call)
+
+    def begin_after(self, writes):
+        self.writes_left = writes
+
+    def end(self):
+        self.writes_left = None
+
+
+def table_contents(lake):
+    """Return every table that the job fills, as CSV."""
     return [lake.read(table).compute().to_csv() for table in ("comments", "rejects", "metrics")]
 
 
-def test_a_run_killed_at_each_write_in_turn_resumes_to_the_same_result(dump, tmp_path, run, lake):
+def test_a_run_killed_at_any_write_resumes_to_the_same_result(dump, run_and_kill, run, lake, tmp_path):
     run(dump, **OPTIONS)
-    expected = contents(lake)
-    script = Path(__file__).with_name("stop_at_write.py")
-    with subprocess.Popen([sys.executable, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as victim:
-        for stop_at in itertools.count(1):
-            stopped = tastemill.Lake(tmp_path / f"lake{stop_at}")
-            job = {
-                "study": "fans",
-                "lake": stopped.url,
-                "report": False,
-                "inputs": {"comments": str(dump)},
-                "options": OPTIONS,
-            }
-            print(json.dumps([job, stop_at]), file=victim.stdin, flush=True)
-            if (status := int(victim.stdout.readline())) != 9:
-                break
-            if any(Path(stopped.url).glob("comments/*")):
-                assert len(pd.read_parquet(f"{stopped.url}/comments")) == 200
-            run(dump, lake=stopped, **OPTIONS)
-            assert contents(stopped) == expected
-            assert not stopped.verify().damage
-    assert status == 0
-    assert stop_at > 40
+    expected = table_contents(lake)
+
+    for fatal_write in itertools.count(1):
+        interrupted = tastemill.Lake(tmp_path / f"lake{fatal_write}")
+        status = run_and_kill(interrupted, fatal_write)
+        if status != KILLED:
+            break
+
+        # Another program sees all of the comments, or none.
+        if any(Path(interrupted.url).glob("comments/*")):
+            assert len(pd.read_parquet(f"{interrupted.url}/comments")) == COMMENTS
+
+        run(dump, lake=interrupted, **OPTIONS)
+        assert table_contents(interrupted) == expected
+        assert not interrupted.verify().damage
+
+    assert status == FINISHED
+    assert fatal_write > 40  # else the script has missed most of the writes
 
 
-def test_an_object_store_that_fails_at_each_write_in_turn_ends_with_the_same_result(
-    dump, bucket, run, lake, monkeypatch
-):
+def test_a_run_whose_object_store_fails_at_any_write_resumes_to_the_same_result(dump, bucket, run, lake, monkeypatch):
     run(dump, **OPTIONS)
-    expected, call = contents(lake), s3fs.S3FileSystem._call_s3
-    writes_left = None
-
-    async def failing(self, method, *arguments, **named):
-        nonlocal writes_left
-        if writes_left is not None and method.startswith(("put", "copy", "delete")):
-            writes_left -= 1
-            if writes_left < 0:
-                raise OSError("the store is down")
-        return await call(self, method, *arguments, **named)
-
-    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", failing)
+    expected = table_contents(lake)
+    outage = Outage(monkeypatch)
     monkeypatch.setattr(errors, "RETRY_SECONDS", ())
-    for stop_at in itertools.count(0, 1 if os.environ.get("TASTEMILL_KILLS") else 3):
-        stopped, writes_left = tastemill.Lake(f"{bucket}/lake{stop_at}"), stop_at
+    stride = 1 if os.environ.get("TASTEMILL_KILLS") else 3  # trying every write is slow
+
+    for good_writes in itertools.count(0, stride):
+        interrupted = tastemill.Lake(f"{bucket}/lake{good_writes}")
+        outage.begin_after(good_writes)
         try:
-            run(dump, lake=stopped, **OPTIONS)
+            run(dump, lake=interrupted, **OPTIONS)
             break
         except (TastemillError, OSError) as error:
             assert "the store is down" in str(error)
-        writes_left = None
-        run(dump, lake=stopped, **OPTIONS)
-        assert contents(stopped) == expected
-        assert not stopped.verify().damage
-    assert stop_at > 25
+
+        outage.end()
+        run(dump, lake=interrupted, **OPTIONS)
+        assert table_contents(interrupted) == expected
+        assert not interrupted.verify().damage
+
+    assert good_writes > 25  # else the outage has missed most of the writes
 
 
-def test_an_object_store_serves_inputs_and_never_shows_a_refused_file(tmp_path, bucket, s3_server, client):
-    s3_server.pipe(f"{bucket}/dumps/good.zst", write(tmp_path / "good.zst", comments(5)).read_bytes())
-    s3_server.pipe(
-        f"{bucket}/dumps/bad.zst", write(tmp_path / "bad.zst", lines(comments(5, 9)) + b"{\n" * 30).read_bytes()
-    )
+def test_a_refused_input_leaves_no_file_in_an_object_store(tmp_path, bucket, s3_server, client):
+    good = write(tmp_path / "good.zst", comments(5))
+    bad = write(tmp_path / "bad.zst", lines(comments(5, 9)) + b"{\n" * 30)
+    for file in (good, bad):
+        s3_server.pipe(f"{bucket}/dumps/{file.name}", file.read_bytes())
     lake = tastemill.Lake(f"{bucket}/lake")
+
     with pytest.raises(InputError, match="30 bad rows"):
         lake.ingest("comments", f"{bucket}/dumps/*.zst", client=client, quiet=True)
-    assert [f"s3://{key}" for key in s3_server.glob(f"{lake.url}/**/*.parquet")] == lake.files("comments")
-    assert len(pd.read_parquet(f"{lake.url}/comments".removeprefix("s3://"), filesystem=s3_server)) == 5
+
+    all_parquet_files = [f"s3://{key}" for key in s3_server.glob(f"{lake.url}/**/*.parquet")]
+    assert all_parquet_files == lake.files("comments")
+    table_path = f"{lake.url}/comments".removeprefix("s3://")
+    assert len(pd.read_parquet(table_path, filesystem=s3_server)) == 5
 
 
-def test_two_drivers_on_one_lake_store_everything_once(dump, run, lake):
+def test_two_simultaneous_runs_of_a_job_store_everything_once(dump, run, lake):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: run(dump, **OPTIONS), range(2))
+
     assert first.id == second.id
-    assert len(pd.read_parquet(f"{lake.url}/comments")) == 200
+    assert len(pd.read_parquet(f"{lake.url}/comments")) == COMMENTS
     assert len(pd.read_parquet(f"{lake.url}/metrics")) == len(first.metrics)
