@@ -72,7 +72,8 @@ class Table:
         files = []
         for folder in self.folders:
             receipt = folder.read_json(layout.RECEIPT, Receipt)
-            files += [PartFile(folder.name, name, folder) for name in receipt.files if name.endswith(".parquet")]
+            names = [name for name in receipt.files if name.endswith(layout.PARQUET_SUFFIX)]
+            files += [PartFile(folder.name, name, folder) for name in names]
         return files
 
     def scans(self, max_rows: int) -> list[ScanTask]:

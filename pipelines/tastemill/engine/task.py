@@ -20,6 +20,7 @@ from tastemill.cluster.remote import SAME_CODE_ADVICE, code_digest
 from tastemill.engine.arguments import Call
 from tastemill.engine.storage import Storage
 from tastemill.errors import TastemillError, with_retries
+from tastemill.lake import layout
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import StoragePath, StoredFile
 
@@ -83,7 +84,8 @@ class Task:
         for table in self.side_outputs:
             side_draft = draft.split_off(table)
             if side_draft.files:
-                side_draft.publish(self.lake / table / target.name, self.name, seconds, summary=None)
+                side_target = self.lake / layout.side_output_path(self.path, table)
+                side_draft.publish(side_target, self.name, seconds, summary=None)
         draft.publish(target, self.name, seconds, summary=summary)
 
     def _write_result(self, draft: Draft, pieces: Sequence[PieceOutcome]) -> Any:

@@ -161,7 +161,7 @@ def identify(location: StoragePath, lake: StoragePath, *, remember: bool, only_k
     size = int(stamp["size"])
     is_large = size > ALWAYS_HASHED_BYTES
     is_cacheable = is_large and len(stamp) > 1  # the size alone would not show a change
-    cache_path = f"{layout.HASHES}/{fingerprint([location.url, stamp])}"
+    cache_path = layout.hash_path(fingerprint([location.url, stamp]))
 
     with _explain_unreadable(location), location.fs.open(location.path, "rb") as stream:
         head = stream.read(HEAD_BYTES)

@@ -125,7 +125,7 @@ class SourceWriter:
         self._pending_reject_bytes = 0
 
     def _next_file_name(self) -> str:
-        name = f"{_file_prefix(self._piece)}{self._next_file_number:05}.parquet"
+        name = layout.part_name(self._piece, self._next_file_number)
         self._next_file_number += 1
         return name
 
@@ -134,7 +134,8 @@ def remove_piece(draft: Draft, piece: int, tally: Tally) -> None:
     """Remove the parts and rejects that the writer of a piece put in the draft."""
     for part in tally.parts:
         draft.remove(part.name)
-    reject_files = [name for name in draft.files if name.startswith(f"{layout.REJECTS}/{_file_prefix(piece)}")]
+    prefix = f"{layout.REJECTS}/{layout.part_prefix(piece)}"
+    reject_files = [name for name in draft.files if name.startswith(prefix)]
     for name in reject_files:
         draft.remove(name)
 
@@ -154,10 +155,6 @@ def check_rejects(source: SourceMetadata, max_bad_fraction: float) -> None:
         finding = f"{source.file} has {source.rejects:,} bad rows, more than {limit} of its {total_rows:,} rows"
         advice = "Mend them, or raise max_bad_share (--max-bad-share) to keep them in the table `rejects`."
         raise _rejects_error(finding, source.first_rejects, advice)
-
-
-def _file_prefix(piece: int) -> str:
-    return f"part-{piece:04}-"
 
 
 def _describe_reject(reject: Reject) -> str:

@@ -98,6 +98,12 @@ def run_path(run_id: str, table: str = METRICS) -> str:
     return f"{table}/{partition(RUN_COLUMN, run_id)}"
 
 
+def side_output_path(main_path: str, table: str) -> str:
+    """Return the folder in `REJECTS` or `SWEEPS` that belongs to a source or a run. It has the same name as theirs."""
+    _, name = split_path(main_path)
+    return f"{table}/{name}"
+
+
 def report_path(run_id: str) -> str:
     """Return the HTML page of a run."""
     return f"{run_path(run_id, REPORTS)}/{REPORT_FILE}"

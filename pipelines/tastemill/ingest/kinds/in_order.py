@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from tastemill.ingest.context import IngestContext
 from tastemill.ingest.fields import Batch, InputTable
+from tastemill.lake import layout
 from tastemill.lake.publish import Draft
 from tastemill.lake.sources import Part
 
@@ -53,7 +54,7 @@ def _write_parts(draft: Draft, file_name: str, rows: pa.Table, member: str) -> l
     parts = []
     for number, start in enumerate(range(0, len(rows), PART_ROWS)):
         part_rows = rows.slice(start, PART_ROWS)
-        part_name = file_name.replace(".", f"-{number:03}.")
+        part_name = layout.split_part_name(file_name, number)
         draft.write_table(part_name, part_rows, write_statistics=False)
 
         row_count = len(part_rows)
