@@ -57,7 +57,7 @@ def export(lake: StoragePath, request: Input, target: StoragePath, pseudonymise:
     def selected_chunks() -> Iterator[pa.Table]:
         with_filtered_columns = list(dict.fromkeys([*columns, *selection.names]))
         for chunk in _read_chunks(table, selection, with_filtered_columns):
-            matched.update(selection.matched(chunk))
+            matched.update(selection.matched_names(chunk))
             yield chunk.select(columns)
 
     chunks = selected_chunks()

@@ -12,7 +12,7 @@ from tastemill.admin.reading import Table, open_table
 from tastemill.ingest.table_names import describe_contents
 from tastemill.lake import layout
 from tastemill.lake.publish import require_lake
-from tastemill.lake.scans import overlaps, shared_comments
+from tastemill.lake.scans import count_shared_rows, overlaps
 from tastemill.lake.sources import Source, table_names
 from tastemill.lake.storage_path import Receipt, StoragePath
 
@@ -96,7 +96,7 @@ def _source_status(source: Source) -> SourceStatus:
 
 def _find_overlaps(sources: list[Source]) -> list[Overlap]:
     """Return the pairs that cover some of the same time, unless they are known to share no row."""
-    pairs = [Overlap((first.key, second.key), shared_comments(first, second)) for first, second in overlaps(sources)]
+    pairs = [Overlap((first.key, second.key), count_shared_rows(first, second)) for first, second in overlaps(sources)]
     return [pair for pair in pairs if pair.shared != 0]
 
 

@@ -40,7 +40,7 @@ class IngestContext:
             batch = parse()
             selected = self.selection.apply(batch.rows)
             unselected = batch.unselected + len(batch.rows) - len(selected)
-            return transform(batch._replace(rows=selected)), unselected, self.selection.matched(selected)
+            return transform(batch._replace(rows=selected)), unselected, self.selection.matched_names(selected)
 
         for result, unselected, matched in prefetch_map(process, table.blocks, self.pool, self.blocks_ahead):
             self.writer.tally.unselected += unselected

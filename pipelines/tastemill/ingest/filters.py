@@ -64,7 +64,7 @@ def parse_selection(kind: str, request: Input, base: Path) -> Selection:
 def restrict_to_last_months(last: str | None, selection: Selection, sources: list[Source]) -> Selection:
     """Narrow a selection to the period `last`, which ends with the newest month that it selects in the sources."""
     spans = [part.span for source in sources for part in source.metadata.parts if part.span]
-    months = [span.month for span in spans if selection.within(span.first, span.last)]
+    months = [span.month for span in spans if selection.for_time_span(span.first, span.last)]
     if last is None or not months:
         return selection
     first_month = np.datetime64(max(months)) - np.timedelta64(_parse_month_count(last) - 1, "M")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from tastemill.errors import format_list
 from tastemill.ingest.plan import IngestPlan
-from tastemill.lake.scans import overlaps, shared_comments
+from tastemill.lake.scans import count_shared_rows, overlaps
 from tastemill.lake.selection import Selection
 from tastemill.lake.sources import Source, duplicate_source_message, load_source, published_folders
 from tastemill.lake.storage_path import StoragePath
@@ -31,7 +31,7 @@ def unmatched_name_notes(selection: Selection, matched: set[tuple[str, str]]) ->
     """Return notes on the names of a selection that are not among the `matched` pairs of column and name."""
     return [
         f"No selected row has the {column} {format_list(names, limit=SHOWN_NAMES)}."
-        for column, names in selection.unmatched(matched).items()
+        for column, names in selection.unmatched_names(matched).items()
     ]
 
 
@@ -56,7 +56,7 @@ def overlap_notes(lake: StoragePath, table: str, new: set[str]) -> Iterator[str]
 def _describe_overlap(winner: Source, loser: Source) -> str | None:
     """Say what two sources share, or return None if nothing. A shared row is read from `winner`."""
     overlap = f"{winner.metadata.file} and {loser.metadata.file} overlap in time"
-    shared = shared_comments(winner, loser)
+    shared = count_shared_rows(winner, loser)
     if shared is None:
         return f"{overlap}, and lack ids to tell repeats by. They cannot be read together."
     if shared == 0:

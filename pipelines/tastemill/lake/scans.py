@@ -129,7 +129,7 @@ def overlaps(sources: Iterable[Source]) -> list[tuple[Source, Source]]:
     return [(by_key[winner], by_key[loser]) for winner, loser in sorted(pairs)]
 
 
-def shared_comments(winner: Source, loser: Source) -> int | None:
+def count_shared_rows(winner: Source, loser: Source) -> int | None:
     """Count the comments that both sources hold. Return None if ids are missing where the two overlap."""
     try:
         winner_files = _overlapping_files(winner, loser, loser.metadata.parts)
@@ -170,7 +170,7 @@ def _narrow_selection(selection: Selection, parts: list[Part]) -> Selection | No
         return selection
     first = min(span.first for span in spans)
     last = max(span.last for span in spans)
-    return selection.within(first, last)
+    return selection.for_time_span(first, last)
 
 
 def _overlapping_files(source: Source, other: Source, other_parts: Sequence[Part]) -> list[PartFile]:

@@ -38,7 +38,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
             columns.append(TIME_COLUMN)
         return columns
 
-    def within(self, first: int, last: int) -> Selection | None:
+    def for_time_span(self, first: int, last: int) -> Selection | None:
         """Simplify the selection for rows whose times are known to lie from `first` to `last`, inclusive.
 
         Return None if no such row can be selected. Otherwise drop each time bound that all of them meet.
@@ -74,7 +74,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
             return rows
         return rows.filter(self.mask(rows))
 
-    def matched(self, rows: pa.Table) -> set[tuple[str, str]]:
+    def matched_names(self, rows: pa.Table) -> set[tuple[str, str]]:
         """Return which of the selected names occur in rows that `apply` has kept, as (column, name)."""
         matched: set[tuple[str, str]] = set()
         for column in self.names:
@@ -82,7 +82,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
             matched.update((column, name) for name in names)
         return matched
 
-    def unmatched(self, matched: set[tuple[str, str]]) -> dict[str, list[str]]:
+    def unmatched_names(self, matched: set[tuple[str, str]]) -> dict[str, list[str]]:
         """Return, by column, the selected names that are not in `matched`. They may be misspelt."""
         unmatched = {}
         for column, names in self.names.items():
