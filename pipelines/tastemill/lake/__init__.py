@@ -7,7 +7,7 @@ leases         which commands are writing, and which of them must wait
 sources        the ingested files, and the tables that they make up
 schemas        the columns of the tables that Tastemill fills itself
 selection      filtering rows by subreddit, author and time
-scans, ids     reading several sources with each comment counted once
+scans, ids     reading several sources with each row counted once
 saving         writing rows to a file outside the lake
 pseudonyms     hiding user names in those rows
 """

@@ -1,7 +1,7 @@
 """The name of every path in a lake. All are relative to its root.
 
 _lake.json                 the format version
-TABLE/source=KEY/          a source: one ingested file, as Parquet parts. Those of comments lie in month=YYYY-MM/
+TABLE/source=KEY/          a source: one ingested file, as Parquet parts. Some kinds add a level month=YYYY-MM/
 rejects/source=KEY/        that file's bad rows
 metrics/run=ID/            a run's metrics and record
 sweeps/run=ID/             the metrics of each point of its sweeps

@@ -1,8 +1,8 @@
-"""Reading several sources together, so that a comment which is in more than one of them counts once.
+"""Reading several sources together, so that a row which is in more than one of them counts once.
 
 A source is one ingested file, and its parts are the Parquet files in which it is stored. No source repeats an id
-within itself, but two sources may share comments, as overlapping dumps do. The source with the lower key is then the
-*winner*: it keeps the shared comments, and they are dropped from the *loser* as it is read. Ids are compared only
+within itself, but two sources may share rows, as overlapping dumps of comments do. The one with the lower key is the
+*winner*: it keeps the shared rows, and they are dropped from the *loser* as it is read. Ids are compared only
 between parts whose time spans overlap, so sources that cover different times cost nothing extra.
 """
 
@@ -83,7 +83,7 @@ class ScanTask:
 def plan_scans(sources: Iterable[Source], max_rows: int) -> list[ScanTask]:
     """Divide the selected rows of the sources into tasks of up to `max_rows` rows. A part is never split.
 
-    Raise InputError if two sources overlap in time and lack the ids to tell which comments they share.
+    Raise InputError if two sources overlap in time and lack the ids to tell which rows they share.
     """
     sources = sorted(sources, key=lambda source: source.key)
     winners_by_loser = defaultdict(list)
@@ -130,7 +130,7 @@ def overlaps(sources: Iterable[Source]) -> list[tuple[Source, Source]]:
 
 
 def count_shared_rows(winner: Source, loser: Source) -> int | None:
-    """Count the comments that both sources hold. Return None if ids are missing where the two overlap."""
+    """Count the rows that both sources hold. Return None if ids are missing where the two overlap."""
     try:
         winner_files = _overlapping_files(winner, loser, loser.metadata.parts)
         loser_files = _overlapping_files(loser, winner, winner.metadata.parts)
@@ -189,7 +189,7 @@ def _overlapping_files(source: Source, other: Source, other_parts: Sequence[Part
         if any(span.without_id for span in [part.span, *overlapping]):
             raise InputError(
                 f"{source.metadata.file} and {other.metadata.file} cover the same time in {part.span.month}, "
-                "and some of their comments have no id, so repeats cannot be told apart.\n"
+                f"and some of their {source.metadata.kind} have no id, so repeats cannot be told apart.\n"
                 "Use one of the two, join them into one file, or export them again with the field `id`."
             )
         files.append(PartFile(source.key, part.name, source.folder))

@@ -20,12 +20,12 @@ from tastemill.lake.storage_path import StoragePath
 
 
 class TimeSpan(msgspec.Struct, frozen=True):
-    """When the comments of a part were written. They all lie in one month."""
+    """When the rows of a part were written. They all lie in one month."""
 
     month: str  # YYYY-MM
     first: int  # the earliest time, in seconds since 1970
     last: int  # the latest time
-    without_id: int  # the number of comments that have no id, and so cannot be deduplicated
+    without_id: int  # the number of rows that have no id, and so cannot be deduplicated
 
     def overlaps(self, other: TimeSpan) -> bool:
         """Return whether the two spans have at least a second in common."""
@@ -38,7 +38,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str  # its path within the source's folder
     rows: int
 
-    # Of comments.
+    # Of the kinds that are stored by month, such as comments.
     span: TimeSpan | None = None
 
     # Of listening sessions. The test set has separate files for the first and the second half of each session.
