@@ -37,7 +37,8 @@ from tastemill.ingest.readers.text import PeekableStream
 from tastemill.lake.schemas import TIME
 
 BLOCK_BYTES = 16 << 20
-ARROW_BLOCK_BYTES = 4 << 20  # how much of a block Arrow parses at once
+# How much of a block Arrow parses at once. It passes over this once for each column, so it should fit the CPU cache.
+ARROW_BLOCK_BYTES = 1 << 20
 SLICE_ROWS = 30_000  # how many records the two slower parsers take at once
 DIALECT_SAMPLE_BYTES = 256 << 10
 SAMPLED_ROWS = 2000  # to detect the layout and the locale
