@@ -107,9 +107,9 @@ def _detect_half(first_rows: pa.Table, has_labels: bool) -> Half:
 def _split_block(batch: Batch, half: Half) -> _SplitBlock:
     assert batch.origin
     is_whole = _in_whole_session(batch.rows, half)
-    stray_indices = np.flatnonzero(~is_whole)
-    records = batch.origin(stray_indices)
-    strays = _take(batch.rows, stray_indices)
+    is_stray = ~is_whole
+    records = batch.origin(np.flatnonzero(is_stray))
+    strays = batch.rows.filter(is_stray)  # `take` would first join each column's chunks, copying the whole block
     strays = strays.append_column("line", pa.array(records.lines)).append_column("record", records.text)
     whole_sessions = Batch(_take(batch.rows, np.flatnonzero(is_whole)), batch.rejects)
     return _SplitBlock(whole_sessions, strays)
