@@ -14,8 +14,9 @@ import tastemill
 from tastemill.cluster import ClusterOptions
 from tastemill.engine.builder import open_builder
 from tastemill.learn.examples import concat_blocks
-from tastemill.runs.execute import plan_as_ingested
+from tastemill.runs.execute import ingested_inputs
 from tastemill.runs.job import load_job
+from tastemill.runs.plan import plan_study
 
 GROUPS = {"a": ["hiphopheads", "rap", "kanye", "makinghiphop"], "b": ["metal", "punk", "progmetal", "indieheads"]}
 SWEPT = ["agglomeration", "rbm"]
@@ -73,7 +74,8 @@ def matrix(folder, rounds):
     with open_builder(load_job(job, {}).lake, ClusterOptions(), None, quiet=True) as builder:
 
         def ours(groups):
-            plan = plan_as_ingested(load_job(job, {"groups": groups, "models": ["logistic"]}), builder.cluster)
+            loaded = load_job(job, {"groups": groups, "models": ["logistic"]})
+            plan = plan_study(loaded, ingested_inputs(loaded, builder.cluster))
             builder.build([plan.experiment.examples]).raise_if_failed()
             return concat_blocks(plan.experiment.examples.load(builder.lake).blocks).X
 

@@ -8,7 +8,7 @@ from peers import polars_features
 from race import TASTEMILL, Row, agree, checksum, headline, peer, printed, race, race_here, run_command, sample
 
 import tastemill
-from tastemill.learn.model import one_blas_thread
+from tastemill.learn.threads import one_blas_thread
 from tastemill.studies.skips.published_features import published_features, published_names
 from tastemill.studies.skips.sessions import chunks
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tastemill.learn.splits import hashed_folds
+from tastemill.learn.sampling import hashed_folds
 from tastemill.studies.skips.sessions import CATEGORIES, MEASURES
 
 

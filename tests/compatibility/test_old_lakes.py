@@ -1,35 +1,112 @@
-"""`formats/N.tar.xz` is a lake of format N, as its first release wrote it from generated data. Never rewrite one."""
+"""Lakes that earlier releases wrote open whole, and their runs go on predicting.
 
-import tarfile
+`VERSION.tar.xz` holds such a lake, made from generated data. Never rewrite one: `write_lake.py` makes the next.
+"""
+
+import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import tastemill
 
+STUDIES = ["fans", "skips", "valence", "hits", "cities"]
+JOBS_WITH_USER_MODELS = ["own_skips", "own_cities"]
 
-def test_a_lake_of_format_1_opens_whole(tmp_path, client, dumps):
-    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    lake = tastemill.Lake(tmp_path / "lake")
-    rows = {"comments": 2400, "metrics": 68, "rejects": 1, "sessions": 577, "tracks": 150}
-    assert {table.table: len(lake.read(table.table).compute()) for table in lake.status()} == rows
-    assert lake.verify().damage == []
+
+def expected_predictions(folder, job):
+    """Return what the release predicted, by model."""
+    files = sorted(folder.glob(f"expected/{job}/predicted_*.parquet"))
+    return {file.stem.removeprefix("predicted_").replace(".", ":"): pd.read_parquet(file) for file in files}
+
+
+def fitted_steps(lake_folder):
+    return {
+        path for name in ("fit", "fit_point", "refit", "refit_chosen") for path in lake_folder.glob(f"_steps/{name}/*")
+    }
+
+
+def test_a_lake_of_release_0_1_opens_whole(unpack):
+    lake = tastemill.Lake(unpack("0.1.0") / "lake")
+
+    rows = {table.table: len(lake.read(table.table).compute()) for table in lake.status()}
     runs = {run.job: run.id for run in lake.runs()}
+
+    assert rows == {"comments": 2400, "metrics": 68, "rejects": 1, "sessions": 577, "tracks": 150}
     assert runs == {"fans": "ozapvptgqys4lc5i", "skips": "4vxgucb6u7tescfh"}
     assert lake.compare(*runs.values())
+    assert lake.verify().damage == []
 
-    fans, skips = (tastemill.load_run(tmp_path / f"{job}.toml", runs[job]) for job in ("fans", "skips"))
-    assert (len(fans.metrics), len(fans.predictions), len(skips.metrics), len(skips.predictions)) == (32, 320, 36, 586)
+
+def test_a_run_of_release_0_1_is_found_by_its_job_and_refitted_to_predict(unpack, client, dumps, capsys):
+    fans = tastemill.load_run(unpack("0.1.0") / "fans.toml")
+
+    assert (len(fans.metrics), len(fans.predictions)) == (32, 320)
     assert len(fans.predict(dumps[0], client=client))
-    assert f"{fans.record.headline.value:.3f}" in Path(lake.report(fans.id, client=client)).read_text()
-    again = tastemill.run(tmp_path / "skips.toml", set={"report": False}, client=client)
+    assert "fitted again" in capsys.readouterr().err
+    assert f"{fans.record.headline.value:.3f}" in Path(fans.lake.report(fans.id, client=client)).read_text()
+
+
+def test_a_rerun_on_a_lake_of_release_0_1_ingests_nothing_and_gives_the_same_metrics(unpack, client):
+    job = unpack("0.1.0") / "skips.toml"
+    stored = tastemill.load_run(job)
+
+    again = tastemill.run(job, set={"report": False}, client=client)
+
     assert "ingest" not in {work.step for work in again.work}
-    pd.testing.assert_frame_equal(again.metrics, skips.metrics)
+    assert (len(stored.metrics), len(stored.predictions)) == (36, 586)
+    pd.testing.assert_frame_equal(again.metrics, stored.metrics)
+
+
+def test_a_lake_of_release_0_2_is_verified_clean(unpack):
+    result = tastemill.Lake(unpack("0.2.0") / "jobs/lake").verify()
+    assert (result.damage, result.notes) == ([], [])
+
+
+@pytest.mark.parametrize("job", STUDIES)
+def test_a_run_of_release_0_2_predicts_what_it_did_without_its_raw_files_or_a_refit(job, unpack, client):
+    folder = unpack("0.2.0")
+    shutil.rmtree(folder / "jobs/inputs")
+    fits_before = fitted_steps(folder / "jobs/lake")
+    expected = expected_predictions(folder, job)
+
+    run = tastemill.load_run(folder / f"jobs/{job}.toml")
+
+    pd.testing.assert_frame_equal(run.metrics, pd.read_parquet(folder / f"expected/{job}/metrics.parquet"))
+    assert set(expected) == set(run.record.spec.params)
+    for model, rows in expected.items():
+        predicted = run.predict(folder / "jobs/new" / job, model=model, client=client, quiet=True)
+        pd.testing.assert_frame_equal(predicted, rows, atol=1e-5)
+    assert fitted_steps(folder / "jobs/lake") == fits_before
+
+
+@pytest.mark.parametrize("job", JOBS_WITH_USER_MODELS)
+def test_a_users_model_of_release_0_2_predicts_what_it_did(job, unpack, client, capsys):
+    folder = unpack("0.2.0")
+    (expected,) = expected_predictions(folder, job).values()
+    run = tastemill.load_run(folder / f"jobs/{job}.toml")
+
+    predicted = run.predict(folder / "jobs/new" / job, client=client)
+
+    pd.testing.assert_frame_equal(predicted, expected, atol=1e-4)
+    # A user's model is known by the versions of the libraries that it uses too.
+    libraries_changed = run.record.versions["scikit-learn"] != version("scikit-learn")
+    assert ("fitted again" in capsys.readouterr().err) == libraries_changed
 
 
 def test_a_rerun_on_a_lake_of_release_0_2_ingests_nothing(unpack):
-    jobs = sorted(unpack("0.2.0").glob("jobs/*.toml"))
-    assert len(jobs) == 7
-    for job in jobs:
-        assert "ingest" not in {work.step for work in tastemill.dry_run(job)}
+    jobs = unpack("0.2.0") / "jobs"
+    for job in [*STUDIES, *JOBS_WITH_USER_MODELS]:
+        assert "ingest" not in {work.step for work in tastemill.dry_run(jobs / f"{job}.toml")}
+
+
+def test_cleaning_steps_keeps_the_models_of_a_run_of_release_0_2(unpack, client, capsys):
+    jobs = unpack("0.2.0") / "jobs"
+    run = tastemill.load_run(jobs / "skips.toml")
+
+    run.lake.clean(steps=True)
+
+    assert len(run.predict(jobs / "new/skips", client=client))
+    assert "fitted again" not in capsys.readouterr().err

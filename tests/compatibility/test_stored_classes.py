@@ -3,7 +3,7 @@
 import pkgutil
 
 from tastemill.lake.storage_path import locate
-from tastemill.learn.persistence import MODEL
+from tastemill.learn.persistence import model_storage
 from tastemill.learn.stored_classes import stored_classes
 
 
@@ -15,4 +15,4 @@ def test_every_listed_class_is_where_its_entry_says():
 
 def test_every_model_of_release_0_2_loads(unpack):
     files = sorted(unpack("0.2.0").glob("jobs/lake/_steps/refit*/*/model.skops"))
-    assert len([MODEL.load(locate(file.parent)) for file in files]) == 37
+    assert len([model_storage().load(locate(file.parent)) for file in files]) == 37

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
+from tastemill.learn.bootstrap import BUCKETS, FoldValues, bootstrap, interval
 from tastemill.learn.metrics import Outcome, accuracy, auc, balanced_accuracy, f1, log_loss
-from tastemill.learn.scores import UNITS, Measured, bootstrap, interval
-from tastemill.learn.splits import stratify
+from tastemill.learn.sampling import stratify
 
 
 @given(seed=st.integers(0, 999), classes=st.integers(2, 4))
@@ -34,7 +34,7 @@ def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size
         return metric(Outcome((rng.random(size) < p).astype(int), p > 0.5, np.column_stack([1 - p, p])))
 
     # Each example stands three times, as with `repeats`, which must not narrow the interval.
-    low, high = interval(0, bootstrap([Measured(draw(), rng.integers(UNITS, size=size))] * 3, seed=0))
+    low, high = interval(0, bootstrap([FoldValues(draw(), rng.integers(BUCKETS, size=size))] * 3, seed=0))
     assert high - low == pytest.approx(2 * 1.96 * np.std([draw().mean() for _ in range(300)]), rel=0.2)
 
 

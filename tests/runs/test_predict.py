@@ -1,14 +1,18 @@
 import json
 import os
+import re
 import shutil
+from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.linear_model import LogisticRegression
 
 import tastemill
-from tastemill.learn import experiment as evaluation
+from tastemill.runs.recording import library_versions
 from tastemill.studies import fans
 from tests.dumps import comment, write
 
@@ -25,6 +29,11 @@ def job(tmp_path, dumps):
 @pytest.fixture
 def trained(job, client):
     return tastemill.run(job, client=client, quiet=True)
+
+
+def forget_predictions(run):
+    """Remove the cached predictions, so that the next call has to use the model."""
+    shutil.rmtree(f"{run.lake.url}/_steps/predict_blocks")
 
 
 def test_new_comments_are_predicted_well_and_join_no_table(trained, dumps, run, lake, client, monkeypatch):
@@ -87,20 +96,88 @@ def test_a_trial_on_other_inputs_does_not_replace_the_jobs_run_even_when_its_fil
     assert tastemill.load_run(job).id == first.id
     os.remove(own["inputs.comments"])
     assert tastemill.load_run(job, set=own).id == first.id
-    first.lake.clean(sources=first.record.spec.inputs["comments"].sources)
-    with pytest.raises(tastemill.TastemillError, match="is gone from the lake"):
-        tastemill.load_run(job, first.id)
 
 
-def test_after_an_upgrade_of_a_library_the_model_is_fitted_again(trained, job, dumps, client, monkeypatch, capsys):
+def test_a_run_predicts_the_same_once_its_sources_are_removed(trained, job, dumps, client):
     before = trained.predict(dumps[1], client=client)
-    monkeypatch.setattr(evaluation, "library_versions", lambda: {"scikit-learn": "99.0"})
-    pd.testing.assert_frame_equal(tastemill.load_run(job).predict(dumps[1], client=client), before)
-    assert "fitted again" in capsys.readouterr().err
+    trained.lake.clean(sources=trained.record.spec.inputs["comments"].sources)
+    forget_predictions(trained)
+
+    run = tastemill.load_run(job)
+
+    pd.testing.assert_frame_equal(run.predict(dumps[1], client=client), before)
+    pd.testing.assert_frame_equal(run.metrics, trained.metrics)
+    with pytest.raises(tastemill.TastemillError, match="is gone from the lake"):
+        run.examples()
 
 
-def test_a_model_file_that_names_other_code_is_not_loaded(trained, dumps, tmp_path, client):
-    for path in tmp_path.glob("lake/**/model.skops"):
-        skops.io.dump(os.getcwd, path)
-    with pytest.raises(tastemill.TastemillError, match="Untrusted types"):
-        trained.predict(dumps[1], client=client)
+def test_predict_plans_none_of_the_training(trained, job, dumps, client, monkeypatch):
+    def refuse(*_):
+        raise AssertionError("the training was planned")
+
+    monkeypatch.setattr(fans, "STUDY", replace(fans.STUDY, experiment=refuse))
+    assert len(tastemill.load_run(job).predict(dumps[1], client=client))
+
+
+def test_a_run_is_found_after_a_default_has_changed(trained, job, monkeypatch):
+    class LaterOptions(fans.STUDY.options, frozen=True):
+        folds: int = 7
+
+    monkeypatch.setattr(fans, "STUDY", replace(fans.STUDY, options=LaterOptions))
+    assert tastemill.load_run(job).id == trained.id
+
+
+def test_a_run_is_found_by_another_spelling_of_its_options(trained, job):
+    assert tastemill.load_run(job, set={"models": ["best", "logistic"]}).id == trained.id
+
+
+def test_after_an_upgrade_of_a_library_the_stored_model_is_used_with_a_notice(
+    trained, dumps, client, monkeypatch, capsys
+):
+    upgraded = {**library_versions(), "scikit-learn": "99.0"}
+    monkeypatch.setattr("tastemill.runs.predict.library_versions", lambda: upgraded)
+
+    trained.predict(dumps[1], client=client)
+
+    printed = capsys.readouterr().err
+    assert f"fitted with scikit-learn {version('scikit-learn')}, and is used with 99.0" in printed
+    assert "refit" not in printed
+
+
+def name_other_code(model_file):
+    skops.io.dump(os.getcwd, model_file)
+
+
+def lose_the_fitted_state(model_file):
+    """It loads, but cannot predict, as when a library has come to expect other attributes."""
+    skops.io.dump(LogisticRegression(), model_file)
+
+
+def remove_the_folder(model_file):
+    shutil.rmtree(model_file.parent)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [(name_other_code, "Untrusted types"), (lose_the_fitted_state, "NotFittedError"), (remove_the_folder, "are gone")],
+)
+def test_a_stored_model_that_cannot_be_used_is_fitted_again_with_a_notice(
+    damage, cause, trained, dumps, tmp_path, client, capsys
+):
+    before = trained.predict(dumps[1], model="logistic", client=client, quiet=True)
+    forget_predictions(trained)
+    for model_file in list(tmp_path.glob("lake/**/model.skops")):
+        damage(model_file)
+
+    after = trained.predict(dumps[1], model="logistic", client=client)
+
+    pd.testing.assert_frame_equal(after, before)
+    assert re.search(f"logistic cannot be used, so it is fitted again: .*{cause}", capsys.readouterr().err)
+
+
+def test_a_manifest_cannot_point_outside_the_lake(trained, job, dumps, tmp_path, client):
+    manifest = tmp_path / f"lake/metrics/run={trained.id}/_models.json"
+    # Of the same length, or the size in the receipt would give it away.
+    manifest.write_text(manifest.read_text().replace("_steps/refit/", "../../../../x"))
+    with pytest.raises(tastemill.TastemillError, match=r"_models\.json"):
+        tastemill.load_run(job).predict(dumps[1], client=client)

@@ -95,6 +95,6 @@ def test_a_full_disk_at_the_very_end_is_not_taken_for_success(dumps, run, monkey
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("tastemill.runs.execute.set_current", full)
+    monkeypatch.setattr("tastemill.runs.execute.write_latest", full)
     with pytest.raises(tastemill.TastemillError, match="No space left"):
         run(dumps[0], models=["logistic"])

@@ -11,6 +11,7 @@ from benchmarks.peers import pandas_skips
 from tastemill import InputError
 from tastemill.ingest import writer
 from tastemill.ingest.readers import delimited
+from tastemill.learn.cv_dataset import Shard
 from tastemill.learn.metrics import Outcome
 from tastemill.sample import write_sample
 from tastemill.studies import skips
@@ -139,8 +140,8 @@ def test_on_shuffled_labels_every_model_is_at_chance(plays, tmp_path, run):
 def test_a_tracks_history_comes_from_other_sessions_only(plays, tmp_path, run):
     def history(plays):
         result = run({"sessions": save(plays, tmp_path / "a.csv")}, models=["always_skip"])
-        encoder = result._plan.learnings["always_skip"].encoder.load(result.lake._folder)
-        return encoder.for_training(result.examples()[0]).X.history
+        encoder = result._finished.plan.experiment.final_preprocessor.load(result.lake._folder)
+        return encoder.transform_training(result.examples()[0]).X.history
 
     before = history(plays)
     change = np.abs(
@@ -171,8 +172,8 @@ def test_large_data_has_one_held_out_share_and_subsets_that_are_fitted_once(logs
     assert [item.label for item in every.work if item.step == "fit"] in (
         [f"best, fold 0, subset {n}" for n in order] for order in ([1, 3], [3, 1])
     )
-    folded = every._plan.experiment.folded.load(every.lake._folder)
-    trained_on = [id for n in range(4) for block in folded.training(0, n, 4) for id in block.ids.to_pylist()]
+    folded = every._finished.plan.experiment.dataset.load(every.lake._folder)
+    trained_on = [id for n in range(4) for block in folded.training(0, Shard(n, 4)) for id in block.ids.to_pylist()]
     assert len({*trained_on, *every.predictions["session_id"]}) == len(trained_on) + scored == sessions
 
 

@@ -1,51 +1,27 @@
 """A whole study: was a comment written at the weekend, going by its hour, length and score?"""
 
-from functools import partial
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.naive_bayes import GaussianNB
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from tastemill.sdk import Dataset, table_study
 
-from tastemill.engine.step import step
-from tastemill.lake.scans import plan_scans
-from tastemill.learn.examples import Block, DatasetMetadata, Examples
-from tastemill.learn.experiment import Experiment
-from tastemill.learn.metrics import accuracy, auc
-from tastemill.learn.model import Model
-from tastemill.learn.predictions import class_rows
-from tastemill.learn.scores import Scoring
-from tastemill.learn.splits import StratifiedKFold
-from tastemill.learn.study import Options, Study
+SATURDAY = 5
 
 
-def comment_features(held):
-    rows = pa.concat_tables(table for stretch in held for table in stretch.read())
-    X = np.column_stack([pc.hour(rows["created_utc"]), pc.utf8_length(rows["body"]), rows["score"]])
-    y = (pc.day_of_week(rows["created_utc"]).to_numpy() >= 5).astype(int)
-    about = DatasetMetadata(["weekday", "weekend"], ["hour", "length", "score"], counts=[], notes=[])
-    return Examples([Block(rows["id"].combine_chunks(), X, y)], about)
+def dataset(comments):
+    """Turn rows of the table `comments` into features, labels and groups."""
+    written = comments["created_utc"].dt
+    X = pd.DataFrame({"hour": written.hour, "length": comments["body"].str.len(), "score": comments["score"]})
+    y = (written.dayofweek >= SATURDAY).map({False: "weekday", True: "weekend"})
+    # One author's comments stay within one fold, so that a model gains nothing by recognising people.
+    return Dataset(X, y, groups=comments["author"])
 
 
-def examples(sources):
-    return step("comment_features", comment_features, plan_scans(sources, 1_000_000), stored_as=None)
-
-
-def bayes(training):
-    from sklearn.naive_bayes import GaussianNB
-
-    return GaussianNB()
-
-
-STUDY = Study(
+STUDY = table_study(
     "Was a comment written at the weekend?",
-    Options,
-    inputs={"comments": "comments"},
-    main_inputs=["comments"],
-    experiment=lambda inputs, options: Experiment(
-        examples(inputs["comments"]), StratifiedKFold(3, balanced=True), options.seed, options.repeats
-    ),
-    models=lambda options: [Model("best", bayes)],
-    scoring=Scoring([accuracy, auc]),
-    new_examples=lambda sources, inputs, options: [examples(sources)],
-    rows=partial(class_rows, "id"),
+    kind="comments",
+    dataset=dataset,
+    classes=["weekday", "weekend"],
+    models={"naive_bayes": GaussianNB(), "best": HistGradientBoostingClassifier()},
 )

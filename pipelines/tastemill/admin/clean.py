@@ -26,7 +26,7 @@ from tastemill.lake import layout
 from tastemill.lake.leases import CLEAN_SIGNATURE, LOST_SECONDS, Attempt, hold_lease, list_attempts, live_attempts
 from tastemill.lake.publish import require_lake
 from tastemill.lake.storage_path import Receipt, StoragePath
-from tastemill.runs.current import current
+from tastemill.runs.latest import read_latest
 from tastemill.runs.record import records
 
 SECONDS_PER_DAY = 86_400
@@ -224,8 +224,8 @@ def _old_runs_and_unused_steps(
     for run_id, record in records(lake).items():  # the newest first
         folder = lake / layout.run_path(run_id)
         job = (record.spec.job, record.spec.study)
-        # A job's current run need not be its newest, since its inputs and options can go back to what they were.
-        is_superseded = job in jobs_seen and current(lake, record.spec.job).run != run_id
+        # A job's latest run need not be its newest, since its inputs and options can go back to what they were.
+        is_superseded = job in jobs_seen and read_latest(lake, record.spec.job).run != run_id
         jobs_seen.add(job)
         if cutoff is not None and record.finished < cutoff and is_superseded:
             candidates |= dict.fromkeys(paths_by_name.get(folder.name, []), "an old run")

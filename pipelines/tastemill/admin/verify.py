@@ -201,7 +201,7 @@ def _missing_source_notes(lake: StoragePath, paths: list[str]) -> list[str]:
             continue
         runs = format_list(sorted(runs_by_source[source]), MAX_RUNS_NAMED)
         notes.append(
-            f"{source} is gone, so the runs that read it cannot predict: {runs}. "
+            f"{source} is gone, so the runs that read it cannot be refitted: {runs}. "
             "Unless it was removed on purpose, restore a backup or ingest its file again."
         )
     return notes

@@ -29,10 +29,10 @@ from tastemill.lake.publish import check_format, require_lake
 from tastemill.lake.storage_path import StoragePath, locate
 from tastemill.runs import execute
 from tastemill.runs.comparison import Difference, compare
-from tastemill.runs.job import convert, plain
 from tastemill.runs.listing import ListedRun, finished_id, list_runs
 from tastemill.runs.record import RECORD, run_folder
 from tastemill.runs.reports import find_report
+from tastemill.runs.settings import convert, plain
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -1,4 +1,4 @@
-"""Running a job, and a finished run, from Python."""
+"""Running a job from Python, and using a finished run."""
 
 from __future__ import annotations
 
@@ -14,29 +14,32 @@ from tastemill.engine.builder import open_builder
 from tastemill.engine.scheduler import missing_steps
 from tastemill.engine.step import Step
 from tastemill.engine.storage import LazySequence
-from tastemill.errors import InputError, UsageError, format_list
+from tastemill.errors import InputError, UsageError
 from tastemill.ingest.discovery import find_files
 from tastemill.ingest.request import Hints, Input
+from tastemill.lake import layout
 from tastemill.lake.pseudonyms import Pseudonyms
 from tastemill.lake.saving import check_target, save, suffix_of
 from tastemill.lake.storage_path import StoragePath, locate
 from tastemill.learn.examples import Block, Count
-from tastemill.report import page_of
-from tastemill.report.history import latest_path
+from tastemill.learn.inference import Submission
 from tastemill.runs import execute
-from tastemill.runs import predict as predicting
 from tastemill.runs.detach import hand_over
-from tastemill.runs.execute import Execution, Work
-from tastemill.runs.job import Job, convert, load_job, plain
-from tastemill.runs.plan import StudyPlan
-from tastemill.runs.record import METRICS_FILE, RECORD, Record, run_folder
+from tastemill.runs.execute import Work
+from tastemill.runs.finished import FinishedRun
+from tastemill.runs.job import load_job
+from tastemill.runs.latest import latest_report
+from tastemill.runs.lookup import find_run
+from tastemill.runs.predict import Predicted, out_of_fold, predict
+from tastemill.runs.record import Record, run_folder
+from tastemill.runs.settings import convert, plain
 
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
-JobLike = PathLike | Mapping[str, Any]
-Models = Mapping[str, Any] | None
+JobLike = PathLike | Mapping[str, Any]  # a job file, or a dict of the same shape
+Models = Mapping[str, Any] | None  # scikit-learn classifiers by name
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class SavedPredictions:
     run: str
     model: str
     generated: bool  # whether the model was trained on generated data
-    counts: list[Count]
+    counts: list[Count]  # of what the inputs held, and of what was left out
 
 
 @dataclass(frozen=True)
@@ -61,79 +64,103 @@ class Matrix(LazySequence[Block]):
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `work` lists the steps that this call ran: none, if nothing was new."""
+    """A finished run. `work` lists the steps that the call which returned it ran: none, if nothing was new."""
 
     id: str
     lake: Lake
     record: Record = field(repr=False)
     work: list[Work] = field(repr=False)
-    notices: list[str] = field(repr=False)  # files that were left for later, or are gone
-    _plan: StudyPlan = field(repr=False)
+    notices: list[str] = field(repr=False)  # about input files that were left for later, or are gone
+    _finished: FinishedRun = field(repr=False)
 
     @property
     def metrics(self) -> pd.DataFrame:
-        return _frame([run_folder(self._job.lake, self.id).read_table(METRICS_FILE)])
+        """The run's rows of the table `metrics`."""
+        return _to_pandas([run_folder(self._lake_folder, self.id).read_table(layout.METRICS_FILE)])
 
     @property
     def predictions(self) -> pd.DataFrame:
         """Each model's predictions for the examples that it did not see."""
-        self._ensure([one.scored for one in self._plan.learnings.values()])
-        return _frame(predicting.out_of_fold(self._plan))
+        plan = self._finished.plan
+        self._compute_if_missing([steps.evaluation for steps in plan.models.values()])
+        return _to_pandas(out_of_fold(plan))
 
     @property
     def report(self) -> str | None:
         """The path of its HTML page, if it has one."""
-        page = page_of(self._job.lake, self.id)
+        page = self._lake_folder / layout.report_path(self.id)
         return page.url if page.exists() else None
 
     @property
     def latest_report(self) -> str | None:
-        """The path that always holds the page of the run that the job last came to, with its scores across runs."""
-        path = latest_path(self.record.spec.job)
-        return (self._job.lake / path).url if self._job.lake.has(path) else None
-
-    def examples(self) -> Matrix:
-        """The blocks of the matrix, with their folds, and the names of its features and classes."""
-        self._ensure([self._plan.experiment.folded])
-        folded = self._plan.experiment.folded.load(self._job.lake)
-        return Matrix(folded.blocks.loaders, folded.examples.metadata.feature_names, folded.examples.metadata.classes)
+        """The path that always shows the report of the job's latest run, with the job's scores across runs."""
+        page = latest_report(self._lake_folder, self.record.spec.job)
+        return page.url if page.exists() else None
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes, in the order of their indices."""
         return self.examples().classes
 
     @property
     def feature_names(self) -> list[str]:
+        """The names of the columns of X."""
         return self.examples().feature_names
 
+    def examples(self) -> Matrix:
+        """Return the blocks of the examples, with their folds, and the names of the features and classes."""
+        dataset_step = self._finished.plan.experiment.dataset
+        self._compute_if_missing([dataset_step])
+        dataset = dataset_step.load(self._lake_folder)
+        metadata = dataset.examples.metadata
+        return Matrix(dataset.blocks.loaders, metadata.feature_names, metadata.classes)
+
     def predict(self, path: Paths, **details: Any) -> pd.DataFrame:
-        """Predictions for new files, in memory. It takes what `save_predictions` does."""
-        return _frame(self._predict(path, **details).tables)
+        """Return predictions for new files, in memory. `details` are those of `save_predictions`."""
+        return _to_pandas(self._predict(path, **details).tables)
 
     def save_predictions(
         self, path: Paths, output: PathLike, *, submission: bool = False, **details: Any
     ) -> SavedPredictions:
-        """Stream predictions to a file. `details`: `model`, `pseudonymise`, an input's hints, `client`, `quiet`."""
-        if submission and not (columns := self._job.study.submission):
-            raise UsageError("Only the cities study takes `submission`. For skips, name an output that ends in .txt.")
-        target, formats, path = locate(output), self._job.study.formats, plain(path)
-        check_target(target, self._job.lake, formats)
-        inputs = Input(path, storage_options=details.get("storage_options", {}))
-        if target.exists() and target in _found_here(inputs, self._job.lake):
-            raise UsageError(f"{target.url} is one of the inputs. Write the predictions somewhere else.")
+        """Stream predictions for new files to `output`. With `submission`, write the file that a competition expects.
+
+        `details` are `model`, `pseudonymise`, `client`, `quiet`, and an input's options for reading files.
+        """
+        path = plain(path)
+        target = locate(output)
+        competition = self._competition_format(target, requested=submission)
+        self._check_not_an_input(target, Input(path, storage_options=details.get("storage_options", {})))
+
         predicted = self._predict(path, **details)
-        gaps = [count for count in predicted.counts if count.value and count.metric in self._job.study.gaps]
-        if gaps and suffix_of(target) in formats:
-            raise InputError(
-                f"{target.url} was not written. It has no ids, and its lines would shift: the inputs have "
-                f"{format_list(f'{gap.value:,} {gap.metric}'.replace('_', ' ') for gap in gaps)}.\n"
-                "Mend the inputs, or write a .csv or .parquet file."
-            )
-        tables = predicted.tables
-        if submission:
-            tables = (table.select(list(columns)).rename_columns(columns) for table in tables)
-        rows = save(tables, target, formats)
-        return SavedPredictions(target.url, rows, self.id, predicted.model, predicted.generated, predicted.counts)
+        if competition:
+            rows = competition.write(predicted.tables, predicted.counts, target)
+        else:
+            rows = save(predicted.tables, target)
+        generated = self.record.spec.generated
+        return SavedPredictions(target.url, rows, self.id, predicted.model, generated, predicted.counts)
+
+    @property
+    def _lake_folder(self) -> StoragePath:
+        return self._finished.opened_by.lake
+
+    def _competition_format(self, target: StoragePath, requested: bool) -> Submission | None:
+        """Check the output's path, and return the study's submission format if the flag or the suffix asks for it."""
+        submission = self._finished.opened_by.study.inference.submission
+        own_suffix = submission.suffix if submission else None
+        if requested and (submission is None or own_suffix):
+            raise UsageError("Only the cities study takes `submission`. For skips, name an output that ends in .txt.")
+        check_target(target, self._lake_folder, [own_suffix] if own_suffix else [])
+        return submission if requested or suffix_of(target) == own_suffix else None
+
+    def _check_not_an_input(self, target: StoragePath, request: Input) -> None:
+        if not target.exists():
+            return
+        try:
+            input_files = find_files(request, Path.cwd(), self._lake_folder)
+        except InputError:  # only the workers can see them, so they are not the target
+            return
+        if target in input_files:
+            raise UsageError(f"{target.url} is one of the inputs. Write the predictions somewhere else.")
 
     def _predict(
         self,
@@ -145,29 +172,23 @@ class Run:
         max_bad_share: float = Input().max_bad_share,
         storage_options: Settings = None,
         **hints: Any,
-    ) -> predicting.Predicted:
-        convert(plain(hints), Hints)
-        request = convert(
-            plain({"path": path, "max_bad_share": max_bad_share, "storage_options": storage_options or {}, **hints}),
-            Input,
-        )
-        with open_builder(self._job.lake, self._job.cluster, client, quiet) as builder:
-            predicted = predicting.predict(self._plan, request, model, builder)
-        if pseudonymise:
-            return replace(predicted, tables=map(Pseudonyms.of(self._job.lake).replace, predicted.tables))
-        return predicted
+    ) -> Predicted:
+        convert(plain(hints), Hints)  # refuses an input's other options, such as its filters
+        fields = {"path": path, "max_bad_share": max_bad_share, "storage_options": storage_options or {}, **hints}
+        request = convert(plain(fields), Input)
+        with open_builder(self._lake_folder, self._finished.opened_by.cluster, client, quiet) as builder:
+            predicted = predict(self._finished, request, model, builder)
+        if not pseudonymise:
+            return predicted
+        pseudonyms = Pseudonyms.of(self._lake_folder)
+        return replace(predicted, tables=map(pseudonyms.replace, predicted.tables))
 
-    @property
-    def _job(self) -> Job:
-        return self._plan.job
-
-    def _ensure(self, steps: list[Step[Any]]) -> None:
-        if missing_steps(steps, self._job.lake):
-            with open_builder(self._job.lake, self._job.cluster, None, quiet=False) as builder:
-                builder.progress.say(
-                    "The lake lacks this for the present version of the code, so it is computed again."
-                )
-                builder.build(steps).raise_if_failed()
+    def _compute_if_missing(self, steps: list[Step[Any]]) -> None:
+        if not missing_steps(steps, self._lake_folder):
+            return
+        with open_builder(self._lake_folder, self._finished.opened_by.cluster, None, quiet=False) as builder:
+            builder.progress.say("The lake lacks this for the present version of the code, so it is computed again.")
+            builder.build(steps).raise_if_failed()
 
 
 def run(
@@ -179,46 +200,37 @@ def run(
     """
     loaded = load_job(job, set or {}, models)
     with open_builder(loaded.lake, loaded.cluster, client, quiet, loaded.attempt()) as builder:
-        executed = execute.execute(loaded, builder)
-        return _finished(executed.plan.record.key, executed)
+        execution = execute.execute(loaded, builder)
+        return _as_run(FinishedRun.load(execution.run_id, loaded), execution.work, execution.notices)
 
 
 def detach(job: JobLike, *, set: Settings = None, models: Models = None, client: Client | None = None) -> str:
-    """Hand the job to a running cluster, and return the id under which `Lake.runs` lists it."""
+    """Hand a job to a running cluster, and return the id under which `Lake.runs` lists it."""
     loaded = load_job(job, set or {}, models)
+    attempt = loaded.attempt()
     with open_builder(loaded.lake, loaded.cluster, client, quiet=False) as builder:
-        hand_over(loaded, attempt := loaded.attempt(), builder)
+        hand_over(loaded, attempt, builder)
     return attempt.id
 
 
 def load_run(job: JobLike, id: str | None = None, *, set: Settings = None, models: Models = None) -> Run:
-    """A finished run, without running anything: by default that of the job's inputs and options."""
+    """Open a finished run without running anything: the one with this id, or that of the job's inputs and options."""
     loaded = load_job(job, set or {}, models)
     with open_builder(loaded.lake, loaded.cluster, None, quiet=True) as builder:
-        id, plan = predicting.find_run(loaded, id, builder.cluster)
-        return _finished(id, Execution(plan, [], []))
+        return _as_run(find_run(loaded, id, builder.cluster), work=[], notices=[])
 
 
 def dry_run(job: JobLike, *, set: Settings = None, models: Models = None) -> list[Work]:
-    """What `run` would do, and why."""
+    """List the steps that `run` would take, and why. Nothing is written."""
     loaded = load_job(job, set or {}, models)
     with open_builder(loaded.lake, loaded.cluster, None, quiet=True) as builder:
-        return execute.rehearse(loaded, builder.cluster)
+        return execute.dry_run(loaded, builder.cluster)
 
 
-def _finished(id: str, executed: Execution) -> Run:
-    lake = executed.plan.job.lake
-    return Run(id, Lake(lake), RECORD.load(run_folder(lake, id)), executed.work, executed.notices, executed.plan)
+def _as_run(finished: FinishedRun, work: list[Work], notices: list[str]) -> Run:
+    return Run(finished.id, Lake(finished.opened_by.lake), finished.record, work, notices, finished)
 
 
-def _found_here(request: Input, lake: StoragePath) -> list[StoragePath]:
-    """None of the files that only the workers can see."""
-    try:
-        return find_files(request, Path.cwd(), lake)
-    except InputError:
-        return []
-
-
-def _frame(tables: Iterable[pa.Table]) -> pd.DataFrame:
+def _to_pandas(tables: Iterable[pa.Table]) -> pd.DataFrame:
     frame: pd.DataFrame = pa.concat_tables(tables, promote_options="default").to_pandas()
     return frame

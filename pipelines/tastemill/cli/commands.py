@@ -254,7 +254,7 @@ def demo(
 
 def _changes(settings: list[str] | None, lake: str | None, cluster: dict[str, Any]) -> dict[str, Any]:
     """What the command line replaces in a job."""
-    from tastemill.runs.job import parse_setting
+    from tastemill.runs.settings import parse_setting
 
     changes = dict(map(parse_setting, settings or [])) | {f"cluster.{name}": value for name, value in cluster.items()}
     return changes | ({"lake.path": lake if "://" in lake else Path(lake).expanduser().absolute()} if lake else {})

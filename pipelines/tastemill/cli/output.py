@@ -27,7 +27,7 @@ def show_run(run: Run, as_json: bool, briefly: bool = False) -> None:
         return _print_json(_run_json(run))
     if briefly:
         return print(f"Run {run.id} of {run.record.spec.job}: nothing new")
-    from tastemill.runs.record import score_tables
+    from tastemill.learn.scores import score_tables
 
     record = run.record
     print(f"Run {run.id} of {record.spec.job}{'' if run.work else ': nothing new'}\n")

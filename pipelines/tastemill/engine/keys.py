@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import hashlib
 import json
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -30,10 +28,4 @@ def _keyed_form(value: Any) -> Any:
     if isinstance(value, msgspec.Struct):
         # Its fields count under the names that they have in a job file or a receipt.
         return msgspec.to_builtins(value)
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if callable(value):
-        return {"function": value.__name__}
     raise TypeError(f"A {type(value).__name__} cannot be the argument of a step: it has no method `cache_key`.")

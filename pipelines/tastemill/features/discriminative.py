@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tastemill.figures import Figure, Ranking, to_columns
-from tastemill.learn.examples import Ints
-from tastemill.learn.model import IMPORT_LOCK
+from tastemill.learn.arrays import Ints
+from tastemill.learn.threads import IMPORT_LOCK
 
 WORDS_PER_CLASS = 15
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,10 @@ class SongFile:
     filled: tuple[str, ...]  # the columns that hold anything
     file: str = field(compare=False)
     names: SongFile | None = None  # a second file, with the artist of each row
+
+    def cache_key(self) -> dict[str, Any]:
+        """Identify the rows, whatever the file is called."""
+        return {"parts": self.parts, "names": self.names}
 
     @property
     def has_audio(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.learn.examples import Ints
+from tastemill.learn.arrays import Ints
 
 ENGLISH, FRENCH, OTHER = "English", "French", "other"
 URL_PARTS = "http https www com org net html htm php amp utm jpg png gif"

@@ -13,8 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tastemill.features.text import as_lists, offsets_of
-from tastemill.learn.examples import Ints
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.arrays import Ints
+from tastemill.learn.sampling import stable_hash
 
 
 class _OnTexts(TransformerMixin, BaseEstimator):  # type: ignore[misc]

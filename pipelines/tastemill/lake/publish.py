@@ -27,7 +27,7 @@ import xxhash
 
 from tastemill.errors import TastemillError, UsageError, translate_io_errors
 from tastemill.lake import layout
-from tastemill.lake.layout import MARKER as MARKER
+from tastemill.lake.layout import MARKER
 from tastemill.lake.storage_path import Receipt, StoragePath, StoredFile
 
 FORMAT = 1  # the version of the lake's format that this release writes, and the newest that it reads

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from tastemill.errors import TastemillError, UsageError, without_secrets
-from tastemill.lake.layout import RECEIPT as RECEIPT
+from tastemill.lake.layout import RECEIPT
 
 T = TypeVar("T")
 

@@ -1,1 +1,1 @@
-"""What all studies share: examples, folds, models, fitting and scores."""
+"""What all studies share about learning: examples, splits, fitting, metrics, calibration and stored models."""

@@ -1,4 +1,4 @@
-"""Examples, in blocks that are loaded one at a time."""
+"""A study's examples. They come in blocks, which are loaded one at a time so that memory follows the block size."""
 
 from __future__ import annotations
 
@@ -11,62 +11,79 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
-Bools = NDArray[np.bool_]
-GROUP = "group"
-UNUSABLE_REASON = "fault"  # a tag of new examples: why one cannot be predicted, or null
+from tastemill.learn.arrays import Ints
+
+ALL = "all"  # the name of the subset that holds every example
+NO_LABEL = -1
+
+# Tags that mean the same in every study.
+GROUP = "group"  # examples with the same value stay within one fold
+UNUSABLE_REASON = "fault"  # of new examples: why one cannot be predicted, or null
 
 
 class Count(msgspec.Struct, frozen=True):
-    """A fact about the data, which becomes a row of `metrics` with the model `data`."""
+    """A fact about the data, which becomes a row of the table `metrics` with the model `data`."""
 
     metric: str
     value: int | float
-    subset: str = "all"
+    subset: str = ALL
+
+
+class DatasetMetadata(msgspec.Struct, frozen=True):
+    """The names of the classes and features, and what the output says about the data."""
+
+    classes: list[str]
+    feature_names: list[str]
+    counts: list[Count] = []
+    notes: list[str] = []
 
 
 @dataclass(frozen=True)
 class Block:
+    """Some examples, held in memory."""
+
     ids: pa.Array
-    X: Any  # a row for each example
-    y: Ints  # (examples, ...) indices into the classes, or -1 where there is no label
-    # What else is known of each example. Those with the same GROUP stay within one fold.
-    tags: dict[str, pa.Array] = field(default_factory=dict)
-    # The fold in which each example is held out, once folds are drawn: see `folds.py` for negative ones.
+    X: Any  # a row for each example: an array, a sparse matrix, a DataFrame, or anything else that takes row indices
+    y: Ints  # (examples, ...): indices into the classes, or NO_LABEL
+    tags: dict[str, pa.Array] = field(default_factory=dict)  # further values for each example, which are no features
+    # Once folds are drawn, the one in which each example is held out. -1: never used; -2: only trained on.
     folds: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Ints) -> Block:
-        folds = None if self.folds is None else self.folds[rows]
-        tags = {name: values.take(rows) for name, values in self.tags.items()}
-        return Block(self.ids.take(rows), rows_of(self.X, rows), self.y[rows], tags, folds)
+        """Return the examples at these positions."""
+        by_position = getattr(self.X, "iloc", self.X)
+        return Block(
+            ids=self.ids.take(rows),
+            X=by_position[rows],
+            y=self.y[rows],
+            tags={name: values.take(rows) for name, values in self.tags.items()},
+            folds=None if self.folds is None else self.folds[rows],
+        )
 
     @property
     def groups(self) -> pa.Array:
+        """Each example's group. Without the tag, an example is a group of its own."""
         return self.tags.get(GROUP, self.ids)
 
     def tag(self, name: str) -> NDArray[Any]:
+        """Return a tag as a NumPy array."""
         return np.asarray(self.tags[name])
-
-
-class DatasetMetadata(msgspec.Struct, frozen=True):
-    classes: list[str]
-    feature_names: list[str]
-    counts: list[Count]
-    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Examples:
+    """All examples of a study. `blocks` is usually a lazy sequence."""
+
     blocks: Sequence[Block]
     metadata: DatasetMetadata
-    quick_ids: Sequence[pa.Array] | None = None  # each block's ids or groups, where that spares loading it
+    block_groups: Sequence[pa.Array] | None = None  # each block's groups, where reading them spares loading the block
 
-    def ids(self) -> Iterable[pa.Array]:
-        return self.quick_ids or (block.ids for block in self.blocks)
+    def groups(self) -> Iterable[pa.Array]:
+        """Yield the groups of each block."""
+        return self.block_groups or (block.groups for block in self.blocks)
 
 
 class BlocksSummary(msgspec.Struct, rename={"metadata": "about"}):
@@ -77,36 +94,29 @@ class BlocksSummary(msgspec.Struct, rename={"metadata": "about"}):
 
 
 def block_file(number: int) -> str:
+    """Return the name of the file that holds a block, or something about each of its examples."""
     return f"block-{number:05}.parquet"
 
 
-def rows_of(X: Any, rows: Ints | Bools) -> Any:
-    """Of an array, a sparse matrix or a pandas table."""
-    return getattr(X, "iloc", X)[rows]
-
-
-def concat_ranges(starts: Ints, sizes: Ints) -> Ints:
-    """`sizes` consecutive indices from each of `starts`, all in one array."""
-    return np.asarray(np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum()))
-
-
 def concat_blocks(blocks: Iterable[Block]) -> Block:
+    """Load all blocks, and join them into one."""
     blocks = list(blocks)
     return Block(
-        pa.concat_arrays([block.ids for block in blocks]),
-        _stacked([block.X for block in blocks]),
-        np.concatenate([block.y for block in blocks]),
-        {name: pa.concat_arrays([block.tags[name] for block in blocks]) for name in blocks[0].tags},
+        ids=pa.concat_arrays([block.ids for block in blocks]),
+        X=_stack_rows([block.X for block in blocks]),
+        y=np.concatenate([block.y for block in blocks]),
+        tags={name: pa.concat_arrays([block.tags[name] for block in blocks]) for name in blocks[0].tags},
     )
 
 
-def _stacked(parts: list[Any]) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    if hasattr(parts[0], "iloc"):
+def _stack_rows(matrices: list[Any]) -> Any:
+    """Stack arrays, DataFrames or sparse matrices."""
+    if isinstance(matrices[0], np.ndarray):
+        return np.concatenate(matrices)
+    if hasattr(matrices[0], "iloc"):
         import pandas as pd
 
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat(matrices, ignore_index=True)
     import scipy.sparse
 
-    return scipy.sparse.vstack(parts, format="csr")
+    return scipy.sparse.vstack(matrices, format="csr")

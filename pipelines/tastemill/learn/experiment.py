@@ -1,26 +1,39 @@
-"""Learning as steps: a fit for each model, fold and subset, a score for each model, and its refit on everything."""
+"""Cross-validation as cached steps: for each model a fit in each fold, one evaluation, and a refit on all the data."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
 
 from tastemill.engine.step import Step, step
-from tastemill.engine.storage import TABLE, json_storage
-from tastemill.learn.examples import Examples
-from tastemill.learn.fitting import Encoder, Subset, fit, refit
-from tastemill.learn.model import Estimator, Model
-from tastemill.learn.persistence import MODEL, library_versions
-from tastemill.learn.predictions import Predictions, decide
-from tastemill.learn.scores import Evaluation, Scoring, score
-from tastemill.learn.splits import FOLDS, CVDataset, Splitter, draw_folds
-from tastemill.learn.sweeping import choose_point, fit_point, refit_chosen
-from tastemill.learn.user_models import OWN_MODEL, UserEstimator, restore
+from tastemill.engine.storage import TABLE, Storage, json_storage
+from tastemill.learn.cv_dataset import FOLD_ASSIGNMENT, WHOLE, CVDataset, Shard, draw_folds
+from tastemill.learn.examples import Count, DatasetMetadata, Examples
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.fold import Fold, Preprocessor, TrainingData
+from tastemill.learn.model import Model
+from tastemill.learn.persistence import model_storage
+from tastemill.learn.predictions import Predictions, decode_outputs, raw_outputs
+from tastemill.learn.scores import Curve, Evaluation, Scoring, evaluate
+from tastemill.learn.splits import Splitter
+
+SEED_LIMIT = 2**32  # NumPy and scikit-learn take no larger seed
+EVALUATION = json_storage(Evaluation)
 
 
-class LearnEncoder(Protocol):
-    def __call__(self, folded: Step[CVDataset], fold: int | None, seed: int, /) -> Step[Any]: ...
+@dataclass(frozen=True)
+class Preprocessing:
+    """The step that learns a fold's preprocessor from its training data."""
+
+    name: str
+    fit: Callable[[TrainingData], Preprocessor]
+    storage: Storage[Any]
+    version: int = 1
 
 
 @dataclass(frozen=True)
@@ -28,120 +41,149 @@ class ModelSteps:
     """The steps of one model."""
 
     model: Model
-    folds: list[Step[Predictions]]  # those of each repeat in turn
-    scored: Step[Evaluation]
-    refits: list[Step[Estimator]]
-    subsets: list[Subset]
-    encoder: Step[Encoder] | None  # that goes with the refits
-    curve: dict[Any, Step[Evaluation]]  # of a swept model, by value
+    predictions: list[Step[Predictions]]  # for the held-out examples of each fold, repeat after repeat
+    evaluation: Step[Evaluation]
+    refits: list[Step[Estimator]]  # on all the data. The outputs of several are averaged
+    counts: Step[list[Count]] | None = None  # facts about its training, for the table `metrics`
+    curve: Step[Curve] | None = None  # for the table `sweeps`
+
+    @property
+    def inverse_temperature(self) -> Step[float]:
+        """The power that calibrates its probabilities."""
+        return step("inverse_temperature", attrgetter("inverse_temperature"), self.evaluation, stored_as=None)
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """A study's examples, with the way that they are split and scored. It plans the steps of any model."""
+
     examples: Step[Examples]
-    folding: Splitter
-    seed: int
-    repeats: int = 1
-    size: int = 0  # about how many examples there are. Needed only to cut subsets
-    learn_encoder: LearnEncoder | None = None
-    background: Step[Any] | None = None  # data without labels, for the models that draw on all there is
-    # The same study on parts of the data, by the subset that their scores get.
-    parts: dict[str, Experiment] = field(default_factory=dict)
+    splitter: Splitter
+    scoring: Scoring
+    seed: int = 0
+    repeats: int = 1  # the folds are drawn so many times, with consecutive seeds
+    _: KW_ONLY
+    size: int = 0  # about how many examples there are, for models that must know that to plan their steps
+    preprocessing: Preprocessing | None = None
+    # By model name, further keywords for its `fit`. They may be steps, which then run only if that model does.
+    model_inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    # The same study on parts of the data, such as single months, by the subset that their scores get.
+    parts: Mapping[str, Experiment] = field(default_factory=dict)
 
     @cached_property
-    def folded(self) -> Step[CVDataset]:
-        return self._folded(self.seed)
-
-    def learn(self, model: Model, scoring: Scoring) -> ModelSteps:
-        subsets = model.subsets.chosen(self.size) if model.subsets else [(0, 1)]
-        if model.sweep:
-            return self._sweep(model, scoring)
-        predictions = self._predictions(model, subsets)
-        refits = [self._refit(model, subset) for subset in subsets]
-        encoder = self._encoder(self.folded, None, self.seed)
-        return ModelSteps(model, predictions, self._score(model, predictions, scoring), refits, subsets, encoder, {})
-
-    def on_share(self, model: Model, shares: int, scoring: Scoring) -> Step[Evaluation]:
-        """The model's score when it is trained on only one of so many equal shares."""
-        return self._score(model, self._predictions(model, [(0, shares)]), scoring)
-
-    def _predictions(self, model: Model, subsets: list[Subset]) -> list[Step[Predictions]]:
-        return [
-            _decided([self._fit(fit, model, *fold, subset, stored_as=TABLE) for subset in subsets], model)
-            for fold in self._folds
-        ]
+    def metadata(self) -> Step[DatasetMetadata]:
+        """The names of the classes and features."""
+        return step("metadata", attrgetter("metadata"), self.examples, stored_as=None)
 
     @cached_property
-    def _folds(self) -> list[tuple[Step[CVDataset], int, int]]:
-        """The examples, number and seed of each fold of each repeat."""
-        by_seed = {seed % 2**32: self._folded(seed % 2**32) for seed in range(self.seed, self.seed + self.repeats)}
-        return [(folded, fold, seed) for seed, folded in by_seed.items() for fold in range(self.folding.folds)]
+    def dataset(self) -> Step[CVDataset]:
+        """The examples with the folds of the first repeat."""
+        return self._dataset(self.seed)
 
-    def _sweep(self, model: Model, scoring: Scoring) -> ModelSteps:
-        assert model.sweep
+    @cached_property
+    def folds(self) -> list[Step[Fold]]:
+        """Each fold of each repeat."""
+        folds = []
+        for repeat in range(self.repeats):
+            seed = (self.seed + repeat) % SEED_LIMIT
+            dataset = self._dataset(seed)
+            folds += [self._fold(dataset, number, seed) for number in range(self.splitter.folds)]
+        return folds
 
-        def point(value: Any, folded: Step[CVDataset], fold: int, seed: int) -> Step[Predictions]:
-            label = f"{model.name} at {value}, fold {fold}"
-            return _decided(
-                [step("fit_point", fit_point, model.at(value), folded, fold, seed, stored_as=TABLE, label=label)], model
-            )
+    @cached_property
+    def all_data(self) -> Step[Fold]:
+        """The fold that holds out nothing, on which the models are refitted."""
+        return self._fold(self.dataset, None, self.seed)
 
-        points = {value: [point(value, *fold) for fold in self._folds] for value in model.sweep.values}
-        chosen: list[Step[Predictions]] = [
-            step("choose_point", choose_point, list(rivals), stored_as=None)
-            for rivals in zip(*points.values(), strict=True)
-        ]
-        scored = self._score(model, chosen, scoring)
-        arguments = model, self.folded, scored, (0, 1), self.seed, library_versions()
-        final = step("refit_chosen", refit_chosen, *arguments, stored_as=MODEL, label=model.name)
-        curve = {value: self._score(model, by_fold, scoring) for value, by_fold in points.items()}
-        return ModelSteps(model, chosen, scored, [final], [(0, 1)], None, curve)
+    @cached_property
+    def final_preprocessor(self) -> Step[Preprocessor] | None:
+        """The preprocessor that goes with the refitted models."""
+        return self._preprocessor(self.dataset, None, self.seed)
 
-    def _folded(self, seed: int) -> Step[CVDataset]:
-        folds = step("draw_folds", draw_folds, self.examples, self.folding, seed, stored_as=FOLDS)
-        return step("cv_dataset", CVDataset, self.examples, folds, stored_as=None)
+    def cross_validate(self, model: Model, shards: Sequence[Shard] = (WHOLE,)) -> ModelSteps:
+        """Plan a model's fits, evaluation and refit. With several shards, a copy is trained on each."""
+        predictions = []
+        for fold in self.folds:
+            outputs = [self._fit(model, fold, shard) for shard in shards]
+            predictions.append(decode_step(model, outputs))
+        refits = [self.refit(model, shard) for shard in shards]
+        return ModelSteps(model, predictions, self.evaluate(model, predictions), refits)
 
-    def _encoder(self, folded: Step[CVDataset], fold: int | None, seed: int) -> Step[Encoder] | None:
-        return self.learn_encoder(folded, fold, seed) if self.learn_encoder else None
+    def evaluate(self, model: Model, predictions: list[Step[Predictions]]) -> Step[Evaluation]:
+        """Plan the scoring of a model's predictions for each fold."""
+        arguments = (model.name, predictions, self.scoring, self.metadata, self.seed)
+        return step("score", _evaluate, *arguments, stored_as=EVALUATION, label=model.name)
 
-    def _fit(
-        self,
-        function: Any,
-        model: Model,
-        folded: Step[CVDataset],
-        fold: int | None,
-        seed: int,
-        subset: Subset,
-        *more: Any,
-        stored_as: Any,
-    ) -> Step[Any]:
-        label = model.name + f", fold {fold}" * (fold is not None) + f", subset {subset[0]}" * (subset[1] > 1)
-        arguments = [model, folded, self._encoder(folded, fold, seed), fold, subset, seed, *more]
-        arguments += [self.background] * model.draws_on_all
+    def refit(self, model: Model, shard: Shard = WHOLE) -> Step[Estimator]:
+        """Plan a model's fit on all the data, or on one shard of it."""
+        arguments = (model, self.all_data, shard, self.model_inputs.get(model.name, {}))
+        label = _label(model, self.all_data, shard)
+        storage = model_storage(model.user_estimator)
+        return step("refit", _fit_estimator, *arguments, stored_as=storage, label=label, memory=model.memory)
+
+    def _fit(self, model: Model, fold: Step[Fold], shard: Shard) -> Step[pa.Table]:
+        arguments = (model, fold, shard, self.model_inputs.get(model.name, {}))
+        label = _label(model, fold, shard)
+        return step("fit", _fit_and_apply, *arguments, stored_as=TABLE, label=label, memory=model.memory)
+
+    def _dataset(self, seed: int) -> Step[CVDataset]:
+        assignment = step("draw_folds", draw_folds, self.examples, self.splitter, seed, stored_as=FOLD_ASSIGNMENT)
+        return step("cv_dataset", CVDataset, self.examples, assignment, stored_as=None)
+
+    def _fold(self, dataset: Step[CVDataset], number: int | None, seed: int) -> Step[Fold]:
+        preprocessor = self._preprocessor(dataset, number, seed)
+        return step("fold", Fold, dataset, number, seed, preprocessor, stored_as=None, label=_fold_label(number))
+
+    def _preprocessor(self, dataset: Step[CVDataset], number: int | None, seed: int) -> Step[Preprocessor] | None:
+        if not self.preprocessing:
+            return None
         return step(
-            "fit" if function is fit else "refit",
-            function,
-            *arguments,
-            stored_as=stored_as,
-            label=label,
-            memory=model.memory,
+            self.preprocessing.name,
+            self.preprocessing.fit,
+            step("training_data", _training_data, dataset, number, seed, stored_as=None),
+            stored_as=self.preprocessing.storage,
+            version=self.preprocessing.version,
+            label=_fold_label(number),
         )
 
-    def _refit(self, model: Model, subset: Subset) -> Step[Estimator]:
-        own = isinstance(model.make, UserEstimator)
-        how = model, self.folded, None, self.seed, subset, library_versions()
-        stored = self._fit(refit, *how, stored_as=OWN_MODEL if own else MODEL)
-        return step("restore", restore, stored, *stored.arguments, stored_as=None) if own else stored
 
-    def _score(self, model: Model, folds: list[Step[Predictions]], scoring: Scoring) -> Step[Evaluation]:
-        classes: Step[list[str]] = step("classes_of", classes_of, self.examples, stored_as=None)
-        arguments = model.name, folds, scoring, classes, self.seed
-        return step("score", score, *arguments, stored_as=json_storage(Evaluation), label=model.name, version=2)
+def decode_step(model: Model, outputs: list[Step[pa.Table]]) -> Step[Predictions]:
+    """Plan the predictions that follow from the raw outputs of one or more fits for the same fold."""
+    return step("decode", _decode, model, outputs, stored_as=None)
 
 
-def classes_of(examples: Examples) -> list[str]:
-    return examples.metadata.classes
+def _training_data(dataset: CVDataset, number: int | None, seed: int) -> TrainingData:
+    return Fold(dataset, number, seed).training()
 
 
-def _decided(outputs: list[Step[Any]], model: Model) -> Step[Predictions]:
-    return step("decide", decide, outputs, model.decode, stored_as=None)
+def _fit_estimator(model: Model, fold: Fold, shard: Shard, inputs: dict[str, Any]) -> Estimator:
+    return model.fitted(fold.training(shard), **inputs)
+
+
+def _fit_and_apply(model: Model, fold: Fold, shard: Shard, inputs: dict[str, Any]) -> pa.Table:
+    """Return the raw outputs for a fold's held-out examples, of a model that saw none of them."""
+    return raw_outputs(_fit_estimator(model, fold, shard, inputs), fold.held_out())
+
+
+def _decode(model: Model, outputs: Sequence[pa.Table]) -> Predictions:
+    return decode_outputs(outputs, model.decode)
+
+
+def _evaluate(
+    model: str, folds: Sequence[Predictions], scoring: Scoring, metadata: DatasetMetadata, seed: int
+) -> Evaluation:
+    return evaluate(model, folds, scoring, metadata.classes, seed)
+
+
+def _fold_label(number: int | None) -> str:
+    return "" if number is None else f"fold {number}"
+
+
+def _label(model: Model, fold: Step[Fold], shard: Shard) -> str:
+    """Name a fit in the progress output, as in "best, fold 2, subset 1"."""
+    words = [model.name]
+    if fold.label:
+        words.append(fold.label)
+    if shard != WHOLE:
+        words.append(f"subset {shard.index}")
+    return ", ".join(words)

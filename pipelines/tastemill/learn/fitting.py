@@ -1,112 +1,67 @@
-"""What a worker does with a model: fit it for a fold, refit it on everything, apply it."""
+"""Ways to fit an estimator to a fold's training data: in memory, or streamed block by block.
+
+A model's `fit` always has the signature `fit(estimator, training, **fit_params)`, and returns the fitted estimator.
+An estimator's own `fit` always has scikit-learn's: `fit(X, y)`, with anything further by keyword. One that goes through
+the blocks by itself has `fit_blocks(training)` in its place.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, Protocol
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tastemill.engine.storage import LazySequence
-from tastemill.learn.examples import Block
-from tastemill.learn.model import Decoder, Estimator, Model, TrainingData, one_blas_thread
-from tastemill.learn.predictions import Predictions, annotated, decide, model_output, sharpened
-from tastemill.learn.scores import Evaluation
-from tastemill.learn.splits import CVDataset
+from tastemill.engine.task import report_progress
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import concat_blocks
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.threads import IMPORT_LOCK
 
-Subset = tuple[int, int]  # which, of how many
+Estimator = Any  # anything with scikit-learn's interface
 
 
-class Encoder(Protocol):
-    """What all models of a fold share, learned from its training examples."""
-
-    def for_training(self, block: Block) -> Block: ...
-    def apply(self, block: Block) -> Block: ...
-
-
-def fit(
-    model: Model,
-    folded: CVDataset,
-    encoder: Encoder | None,
-    fold: int,
-    subset: Subset,
-    seed: int,
-    background: Any = None,
-) -> pa.Table:
-    """What a model gives for the examples of one fold, none of which it saw."""
-    estimator = model.fit(training_of(model, folded, encoder, fold, subset, seed, background))
-    return held_out_outputs(model, estimator, folded, fold, encoder)
+def fit_in_memory(estimator: Estimator, training: TrainingData) -> Estimator:
+    """Fit on all training examples at once."""
+    examples = concat_blocks(training.blocks)
+    return estimator.fit(examples.X, examples.y)
 
 
-def refit(
-    model: Model,
-    folded: CVDataset,
-    encoder: Encoder | None,
-    fold: None,
-    subset: Subset,
-    seed: int,
-    versions: dict[str, str],  # only for the key
-    background: Any = None,
-) -> Estimator:
-    return model.fit(training_of(model, folded, encoder, fold, subset, seed, background))
+def fit_blocks(estimator: Estimator, training: TrainingData) -> Estimator:
+    """Fit an estimator that goes through the blocks by itself."""
+    return estimator.fit_blocks(training)
 
 
-def held_out_outputs(
-    model: Model, estimator: Estimator, folded: CVDataset, fold: int, encoder: Encoder | None = None
-) -> pa.Table:
-    outputs = pa.concat_tables(model_output(estimator, _encoded(encoder, block)) for block in folded.held_out(fold))
-    if not model.linear:
-        return outputs
-    return annotated(outputs, weights=_weights(estimator, len(folded.examples.metadata.feature_names)))
+def fit_streamed(pipeline: Estimator, training: TrainingData, epochs: int) -> Estimator:
+    """Fit a Pipeline whose last step has `partial_fit`. Its other steps learn from the first block alone."""
+    transformer = pipeline[:-1].fit(training.blocks[0].X)
+    name, learner = pipeline.steps[-1]
+    batches = ((transformer.transform(block.X), block.y) for block in training.epochs(epochs))
+    pipeline.steps[-1] = (name, partial_fit_batches(learner, batches, training))
+    return pipeline
 
 
-def apply_model(
-    block: Block, estimators: Sequence[Estimator], encoder: Encoder | None, decode: Decoder, scored: Evaluation
-) -> Predictions:
-    """Predictions for new examples."""
-    block = _encoded(encoder, block)
-    return calibrated(decide((model_output(estimator, block) for estimator in estimators), decode), scored)
+def partial_fit_batches(learner: Estimator, batches: Iterable[tuple[Any, Ints]], training: TrainingData) -> Estimator:
+    """Fit a copy of the learner on one batch of X and y after another.
+
+    dask-ml's `Incremental` only forwards each batch to `partial_fit`, so this is one task on one worker.
+    """
+    with IMPORT_LOCK:
+        from dask_ml.wrappers import Incremental
+
+    incremental = Incremental(learner, random_state=training.seed)
+    for X, y in batches:
+        report_progress()
+        incremental.partial_fit(X, y, classes=np.arange(training.n_classes))
+    return incremental.estimator_
 
 
-def calibrated(predictions: Predictions, scored: Evaluation) -> Predictions:
-    outcome = predictions.outcome
-    return replace(predictions, outcome=outcome._replace(p=sharpened(outcome.p, scored.sharpness)))
+def averaged_sgd(training: TrainingData, epochs: int, alpha: float, rate: float) -> Estimator:
+    """Make a logistic regression to stream, whose weights are averaged over the second half of its updates."""
+    from sklearn.linear_model import SGDClassifier
 
-
-def training_of(
-    model: Model,
-    folded: CVDataset,
-    encoder: Encoder | None,
-    fold: int | None,
-    subset: Subset,
-    seed: int,
-    background: Any = None,
-) -> TrainingData:
-    if model.draws_on_all:
-        blocks, size = folded.outside(fold), folded.outside_size(fold)
-    else:
-        blocks, size = folded.training(fold, *subset), folded.training_size(fold, *subset)
-    if encoder:
-        blocks = LazySequence([partial(_for_training, encoder, load) for load in blocks.loaders])
-    return TrainingData(blocks, size, len(folded.examples.metadata.classes), seed, background)
-
-
-def _weights(estimator: Estimator, features: int) -> list[float]:
-    """What each feature alone adds to the decision, through whatever grouping comes before the classifier."""
-    from scipy.sparse import eye
-
-    with one_blas_thread():
-        decisions = estimator.decision_function(eye(features + 1, features, format="csr"))
-    weights: list[float] = np.round(decisions[:-1] - decisions[-1], 6).ravel().tolist()
-    return weights
-
-
-def _for_training(encoder: Encoder, load: Callable[[], Block]) -> Block:
-    return encoder.for_training(load())
-
-
-def _encoded(encoder: Encoder | None, block: Block) -> Block:
-    return encoder.apply(block) if encoder else block
+    # scikit-learn takes 0 for "never", and 1 for "from the start".
+    average_from = epochs * training.size // 2 + 2
+    return SGDClassifier(
+        "log_loss", alpha=alpha, learning_rate="constant", eta0=rate, average=average_from, random_state=training.seed
+    )

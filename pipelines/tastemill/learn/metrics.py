@@ -1,4 +1,8 @@
-"""Metrics. Each gives a value for every example, whose mean is the score, so that one bootstrap serves them all."""
+"""Metrics. Each gives a value for every example, whose mean is the score, so that one bootstrap serves them all.
+
+A metric that is no plain mean, such as precision or the AUC, gives each example the score plus that example's
+influence on it. The influences sum to zero, and resampling them approximates resampling the metric.
+"""
 
 from __future__ import annotations
 
@@ -8,83 +12,99 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tastemill.learn.examples import Bools, Floats, Ints
+from tastemill.learn.arrays import Bools, Floats, Ints
 
-MIN_PROBABILITY = 1e-15
+MIN_PROBABILITY = 1e-15  # lower ones are clipped before a logarithm
 
 
 class Outcome(NamedTuple):
-    y: Ints  # (examples, ...) class indices, -1 where there is no label
+    """The labels of some examples, and what a model predicted for them."""
+
+    y: Ints  # (examples, ...): class indices, or -1 where there is no label
     prediction: Ints  # the same shape
-    p: Floats  # (examples, ..., classes)
+    p: Floats  # (examples, ..., classes): probabilities
 
 
-Metric = Callable[[Outcome], Floats]  # NaN where it is not defined
+Metric = Callable[[Outcome], Floats]  # returns NaN where the metric is not defined
 
 
 @dataclass(frozen=True)
 class ForEachClass:
-    """A metric of one class, whose name becomes the subset of its score."""
+    """A metric that is computed once for each class. The class's name becomes the subset of the score."""
 
     metric: Callable[[Outcome, int], Floats]
 
 
 def accuracy(outcome: Outcome) -> Floats:
+    """Score the fraction of right predictions."""
     return np.asarray(outcome.prediction == outcome.y, np.float64)
 
 
 def balanced_accuracy(outcome: Outcome) -> Floats:
-    return np.asarray(np.mean([recall(outcome, label) for label in range(outcome.p.shape[1])], axis=0))
+    """Score the mean of the classes' recalls."""
+    n_classes = outcome.p.shape[1]
+    return np.asarray(np.mean([recall(outcome, label) for label in range(n_classes)], axis=0))
 
 
 def precision(outcome: Outcome, label: int) -> Floats:
-    """0 if the class is there, and never predicted."""
-    predicted, true = outcome.prediction == label, outcome.y == label
-    return _ratio(predicted & true, predicted if predicted.any() else true)
+    """Score the fraction of a class's predictions that are right. It is 0 if the class occurs but is not predicted."""
+    predicted = outcome.prediction == label
+    actual = outcome.y == label
+    return _ratio_of_sums(predicted & actual, predicted if predicted.any() else actual)
 
 
 def recall(outcome: Outcome, label: int) -> Floats:
-    return _ratio((outcome.prediction == label) & (outcome.y == label), outcome.y == label)
+    """Score the fraction of a class's examples that are found."""
+    predicted = outcome.prediction == label
+    actual = outcome.y == label
+    return _ratio_of_sums(predicted & actual, actual)
 
 
 def f1(outcome: Outcome, label: int) -> Floats:
-    predicted, true = outcome.prediction == label, outcome.y == label
-    return _ratio(predicted & true, predicted / 2 + true / 2)
-
-
-def _ratio(above: Bools, below: Bools | Floats) -> Floats:
-    """The ratio of two sums, plus each example's influence on it."""
-    if not below.any():
-        return np.full(len(below), np.nan)
-    ratio = above.sum() / below.sum()
-    return np.asarray(ratio + (above - ratio * below) / below.mean())
+    """Score the harmonic mean of a class's precision and recall."""
+    predicted = outcome.prediction == label
+    actual = outcome.y == label
+    return _ratio_of_sums(predicted & actual, predicted / 2 + actual / 2)
 
 
 def log_loss(outcome: Outcome) -> Floats:
-    """An example with several labels gets their mean."""
-    y, _, p = outcome
-    losses = -np.log(np.take_along_axis(p, y[..., None], axis=-1).astype(np.float64).clip(MIN_PROBABILITY))
-    return np.asarray(losses.reshape(len(y), -1).mean(axis=1, where=y.reshape(len(y), -1) >= 0))
+    """Score the negative log of the true class's probability. An example with several labels gets their mean."""
+    y = outcome.y
+    of_true_class = np.take_along_axis(outcome.p, y[..., None], axis=-1)
+    losses = -np.log(of_true_class.astype(np.float64).clip(MIN_PROBABILITY))
+    has_label = y.reshape(len(y), -1) >= 0
+    return np.asarray(losses.reshape(len(y), -1).mean(axis=1, where=has_label))
 
 
 def auc(outcome: Outcome) -> Floats:
-    """The area under the ROC curve. With more than two classes, the mean over each against the rest."""
-    y, _, p = outcome
-    classes = range(p.shape[1] == 2, p.shape[1])
-    return np.asarray(np.mean([_auc_influence(y == label, p[:, label]) for label in classes], axis=0))
+    """Score the area under the ROC curve. With more than two classes, it is the mean over each against the rest."""
+    n_classes = outcome.p.shape[1]
+    labels = [1] if n_classes == 2 else range(n_classes)
+    return np.asarray(np.mean([_binary_auc(outcome.y == label, outcome.p[:, label]) for label in labels], axis=0))
 
 
-def _auc_influence(positive: Bools, score: Floats) -> Floats:
-    """The AUC plus each example's influence on it, after DeLong."""
-    placement = np.full(len(score), np.nan)
+def _ratio_of_sums(numerator: Bools, denominator: Bools | Floats) -> Floats:
+    """Return the ratio of two sums, plus each example's influence on it."""
+    if not denominator.any():
+        return np.full(len(denominator), np.nan)
+    ratio = numerator.sum() / denominator.sum()
+    return np.asarray(ratio + (numerator - ratio * denominator) / denominator.mean())
+
+
+def _binary_auc(positive: Bools, scores: Floats) -> Floats:
+    """Return the AUC plus each example's influence on it, after DeLong."""
+    # An example's placement is the fraction of the other class that it is ranked correctly against.
+    placement = np.full(len(scores), np.nan)
     if positive.all() or not positive.any():
         return placement
-    placement[positive] = _share_below(score[positive], score[~positive])
-    placement[~positive] = 1 - _share_below(score[~positive], score[positive])
+    placement[positive] = _fraction_below(scores[positive], scores[~positive])
+    placement[~positive] = 1 - _fraction_below(scores[~positive], scores[positive])
     area = placement[positive].mean()
-    return np.asarray(area + (placement - area) / np.where(positive, positive.mean(), 1 - positive.mean()))
+    class_fraction = np.where(positive, positive.mean(), 1 - positive.mean())
+    return np.asarray(area + (placement - area) / class_fraction)
 
 
-def _share_below(scores: Floats, others: Floats) -> Floats:
+def _fraction_below(scores: Floats, others: Floats) -> Floats:
+    """Return the fraction of `others` below each score. A tie counts half."""
     others = np.sort(others)
     return (others.searchsorted(scores, "left") + others.searchsorted(scores, "right")) / (2 * len(others))

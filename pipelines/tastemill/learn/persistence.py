@@ -1,34 +1,42 @@
-"""Fitted estimators in the lake: skops files that may hold only known types, so that loading one runs no code."""
+"""Fitted estimators in the lake. They are skops files that may hold only known types, so loading one runs no code."""
 
 from __future__ import annotations
 
-from functools import cache
-from importlib.metadata import version
+import warnings
+from functools import partial
 from typing import Any
 
 from tastemill.engine.storage import Storage
 from tastemill.errors import TastemillError
+from tastemill.lake.layout import RECEIPT
 from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import RECEIPT, Receipt, StoragePath
-from tastemill.learn.model import IMPORT_LOCK, Estimator
+from tastemill.lake.storage_path import Receipt, StoragePath
+from tastemill.learn.fitting import Estimator
 from tastemill.learn.stored_classes import present_paths, with_present_names
+from tastemill.learn.threads import IMPORT_LOCK
+from tastemill.learn.user_estimator import UserEstimator
 
-FILE = "model.skops"
-# Besides what skops trusts by itself. LightGBM's models stand inside these as text.
-TRUSTED = [
-    "sklearn._loss._loss.CyHalfBinomialLoss",
-    "numpy.dtype",
-    *present_paths().values(),
-]
+MODEL_FILE = "model.skops"
+MODEL_LIBRARIES = ("scikit-learn", "lightgbm", "skops")  # an upgrade of these can change what a stored model does
+# What Tastemill's models hold besides its own classes and the types that skops trusts. LightGBM's trees are text.
+LIBRARY_TYPES = ["sklearn._loss._loss.CyHalfBinomialLoss", "numpy.dtype"]
+# Where the classes come from that any estimator may gain by being fitted, such as the trees of a forest.
+FITTED_PART_PREFIXES = ("sklearn.", "lightgbm.basic.Booster", "collections.OrderedDict")
 
 
-@cache
-def library_versions() -> dict[str, str]:
-    """A stored model is known by these too, so one that an upgrade could misread is fitted again."""
-    return {name: ".".join(version(name).split(".")[:2]) for name in ("lightgbm", "scikit-learn", "skops")}
+class UnusableModelError(TastemillError):
+    """A stored model cannot be loaded or used. The message is the cause, and the model can be fitted again."""
+
+
+def model_storage(user_estimator: UserEstimator | None = None) -> Storage[Estimator]:
+    """Return the storage for one of Tastemill's models, or for one that is built on a user's estimator."""
+    if user_estimator:
+        return Storage(partial(_load, user_types=user_estimator.types), _save_if_possible)
+    return Storage(_load, _save)
 
 
 def skops_io() -> Any:
+    """Import skops, which takes about a second."""
     with IMPORT_LOCK:
         import skops.io
 
@@ -36,24 +44,50 @@ def skops_io() -> Any:
 
 
 def _save(estimator: Estimator, draft: Draft) -> dict[str, str]:
-    draft.write(FILE, skops_io().dumps(estimator))
+    draft.write(MODEL_FILE, skops_io().dumps(estimator))
     return present_paths()
 
 
-def _load(folder: StoragePath) -> Estimator:
-    content = folder.read(FILE)
-    with IMPORT_LOCK:  # it imports the modules that the file names
-        try:
-            return skops_io().loads(
-                with_present_names(content, folder.read_json(RECEIPT, Receipt).summary), trusted=TRUSTED
-            )
-        except TastemillError:
-            raise
-        except Exception as error:
-            raise TastemillError(
-                f"The model in {folder.url} is damaged or not Tastemill's: {error}\n"
-                "Run `tastemill clean --damaged`, or delete that folder. It is then fitted again."
-            ) from None
+def _save_if_possible(estimator: Estimator, draft: Draft) -> dict[str, str]:
+    """Store no file where skops cannot store a user's estimator. A pickle would run code when it is loaded."""
+    try:
+        content = skops_io().dumps(estimator)
+    except Exception:
+        return {}
+    draft.write(MODEL_FILE, content)
+    return present_paths()
 
 
-MODEL = Storage(_load, _save)
+def _load(folder: StoragePath, user_types: frozenset[str] | None = None) -> Estimator:
+    if not folder.has(MODEL_FILE):
+        raise UnusableModelError("the lake has no file for it")
+    content = folder.read(MODEL_FILE)
+    try:
+        paths_when_stored = folder.read_json(RECEIPT, Receipt).summary
+        content = with_present_names(content, paths_when_stored)
+        with IMPORT_LOCK:  # loading imports the modules that the file names
+            return _loads(content, user_types)
+    except (TastemillError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise UnusableModelError(f"its file in {folder.url} cannot be loaded ({cause})") from None
+
+
+def _loads(content: bytes, user_types: frozenset[str] | None) -> Estimator:
+    from sklearn.exceptions import InconsistentVersionWarning
+
+    trusted = [*LIBRARY_TYPES, *present_paths().values()]
+    if user_types is not None:
+        named = skops_io().get_untrusted_types(data=content)
+        trusted += [name for name in named if name in user_types or _is_fitted_part(name)]
+    with warnings.catch_warnings():
+        # `predict` says once that the versions differ. scikit-learn would say it for each part of the model.
+        warnings.simplefilter("ignore", InconsistentVersionWarning)
+        return skops_io().loads(content, trusted=trusted)
+
+
+def _is_fitted_part(qualified_name: str) -> bool:
+    """Accept only classes, known by their capital letter, since a stored function would be called."""
+    name = qualified_name.rpartition(".")[2].lstrip("_")
+    return qualified_name.startswith(FITTED_PART_PREFIXES) and name[:1].isupper()

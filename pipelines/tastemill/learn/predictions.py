@@ -1,9 +1,13 @@
-"""Predictions: from what the fitted models give for a block, to decisions with calibrated probabilities."""
+"""From what a fitted estimator gives for a block of examples, to predictions.
+
+An estimator's raw output is kept as an Arrow table, with each example's id, tags and label. The outputs of several
+estimators for the same examples can be averaged. A decoder then turns them into classes and probabilities.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,112 +16,133 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block, Bools, Floats
-from tastemill.learn.metrics import MIN_PROBABILITY, Outcome
-from tastemill.learn.model import Decoder, Estimator, one_blas_thread
+from tastemill.learn.arrays import Bools, Floats, Ints
+from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.metrics import Outcome
+from tastemill.learn.threads import one_blas_thread
 
-CALIBRATION_LABELS = 200_000
 NOTE = "note"  # a column: why a row has no prediction, or a weaker one
+
+# From an estimator's raw output to the predicted classes, and the probability of each class.
+Decoder = Callable[[Floats], tuple[Ints, Floats]]
+
+
+def most_likely(probabilities: Floats) -> tuple[Ints, Floats]:
+    """Decode class probabilities by choosing the highest."""
+    return probabilities.argmax(axis=-1), probabilities
 
 
 @dataclass(frozen=True)
 class Predictions:
-    table: pa.Table  # each example's `id` and tags
-    outcome: Outcome  # `p` is NaN for an example that the model has no answer for
+    """What a model predicts for some examples."""
+
+    table: pa.Table  # each example's `id`, its tags, and the estimator's further columns
+    outcome: Outcome  # its probabilities are NaN for an example that the model has no answer for
 
     @property
     def answered(self) -> Bools:
-        return np.asarray(~np.isnan(self.outcome.p.reshape(len(self.table), -1)[:, 0]))
+        """Whether the model has an answer for each example."""
+        first_probability = self.outcome.p.reshape(len(self.table), -1)[:, 0]
+        return np.asarray(~np.isnan(first_probability))
 
     @property
     def groups(self) -> pa.ChunkedArray:
+        """Each example's group. Without the tag, an example is a group of its own."""
         return self.table[GROUP if GROUP in self.table.column_names else "id"]
 
     @property
     def notes(self) -> pa.Array:
-        given = [self.table[name] for name in (UNUSABLE_REASON, NOTE) if name in self.table.column_names]
-        return pc.coalesce(*given, pa.nulls(len(self.table), pa.string()))
+        """For each example, why it has no prediction or a weaker one, or else null."""
+        columns = [self.table[name] for name in (UNUSABLE_REASON, NOTE) if name in self.table.column_names]
+        return pc.coalesce(*columns, pa.nulls(len(self.table), pa.string()))
 
     def tag(self, name: str) -> NDArray[Any]:
+        """Return a tag of the examples as a NumPy array."""
         return np.asarray(self.table[name])
 
-    def noted(self, name: str) -> Any:
-        """What `annotated` says of the fit."""
-        return json.loads((self.table.schema.metadata or {}).get(name.encode(), "null"))
+    def fit_info(self, name: str) -> Any:
+        """Return a value that `with_fit_info` attached to the output, or None."""
+        metadata = self.table.schema.metadata or {}
+        return json.loads(metadata.get(name.encode(), "null"))
 
 
-def model_output(estimator: Estimator, block: Block) -> pa.Table:
-    """An estimator with `predict_with_remarks` gives further columns beside its probabilities."""
-    usable = (
-        np.asarray(block.tags[UNUSABLE_REASON].is_null())
-        if UNUSABLE_REASON in block.tags
-        else np.ones(len(block), bool)
-    )
-    # An estimator must not meet the gaps in rows whose answers are dropped anyway.
-    X = block.X if usable.all() else block.X.fillna(dict.fromkeys(block.X.select_dtypes("number"), 0))
+def raw_output(estimator: Estimator, block: Block) -> pa.Table:
+    """Apply an estimator to a block, and return each example's `id`, tags, label `y` and `output`.
+
+    The output is that of `predict_proba`. An estimator may have `predict_with_columns` in its place, which also
+    returns further columns for the table.
+    """
+    usable = np.ones(len(block), bool)
+    if UNUSABLE_REASON in block.tags:
+        usable = np.asarray(block.tags[UNUSABLE_REASON].is_null())
+    X = block.X
+    if not usable.all():
+        # The answers for those rows are dropped below, but their gaps would make the estimator fail.
+        X = X.fillna(dict.fromkeys(X.select_dtypes("number"), 0))
+
     with one_blas_thread():
-        if hasattr(estimator, "predict_with_remarks"):
-            output, remarks = estimator.predict_with_remarks(X)
+        if hasattr(estimator, "predict_with_columns"):
+            output, columns = estimator.predict_with_columns(X)
         else:
-            output, remarks = estimator.predict_proba(X), {}
+            output, columns = estimator.predict_proba(X), {}
+
     if not usable.all():
         output[~usable] = np.nan
-        remarks = {name: pc.if_else(usable, column, None) for name, column in remarks.items()}
-    return pa.table({"id": block.ids, **block.tags, **remarks, "y": _column(block.y), "output": _column(output)})
+        columns = {name: pc.if_else(usable, column, None) for name, column in columns.items()}
+    return pa.table({"id": block.ids, **block.tags, **columns, "y": _to_arrow(block.y), "output": _to_arrow(output)})
 
 
-def annotated(outputs: pa.Table, **facts: Any) -> pa.Table:
-    encoded = {name: json.dumps(value) for name, value in facts.items()}
+def raw_outputs(estimator: Estimator, blocks: Iterable[Block]) -> pa.Table:
+    """Return the `raw_output` of several blocks as one table."""
+    return pa.concat_tables(raw_output(estimator, block) for block in blocks)
+
+
+def with_fit_info(outputs: pa.Table, **info: Any) -> pa.Table:
+    """Attach JSON values that describe the whole fit, such as its weights, to a table of raw outputs."""
+    encoded = {name: json.dumps(value) for name, value in info.items()}
     return outputs.replace_schema_metadata({**(outputs.schema.metadata or {}), **encoded})
 
 
-def decide(outputs: Iterable[pa.Table], decode: Decoder) -> Predictions:
-    """`outputs` are those of each subset's model, for the same examples."""
-    total, count = np.zeros(()), 0
+def decode_outputs(outputs: Iterable[pa.Table], decode: Decoder) -> Predictions:
+    """Average the raw outputs of one or more estimators for the same examples, and decode them."""
+    total = np.zeros(())
+    count = 0
     for table in outputs:
-        total, count = total + _array(table["output"]), count + 1
+        total = total + _to_numpy(table["output"])
+        count += 1
     with one_blas_thread():
-        outcome = Outcome(_array(table["y"]), *decode(total / count))
+        prediction, probabilities = decode(total / count)
+    outcome = Outcome(_to_numpy(table["y"]), prediction, probabilities)
     return Predictions(table.drop_columns(["y", "output"]), outcome)
 
 
-def fit_sharpness(outcomes: list[Outcome]) -> float:
-    """The power of the probabilities that gives held-out examples the least log loss: temperature scaling."""
-    from scipy.optimize import minimize_scalar
-
-    y = np.concatenate([outcome.y[outcome.y >= 0] for outcome in outcomes])
-    p = np.concatenate([outcome.p[outcome.y >= 0] for outcome in outcomes])
-    rows = np.flatnonzero(~np.isnan(p[:, 0]))[:: len(y) // CALIBRATION_LABELS + 1]
-    y, p = y[rows], p[rows]
-
-    def loss(sharpness: float) -> float:
-        return float(-np.log(sharpened(p, sharpness)[np.arange(len(y)), y]).mean())
-
-    return round(float(minimize_scalar(loss, bounds=(0.01, 4), options={"xatol": 1e-3}).x), 3)
-
-
-def sharpened(p: Floats, sharpness: float) -> Floats:
-    powers = p.astype(np.float64).clip(MIN_PROBABILITY) ** sharpness
-    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+def class_rows(id_column: str, predictions: Predictions, classes: list[str]) -> pa.Table:
+    """Return a row for each example: its id, the `truth`, the `prediction`, and `p_CLASS` for each class."""
+    y, prediction, probabilities = predictions.outcome
+    class_names = pa.array(classes)
+    columns = {
+        id_column: predictions.table["id"],
+        "truth": class_names.take(pa.array(y, mask=y < 0)),
+        "prediction": class_names.take(prediction),
+    }
+    for label, name in enumerate(classes):
+        columns[f"p_{name}"] = probabilities[:, label]
+    return pa.table(columns)
 
 
-def class_rows(id_name: str, predictions: Predictions, classes: list[str]) -> pa.Table:
-    """A row for each example: its id, the `truth`, the `prediction`, and `p_` for each class."""
-    (y, prediction, p), names = predictions.outcome, pa.array(classes)
-    columns = {id_name: predictions.table["id"], "truth": names.take(pa.array(y, mask=y < 0))}
-    return pa.table(
-        {**columns, "prediction": names.take(prediction), **{f"p_{name}": p[:, n] for n, name in enumerate(classes)}}
-    )
-
-
-def _column(values: NDArray[Any]) -> pa.Array:
+def _to_arrow(values: NDArray[Any]) -> pa.Array:
+    """Turn each axis after the first into a level of fixed-size lists."""
     if values.ndim == 1:
         return pa.array(values)
-    return pa.FixedSizeListArray.from_arrays(_column(values.reshape(-1, *values.shape[2:])), values.shape[1])
+    flattened = values.reshape(-1, *values.shape[2:])
+    return pa.FixedSizeListArray.from_arrays(_to_arrow(flattened), values.shape[1])
 
 
-def _array(column: pa.ChunkedArray) -> NDArray[Any]:
-    values, shape = column.combine_chunks(), [len(column)]
+def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    """Undo `_to_arrow`."""
+    values = column.combine_chunks()
+    shape = [len(column)]
     while pa.types.is_fixed_size_list(values.type):
         shape.append(values.type.list_size)
         values = values.flatten()

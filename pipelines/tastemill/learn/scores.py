@@ -1,28 +1,39 @@
-"""Scores of out-of-fold predictions, with bootstrapped intervals."""
+"""Scoring a model's out-of-fold predictions: each metric, on all examples and on the study's subsets of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.bootstrap import FoldValues, bootstrap, buckets_of, interval
+from tastemill.learn.calibration import fit_inverse_temperature
+from tastemill.learn.examples import ALL
 from tastemill.learn.metrics import ForEachClass, Metric, Outcome
-from tastemill.learn.model import one_blas_thread
-from tastemill.learn.predictions import Predictions, fit_sharpness
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.predictions import Predictions
 
-RESAMPLES = 1000
-UNITS = 4096  # groups are hashed into so many, and these are resampled: every model then meets the same draws
-TAILS = [0.025, 0.975]
-ALL = "all"
+
+@dataclass(frozen=True)
+class Scoring:
+    """What a study measures."""
+
+    metrics: Mapping[str, Metric | ForEachClass]  # by the name that `metrics` shows. The first is the headline
+    # subsets(predictions, seed) returns the rows of further subsets of a fold, by name.
+    subsets: Callable[[Predictions, int], dict[str, Ints]] | None = None
+    version: int = 1  # raise it whenever the same names come to mean other metrics or subsets
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return what decides the scores."""
+        return {"metrics": list(self.metrics), "has_subsets": bool(self.subsets), "version": self.version}
 
 
 class Score(msgspec.Struct, frozen=True):
+    """One metric of one model, with its 95% interval."""
+
     model: str
     metric: str
     value: float  # the mean over folds
@@ -33,94 +44,103 @@ class Score(msgspec.Struct, frozen=True):
 
 
 class Evaluation(msgspec.Struct, frozen=True):
-    scores: list[Score]
-    sharpness: float
-    # By subset: how far each resample of the first metric strays. Two models' differences are paired.
-    draws: dict[str, list[float]]
-    chosen: list[Any]  # of a swept model, the value that each fold chose
+    """All that is learned from a model's out-of-fold predictions."""
 
-    def first(self, subset: str = ALL) -> Score:
+    scores: list[Score]
+    inverse_temperature: float  # calibrates the refitted model
+    deviations: dict[str, list[float]]  # by subset: of each resample of the headline metric from its score
+
+    def headline(self, subset: str = ALL) -> Score:
+        """Return the score in the study's first metric."""
         return next(score for score in self.scores if score.subset == subset)
 
-    def less(self, other: Evaluation, subset: str = ALL) -> tuple[float, float, float]:
-        """The paired difference in the first metric, and the ends of its interval."""
-        difference = self.first(subset).value - other.first(subset).value
-        return difference, *interval(difference, np.subtract(self.draws[subset], other.draws[subset]))
+    def difference_from(self, other: Evaluation, subset: str = ALL) -> tuple[float, float, float]:
+        """Return this headline score minus the other's, and the ends of the paired 95% interval."""
+        difference = self.headline(subset).value - other.headline(subset).value
+        low, high = interval(difference, np.subtract(self.deviations[subset], other.deviations[subset]))
+        return difference, low, high
 
 
-@dataclass(frozen=True)
-class Scoring:
-    metrics: list[Metric | ForEachClass]  # the first is the headline
-    # Further subsets of a fold, as the rows of each by its name.
-    subsets: Callable[[Predictions, int], dict[str, Ints]] | None = None
+class Curve(msgspec.Struct, frozen=True):
+    """A model's scores at each value of a parameter that was swept."""
+
+    model: str
+    param: str
+    axis: str  # what the values count
+    points: list[tuple[Any, list[Score]]]
+    chosen: list[Any]  # the value that each fold chose on its own training examples
 
 
-class Measured(NamedTuple):
-    """A metric on one fold."""
-
-    values: Floats
-    units: Ints
-
-
-def score(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: list[str], seed: int) -> Evaluation:
+def evaluate(model: str, folds: Sequence[Predictions], scoring: Scoring, classes: list[str], seed: int) -> Evaluation:
+    """Score a model's predictions for each fold, and fit its calibration."""
     folds = list(folds)
-    measured: dict[tuple[str, str], dict[int, Measured]] = {}
-    for number, fold in enumerate(folds):
-        for key, values in _measure(fold, scoring, classes, seed):
-            measured.setdefault(key, {})[number] = values
-    scores, draws = [], {}
+    measured: dict[tuple[str, str], dict[int, FoldValues]] = {}
+    for number, predictions in enumerate(folds):
+        for subset, metric, values in _measure_fold(predictions, scoring, classes, seed):
+            measured.setdefault((subset, metric), {})[number] = values
+
+    scores = []
+    headline_deviations = {}
     for (subset, metric), by_fold in measured.items():
-        strays = bootstrap(list(by_fold.values()), seed)
-        means = {number: float(values.mean()) for number, (values, _) in by_fold.items()}
-        value = float(np.mean(list(means.values())))
-        low, high = interval(value, strays)
-        span = max(low, 0), min(high, max(float(values.max()) for values, _ in by_fold.values()))
-        scores.append(Score(model, metric, value, *span, list(map(means.get, range(len(folds)))), subset))
+        deviations = bootstrap(list(by_fold.values()), seed)
+        fold_means = {number: float(fold.values.mean()) for number, fold in by_fold.items()}
+        value = float(np.mean(list(fold_means.values())))
+        low, high = interval(value, deviations)
+        # No mean can be negative, or exceed the highest value of any example.
+        highest = max(float(fold.values.max()) for fold in by_fold.values())
+        each_fold = [fold_means.get(number) for number in range(len(folds))]
+        scores.append(Score(model, metric, value, max(low, 0), min(high, highest), each_fold, subset))
         if metric == scores[0].metric:
-            draws[subset] = strays.round(6).tolist()
-    if folds[0].noted("weights"):
-        spread = float(np.std([fold.noted("weights") for fold in folds], axis=0, ddof=1).mean())
-        scores.append(Score(model, "instability", spread, spread, spread, []))
-    chosen = [value for fold in folds if (value := fold.noted("value")) is not None]
-    return Evaluation(scores, fit_sharpness([fold.outcome for fold in folds]), draws, chosen)
+            headline_deviations[subset] = deviations.round(6).tolist()
+
+    inverse_temperature = fit_inverse_temperature([predictions.outcome for predictions in folds])
+    return Evaluation(scores, inverse_temperature, headline_deviations)
 
 
-def bootstrap(folds: list[Measured], seed: int) -> Floats:
-    """How far the mean strays each time that the groups are drawn again. A group is one unit in all repeats."""
-    values, units = (np.concatenate(column) for column in zip(*folds, strict=True))
-    totals = np.column_stack([np.bincount(units, values - values.mean(), UNITS), np.bincount(units, minlength=UNITS)])
-    with one_blas_thread():
-        sums, sizes = (_times_drawn(seed) @ totals.astype(np.float32)).T
-    return np.asarray(sums / sizes.clip(1), np.float64)
+def score_tables(scores: list[Score]) -> dict[str, list[list[str]]]:
+    """Lay scores out as a table of text for each subset: a header, and then a row for each model."""
+    tables = {}
+    for subset in dict.fromkeys(score.subset for score in scores):
+        cells = {(score.model, score.metric): _format(score) for score in scores if score.subset == subset}
+        metrics = list(dict.fromkeys(metric for _, metric in cells))
+        rows = [["model", *metrics]]
+        for model in dict.fromkeys(model for model, _ in cells):
+            rows.append([model, *(cells.get((model, metric), "") for metric in metrics)])
+        tables[subset] = rows
+    return tables
 
 
-def interval(value: float, strays: Floats) -> tuple[float, float]:
-    low, high = np.quantile(strays, TAILS)
-    return value + float(low), value + float(high)
+def _format(score: Score) -> str:
+    if not score.folds:
+        return f"{score.value:.4f}"
+    return f"{score.value:.4f} [{score.low:.3f}, {score.high:.3f}]"
 
 
-@lru_cache(1)
-def _times_drawn(seed: int) -> Floats:
-    draws = np.random.default_rng(seed).integers(UNITS, size=(RESAMPLES, UNITS), dtype=np.uint16)
-    return np.array([np.bincount(draw, minlength=UNITS) for draw in draws], np.float32)
+def _measure_fold(
+    predictions: Predictions, scoring: Scoring, classes: list[str], seed: int
+) -> Iterator[tuple[str, str, FoldValues]]:
+    """Yield the subset, the metric and its values. A model is scored only on the subsets that it answers in full."""
+    buckets = buckets_of(predictions.groups)
+    answered = predictions.answered
+    subsets: dict[str, Ints] = {ALL: np.arange(len(buckets))}
+    if scoring.subsets:
+        subsets |= scoring.subsets(predictions, seed)
 
-
-def _measure(
-    fold: Predictions, scoring: Scoring, classes: list[str], seed: int
-) -> Iterator[tuple[tuple[str, str], Measured]]:
-    """By subset and metric. A model is scored only on the subsets that it answers in full."""
-    units, answered = (stable_hash(fold.groups, 0, purpose="resampling") % np.uint64(UNITS)), fold.answered
-    subsets = {ALL: np.arange(len(units)), **(scoring.subsets(fold, seed) if scoring.subsets else {})}
     for subset, rows in subsets.items():
         if not len(rows) or not answered[rows].all():
             continue
-        outcome = Outcome(*(values[rows] for values in fold.outcome))
-        for metric in scoring.metrics:
-            if not isinstance(metric, ForEachClass):
-                found = {(subset, metric.__name__): metric(outcome)}
-            else:
-                each = enumerate(classes if subset == ALL else [])
-                found = {(name, metric.metric.__name__): metric.metric(outcome, label) for label, name in each}
-            for key, values in found.items():
+        y, prediction, probabilities = predictions.outcome
+        outcome = Outcome(y[rows], prediction[rows], probabilities[rows])
+        for name, metric in scoring.metrics.items():
+            for scored_subset, values in _apply(metric, outcome, subset, classes).items():
                 if not np.isnan(values).any():
-                    yield key, Measured(values, units[rows].astype(np.int64))
+                    yield scored_subset, name, FoldValues(values, buckets[rows])
+
+
+def _apply(metric: Metric | ForEachClass, outcome: Outcome, subset: str, classes: list[str]) -> dict[str, Floats]:
+    """Return the values by the subset that their score gets. Metrics of one class are computed on all examples only."""
+    if not isinstance(metric, ForEachClass):
+        return {subset: metric(outcome)}
+    if subset != ALL:
+        return {}
+    return {name: metric.metric(outcome, label) for label, name in enumerate(classes)}

@@ -1,263 +1,176 @@
-"""Folds: a function of the ids, the labels, the groups and the seed, and so of no order or block size."""
+"""Splitters, which decide the fold in which each example is held out, and the inner splits that models are tuned on.
+
+All go by hashes of ids or groups, so no assignment depends on the order of the examples or on the size of a block.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sized
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol
+from collections.abc import Iterator, Sequence, Sized
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
-import pyarrow as pa
-import xxhash
-from numpy.typing import NDArray
 
-from tastemill.engine.storage import LazySequence, Storage
 from tastemill.errors import InputError
-from tastemill.lake.publish import Draft
-from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.examples import Block, Examples, Ints, block_file
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import Block, Examples
+from tastemill.learn.sampling import hashed_folds, stable_hash, stratify, stratify_groups
 
-LEFT_OUT = -1  # neither trained on nor scored
-NEVER_HELD_OUT = -2
+NEVER_HELD_OUT = -2  # in place of a fold: the example is only trained on
 INNER_FOLDS = 3
-SINGLE_SPLIT_EXAMPLES = 20_000
-Split = tuple[Ints, Ints]
+SINGLE_SPLIT_EXAMPLES = 20_000  # from so many, one inner split tunes as well as three
 
-
-def stable_hash(ids: pa.Array | pa.ChunkedArray, seed: int, purpose: str = "") -> NDArray[np.uint64]:
-    """Sorting by these shuffles the ids, the same way whatever others there are. Each purpose has its own shuffle."""
-    seed = xxhash.xxh3_64_intdigest(purpose.encode(), seed)
-    return np.array([xxhash.xxh3_64_intdigest(id, seed) for id in ids.cast(pa.binary()).to_pylist()], np.uint64)
-
-
-def hashed_folds(ids: pa.Array, folds: int, seed: int, purpose: str = "") -> Ints:
-    return (stable_hash(ids, seed, purpose) % np.uint64(folds)).astype(np.int64)
-
-
-def ranks_in_class(y: Ints, keys: NDArray[np.uint64] | None = None) -> Ints:
-    """The place of each example among those of its class, by key or else as they stand."""
-    order = np.argsort(y, kind="stable") if keys is None else np.lexsort((keys, y))
-    sizes, ranks = np.bincount(y), np.empty(len(y), np.int32)
-    ranks[order] = np.arange(len(y)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return ranks
-
-
-def stratify(keys: NDArray[np.uint64], y: Ints, folds: int, balanced: bool = False) -> Ints:
-    """Deal each class to the folds in the order of `keys`. Balancing leaves out what exceeds the smallest class."""
-    ranks = ranks_in_class(y, keys)
-    most = np.unique(y, return_counts=True)[1].min(initial=len(y)) if balanced else len(y)
-    return np.where(ranks < most, ranks % folds, LEFT_OUT).astype(np.int8)
-
-
-def balanced_rows(ids: pa.Array | pa.ChunkedArray, y: Ints, seed: int, purpose: str) -> Ints:
-    """A sample with as many examples of each class as the smallest has."""
-    return np.flatnonzero(stratify(stable_hash(ids, seed, purpose), y, 1, balanced=True) != LEFT_OUT)
-
-
-def stratify_groups(keys: NDArray[np.uint64], y: Ints, folds: int) -> Ints:
-    """Deal whole groups, known by their key, by their commonest class, and in it the largest first."""
-    distinct, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    classes = int(y.max()) + 1
-    pairs, counts = np.unique(group * classes + y, return_counts=True)
-    rising = pairs[np.argsort(counts, kind="stable")]
-    commonest = np.empty(len(distinct), np.int64)
-    commonest[rising // classes] = rising % classes
-    # Sizes count only by their magnitude, or every seed would give nearly the same folds.
-    order = np.lexsort((distinct, -np.log2(sizes).astype(np.int64), commonest))
-    assigned = np.empty(len(distinct), np.int8)
-    assigned[order] = np.arange(len(distinct)) % folds
-    return assigned[group]
-
-
-def inner_splits(examples: Block, seed: int) -> list[Split]:
-    """Splits of a training fold, as scikit-learn's `cv` takes them. With ample examples, one decides as well as three.
-
-    Only splits that can train on every class are given, so there may be none.
-    """
-    y = examples.y
-    assigned = stratify_groups(stable_hash(examples.groups, seed, purpose="tuning"), y, INNER_FOLDS)
-    splits = [(np.flatnonzero(assigned != fold), np.flatnonzero(assigned == fold)) for fold in range(INNER_FOLDS)]
-    whole: list[Split] = [
-        (train, check) for train, check in splits if len(check) and len(np.unique(y[train])) == len(np.unique(y))
-    ]
-    return whole[:1] if len(y) >= SINGLE_SPLIT_EXAMPLES else whole
+Split = tuple[Ints, Ints]  # the positions of the training and of the validation examples
 
 
 class Splitter(Protocol):
+    """A way to divide examples into folds."""
+
     @property
-    def folds(self) -> int: ...
+    def folds(self) -> int:
+        """The number of folds that are scored."""
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        """For each block, the fold in which each example is held out."""
+        """Yield for each block the fold in which each of its examples is held out."""
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return the splitter's name and settings."""
+
+
+@dataclass(frozen=True)
+class KFold:
+    """Folds of equal size, whatever the labels. Each example must be a group of its own."""
+
+    folds: int
+
+    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
+        """Yield for each block the fold of each example."""
+        block_hashes = [stable_hash(groups, seed) for groups in examples.groups()]
+        hashes = np.concatenate(block_hashes)
+        one_class = np.zeros(len(hashes), np.int8)
+        return _split_like(stratify(hashes, one_class, self.folds), block_hashes)
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return the splitter's name and settings."""
+        return {"splitter": "k_fold", "folds": self.folds}
 
 
 @dataclass(frozen=True)
 class StratifiedKFold:
+    """Folds with the same mix of classes. Each example must be a group of its own."""
+
     folds: int
-    balanced: bool
+    balanced: bool = False  # whether each class is first cut to the size of the smallest
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        keys, labels = zip(*((stable_hash(block.ids, seed), block.y) for block in examples.blocks), strict=True)
-        y, classes = np.concatenate(labels), examples.metadata.classes
+        """Yield for each block the fold of each example."""
+        block_hashes = []
+        block_labels = []
+        for block in examples.blocks:
+            block_hashes.append(stable_hash(block.ids, seed))
+            block_labels.append(block.y)
+        y = np.concatenate(block_labels)
+
+        classes = examples.metadata.classes
         for name, size in zip(classes, np.bincount(y, minlength=len(classes)), strict=True):
             if size < self.folds:
                 raise InputError(
                     f"{name!r} has {size} usable examples, too few for {self.folds} folds. Widen it, or add data."
                 )
-        return _by_block(stratify(np.concatenate(keys), y, self.folds, self.balanced), keys)
+        return _split_like(stratify(np.concatenate(block_hashes), y, self.folds, self.balanced), block_hashes)
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return the splitter's name and settings."""
+        return {"splitter": "stratified_k_fold", "folds": self.folds, "balanced": self.balanced}
 
 
 @dataclass(frozen=True)
 class GroupKFold:
-    """Stratified as far as whole groups allow."""
+    """Folds that keep each group together, and are stratified as far as that allows."""
 
     folds: int
-    unit: str  # what the groups are, in the plural
+    unit: str = "groups"  # what messages call the groups, such as "artists"
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        keys, labels = zip(*((stable_hash(block.groups, seed), block.y) for block in examples.blocks), strict=True)
-        y, everyone = np.concatenate(labels), np.concatenate(keys)
-        assigned = stratify_groups(everyone, y, self.folds)
+        """Yield for each block the fold of each example."""
+        block_hashes = []
+        block_labels = []
+        for block in examples.blocks:
+            block_hashes.append(stable_hash(block.groups, seed))
+            block_labels.append(block.y)
+        group_hashes = np.concatenate(block_hashes)
+        y = np.concatenate(block_labels)
+        assigned = stratify_groups(group_hashes, y, self.folds)
+
         has_empty_fold = len(np.unique(assigned)) < self.folds
         for label in np.unique(y):
-            name, own = examples.metadata.classes[label], y == label
-            if has_empty_fold or len(np.unique(assigned[own])) < 2:
+            in_class = y == label
+            # A class that lies within one fold is never trained on while it is scored.
+            if has_empty_fold or len(np.unique(assigned[in_class])) < 2:
+                n_groups = len(np.unique(group_hashes[in_class]))
                 raise InputError(
-                    f"{name!r} has {own.sum():,} usable examples from {len(np.unique(everyone[own]))} "
+                    f"{examples.metadata.classes[label]!r} has {in_class.sum():,} usable examples from {n_groups} "
                     f"{self.unit}, too few for {self.folds} folds that keep them apart. Add data, or lower `folds`."
                 )
-        return _by_block(assigned, keys)
+        return _split_like(assigned, block_hashes)
 
-
-@dataclass(frozen=True)
-class KFold:
-    """Folds of equal size, dealt in the order of a hash of the id."""
-
-    folds: int
-
-    def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        keys = [stable_hash(ids, seed) for ids in examples.ids()]
-        everyone = np.concatenate(keys)
-        return _by_block(stratify(everyone, np.zeros(len(everyone), np.int8), self.folds), keys)
+    def cache_key(self) -> dict[str, Any]:
+        """Return the splitter's name and settings."""
+        return {"splitter": "group_k_fold", "folds": self.folds}
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """One of `shares`, cut by a hash of the id, is held out. It needs only one block at a time."""
+    """A single fold that holds out about one group in `one_in`. It needs only one block in memory at a time."""
 
-    shares: int
+    one_in: int
     folds: int = 1
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        return (np.where(hashed_folds(ids, self.shares, seed) == 0, 0, NEVER_HELD_OUT) for ids in examples.ids())
+        """Yield for each block 0 where an example is held out, and else `NEVER_HELD_OUT`."""
+        for groups in examples.groups():
+            yield np.where(hashed_folds(groups, self.one_in, seed) == 0, 0, NEVER_HELD_OUT)
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return the splitter's name and settings."""
+        return {"splitter": "holdout", "one_in": self.one_in}
 
 
 @dataclass(frozen=True)
 class PredefinedHoldout:
-    """The first `blocks` are held out."""
+    """A single fold that holds out the first `blocks` blocks."""
 
     blocks: int
     folds: int = 1
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
-        for number, ids in enumerate(examples.ids()):
-            yield np.full(len(ids), 0 if number < self.blocks else NEVER_HELD_OUT)
+        """Yield for each block 0 where an example is held out, and else `NEVER_HELD_OUT`."""
+        for number, groups in enumerate(examples.groups()):
+            yield np.full(len(groups), 0 if number < self.blocks else NEVER_HELD_OUT)
+
+    def cache_key(self) -> dict[str, Any]:
+        """Return the splitter's name and settings."""
+        return {"splitter": "predefined_holdout", "blocks": self.blocks}
 
 
-def _by_block(folds: Ints, blocks: Iterable[Sized]) -> Iterator[Ints]:
-    return iter(np.split(folds, np.cumsum(list(map(len, blocks)))[:-1]))
+def inner_splits(examples: Block, seed: int) -> list[Split]:
+    """Split a fold's training examples for tuning, in the form that scikit-learn's `cv` takes.
+
+    Only splits that can train on every class are returned, so there may be none.
+    """
+    y = examples.y
+    n_classes = len(np.unique(y))
+    assigned = stratify_groups(stable_hash(examples.groups, seed, purpose="tuning"), y, INNER_FOLDS)
+    splits: list[Split] = []
+    for fold in range(INNER_FOLDS):
+        train = np.flatnonzero(assigned != fold)
+        validation = np.flatnonzero(assigned == fold)
+        if len(validation) and len(np.unique(y[train])) == n_classes:
+            splits.append((train, validation))
+    return splits[:1] if len(y) >= SINGLE_SPLIT_EXAMPLES else splits
 
 
-def draw_folds(draft: Draft, examples: Examples, folding: Splitter, seed: int) -> list[list[int]]:
-    """Store each block's folds. Returns, by block, the examples in each fold and then those never held out."""
-    sizes = []
-    for number, folds in enumerate(folding.assign(examples, seed)):
-        draft.write_table(block_file(number), pa.table({"fold": folds.astype(np.int8)}))
-        sizes.append([int((folds == fold).sum()) for fold in [*range(folding.folds), NEVER_HELD_OUT]])
-    totals = np.sum(sizes, axis=0)
-    if not (totals[:-1] > 0).all() or not (totals[:-1] < totals.sum()).all():
-        raise InputError(
-            f"{totals.sum():,} examples leave a fold with none to train on or none to score. "
-            "Add data, and if there is a holdout, see that it is not all of it."
-        )
-    return sizes
-
-
-@dataclass(frozen=True)
-class Folds:
-    folder: StoragePath
-    sizes: Ints  # (blocks, folds + 1), as `draw_folds` returns them
-
-    def of_block(self, number: int) -> Ints:
-        return np.asarray(self.folder.read_table(block_file(number))["fold"].to_numpy())
-
-
-def _load_folds(folder: StoragePath) -> Folds:
-    return Folds(folder, np.array(folder.summary(list[list[int]])))
-
-
-FOLDS = Storage(_load_folds)
-
-
-@dataclass(frozen=True)
-class CVDataset:
-    """Examples with their folds. To train with `fold` None is to train on them all."""
-
-    examples: Examples
-    folds: Folds
-
-    @property
-    def blocks(self) -> LazySequence[Block]:
-        return LazySequence([partial(self._block, number) for number in range(len(self.examples.blocks))])
-
-    def held_out(self, fold: int) -> LazySequence[Block]:
-        return LazySequence(
-            [partial(self._held_out, n, fold) for n in np.flatnonzero(self.folds.sizes[:, fold]).tolist()]
-        )
-
-    def training(self, fold: int | None, subset: int = 0, subsets: int = 1) -> LazySequence[Block]:
-        """The blocks of one of `subsets` equal runs of the training examples."""
-        sizes = self._training_sizes(fold)
-        start, stop = self._bounds(fold, subset, subsets)
-        ends = sizes.cumsum().tolist()
-        return LazySequence(
-            [
-                partial(self._training, number, fold, slice(max(start - end + size, 0), stop - end + size))
-                for number, (end, size) in enumerate(zip(ends, sizes.tolist(), strict=True))
-                if min(end, stop) > max(end - size, start)
-            ]
-        )
-
-    def outside(self, fold: int | None) -> LazySequence[Block]:
-        """All that is not held out in `fold`, with what the folds left out."""
-        return LazySequence([partial(self._outside, number, fold) for number in range(len(self.examples.blocks))])
-
-    def outside_size(self, fold: int | None) -> int:
-        return sum(int((self.folds.of_block(number) != fold).sum()) for number in range(len(self.examples.blocks)))
-
-    def training_size(self, fold: int | None, subset: int = 0, subsets: int = 1) -> int:
-        start, stop = self._bounds(fold, subset, subsets)
-        return stop - start
-
-    def _bounds(self, fold: int | None, subset: int, subsets: int) -> tuple[int, int]:
-        total = int(self._training_sizes(fold).sum())
-        return total * subset // subsets, total * (subset + 1) // subsets
-
-    def _training_sizes(self, fold: int | None) -> Ints:
-        return np.asarray(self.folds.sizes.sum(axis=1) - (0 if fold is None else self.folds.sizes[:, fold]))
-
-    def _block(self, number: int) -> Block:
-        return replace(self.examples.blocks[number], folds=self.folds.of_block(number))
-
-    def _held_out(self, number: int, fold: int) -> Block:
-        block = self._block(number)
-        return block.take(np.flatnonzero(block.folds == fold))
-
-    def _outside(self, number: int, fold: int | None) -> Block:
-        block = self._block(number)
-        return block.take(np.flatnonzero(block.folds != fold))
-
-    def _training(self, number: int, fold: int | None, rows: slice) -> Block:
-        block = self._block(number)
-        return block.take(np.flatnonzero((block.folds != fold) & (block.folds != LEFT_OUT))[rows])
+def _split_like(values: Ints, blocks: Sequence[Sized]) -> Iterator[Ints]:
+    """Cut an array into pieces as long as the blocks."""
+    block_ends = np.cumsum([len(block) for block in blocks])
+    return iter(np.split(values, block_ends[:-1]))

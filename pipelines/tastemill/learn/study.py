@@ -1,122 +1,93 @@
-"""A study declares its options, how its inputs become examples, its models, its metrics and its figures."""
+"""A study declares its inputs, how they become examples, and its models, metrics and figures."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Annotated, Any, Generic, TypeVar
-
-import msgspec
-import pyarrow as pa
-from msgspec import Meta
+from dataclasses import dataclass, replace
+from typing import Any, Generic
 
 from tastemill.engine.step import Step, step
 from tastemill.engine.storage import json_storage
 from tastemill.errors import UsageError, suggest
 from tastemill.figures import Figure
-from tastemill.lake.saving import Format
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import Examples
 from tastemill.learn.experiment import Experiment, ModelSteps
-from tastemill.learn.model import Estimator, Model, TrainingData
-from tastemill.learn.predictions import Predictions
-from tastemill.learn.scores import Scoring
-from tastemill.learn.user_models import own_maker
+from tastemill.learn.inference import Inference, OptionsT
+from tastemill.learn.model import MAJORITY, Model, headline_model
+from tastemill.learn.user_estimator import UserEstimator, unwrapped
 
-Inputs = Mapping[str, list[Source]]
-Figures = Step[list[Figure]]
+DATA_MODEL = "data"  # stands in place of a model in the rows of `metrics` that count the data
 
-
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """The base of every table of options in a job file."""
-
-
-class Options(Settings, frozen=True, kw_only=True):
-    models: Annotated[
-        Annotated[list[str], Meta(min_length=1)] | None,
-        Meta(description="The models to score. Default: all. module:function names one of your own."),
-    ] = None
-    seed: Annotated[int, Meta(ge=0, le=2**32 - 1, description="Decides samples, folds and the models' draws.")] = 0
-    repeats: Annotated[int, Meta(ge=1, le=100, description="Draw the folds so often, with the next seeds.")] = 1
-
-
-O = TypeVar("O", bound=Options)  # noqa: E741
-Folds = Annotated[int, Meta(ge=2, le=100, description="Folds of the cross-validation.")]
+Inputs = Mapping[str, list[Source]]  # the ingested files of each of a job's inputs, by its name
+FigureStep = Step[list[Figure]]
 
 
 @dataclass(frozen=True)
-class Results(Generic[O]):
-    """What a study's figures may be drawn from."""
+class Results(Generic[OptionsT]):
+    """The planned steps of a run, from which a study plans its figures."""
 
     inputs: Inputs
-    options: O
+    options: OptionsT
     experiment: Experiment
-    learnings: dict[str, ModelSteps]
+    models: dict[str, ModelSteps]
 
     @property
-    def leading(self) -> ModelSteps:
-        """`best`, or else the last model."""
-        return self.learnings.get("best") or list(self.learnings.values())[-1]
+    def headline(self) -> ModelSteps:
+        """The steps of the model that speaks for the run."""
+        return self.models[headline_model(self.models)]
 
 
-def figure_step(name: str, function: Callable[..., list[Figure]], *arguments: Any, version: int = 1) -> Figures:
-    """Figures are cached like any step, so raise `version` when the function comes to draw others."""
+def figure_step(name: str, function: Callable[..., list[Figure]], *arguments: Any, version: int = 1) -> FigureStep:
+    """Plan the tables of some figures. They are cached, so raise `version` when the function comes to give others."""
     return step(name, function, *arguments, stored_as=json_storage(list[Figure]), version=version)
 
 
-def most_frequent(_: TrainingData) -> Estimator:
-    from sklearn.dummy import DummyClassifier
+@dataclass(frozen=True, kw_only=True)
+class Study(Generic[OptionsT]):
+    """A question, and all that it takes to answer it from data. Caching, intervals and the report come with it."""
 
-    return DummyClassifier()
+    question: str  # the title of its report
+    options: type[OptionsT]
+    inputs: Mapping[str, str]  # the kind of each input, by its name in a job
+    main_inputs: list[str]  # a job needs exactly one of these, and the others are optional
+    experiment: Callable[[Inputs, OptionsT], Experiment]
+    models: Callable[[OptionsT], list[Model]]
+    inference: Inference[OptionsT]
+    figures: Callable[[Results[OptionsT]], list[FigureStep]] = lambda results: []
+    # The trivial model that the report sets the scores beside, whether or not the job names it.
+    baseline: Callable[[OptionsT], Model] = lambda options: MAJORITY
+    # The model that a user's estimator is put into. Its `make` gets that estimator after the training data.
+    user_model: Callable[[OptionsT], Model] = lambda options: Model("user", unwrapped)
 
-
-MAJORITY = Model("majority", most_frequent)
-
-
-@dataclass(frozen=True)
-class Study(Generic[O]):
-    question: str
-    options: type[O]
-    inputs: Mapping[str, str]  # the kind of each input, by its name
-    main_inputs: list[str]  # a job needs exactly one of them, and `predict` takes their kinds
-    experiment: Callable[[Inputs, O], Experiment]
-    models: Callable[[O], list[Model]]
-    scoring: Scoring
-    # The examples in new sources, given a run's inputs and options. Their features are made by the same code.
-    new_examples: Callable[[list[Source], Inputs, O], list[Step[Examples]]]
-    # Predictions as users see them, given the classes. `truth` is a column, which `predict` drops.
-    rows: Callable[[Predictions, list[str]], pa.Table]
-    figures: Callable[[Results[O]], list[Figures]] | None = None
-    # What the report sets the scores beside, whether or not the job names it.
-    baseline: Callable[[O], Model] = lambda _: MAJORITY
-    # From the name of a user's estimator, and what makes it given an adapter, to a model.
-    own_model: Callable[[str, Callable[..., Any], O], Model] = lambda name, maker, _: Model(name, maker(None))
-    # The kind that `predict` reads every file as. Default: whichever of the main inputs' kinds fits.
-    predicts_on: str | None = None
-    # The options of an input that would spoil the study, and why.
-    refuses: Mapping[str, str] = field(default_factory=dict)
-    # Further formats for those rows, by suffix.
-    formats: Mapping[str, Format] = field(default_factory=dict)
-    # Those formats have no ids, so they are refused when one of these counts says that examples were left out.
-    gaps: tuple[str, ...] = ()
-    # The columns of a competition's file, with the names that they get there.
-    submission: Mapping[str, str] = field(default_factory=dict)
-
-    def chosen_models(self, options: O, inputs: Collection[str], own: Mapping[str, Any]) -> list[Model]:
-        """`own` holds the user's estimators by name. They are all run."""
-        models = {model.name: model for model in self.models(options)}
-        for name in own:
-            if name in (*models, "data", self.baseline(options).name):
+    def select_models(
+        self, options: OptionsT, inputs: Collection[str], user_estimators: list[UserEstimator]
+    ) -> list[Model]:
+        """Return the models of a job: those that it names or else all that its inputs allow, and the user's own."""
+        built_in = {model.name: model for model in self.models(options)}
+        reserved_names = {*built_in, DATA_MODEL, self.baseline(options).name}
+        user_names = [estimator.name for estimator in user_estimators]
+        for name in user_names:
+            if name in reserved_names:
                 raise UsageError(f"The name {name!r} is taken. Give your model another.")
         for name in options.models or []:
-            if name not in models and name not in own:
-                raise UsageError(f"There is no model {name!r}. {suggest(name, [*models, *own])}")
-        possible = [name for name, model in models.items() if model.needs in (None, *inputs)]
-        wanted = possible if options.models is None else options.models
-        chosen = [model for name, model in models.items() if name in wanted]
-        chosen += [self.own_model(name, partial(own_maker, name, own[name]), options) for name in own]
-        for model in chosen:
-            if model.needs not in (None, *inputs):
-                raise UsageError(f"The model {model.name!r} needs the input {model.needs!r}.")
-        return chosen
+            if name not in built_in and name not in user_names:
+                raise UsageError(f"There is no model {name!r}. {suggest(name, [*built_in, *user_names])}")
+
+        if options.models is None:
+            selected = [model for model in built_in.values() if can_run(model, inputs)]
+        else:
+            selected = [model for model in built_in.values() if model.name in options.models]
+        selected += [self._user_model(estimator, options) for estimator in user_estimators]
+        for model in selected:
+            if not can_run(model, inputs):
+                raise UsageError(f"The model {model.name!r} needs the input {model.requires!r}.")
+        return selected
+
+    def _user_model(self, estimator: UserEstimator, options: OptionsT) -> Model:
+        template = self.user_model(options)
+        return replace(template, name=estimator.name, make=replace(estimator, wrap=template.make))
+
+
+def can_run(model: Model, inputs: Collection[str]) -> bool:
+    """Tell whether a job with these inputs has what a model requires."""
+    return model.requires is None or model.requires in inputs

@@ -9,29 +9,37 @@ import msgspec
 
 from tastemill.figures import Figure
 
-# A mention, or a profile's subreddit.
-PROFILE = re.compile(r"(?<![\w-])u[/_][\w-]{3,}", re.IGNORECASE | re.ASCII)
-NAME_LISTS = ("authors", "exclude_authors")
+# "u/name", which mentions a user, or "u_name", the subreddit of a user's profile.
+PROFILE = re.compile(r"(?<![\w-])u[/_](?P<name>[\w-]{3,})", re.IGNORECASE | re.ASCII)
+OPTIONS_THAT_NAME_USERS = ("authors", "exclude_authors")
 
 
 class Anonymiser:
-    """Profiles are numbered, so that two stay apart in a figure."""
+    """Replaces each user's name with a number, the same one throughout a report, so that two stay apart in a figure."""
 
     def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
+        self._number_by_name: dict[str, int] = {}
 
     def figure(self, figure: Figure) -> Figure:
+        """Return a figure without names in its texts and its table."""
         return msgspec.convert(self.values(msgspec.to_builtins(figure)), Figure)
 
     def values(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {
-                self.values(key): "(not shown)" if key in NAME_LISTS and item else self.values(item)
-                for key, item in value.items()
-            }
+        """Return a text, or nested lists and dicts of texts, without names."""
+        if isinstance(value, str):
+            return PROFILE.sub(self._placeholder, value)
         if isinstance(value, list | tuple):
-            return list(map(self.values, value))
-        return PROFILE.sub(self._numbered, value) if isinstance(value, str) else value
+            return [self.values(item) for item in value]
+        if isinstance(value, dict):
+            return {self.values(key): self._dict_value(key, item) for key, item in value.items()}
+        return value
 
-    def _numbered(self, match: re.Match[str]) -> str:
-        return f"(profile {self._numbers.setdefault(match[0][2:].lower(), len(self._numbers) + 1)})"
+    def _dict_value(self, key: str, value: Any) -> Any:
+        if key in OPTIONS_THAT_NAME_USERS and value:
+            return "(not shown)"
+        return self.values(value)
+
+    def _placeholder(self, match: re.Match[str]) -> str:
+        next_number = len(self._number_by_name) + 1
+        number = self._number_by_name.setdefault(match["name"].lower(), next_number)
+        return f"(profile {number})"

@@ -1,96 +1,122 @@
-"""What the scores of any study say: the finding, paired differences, and the curves of sweeps."""
+"""What the scores of any study say: one sentence, and the figures that compare its models."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from tastemill.figures import Figure, Lines, Ranking, to_columns
-from tastemill.learn.scores import ALL, Evaluation, Score
-from tastemill.runs.record import Record
+from tastemill.learn.examples import ALL
+from tastemill.learn.scores import Curve, Score
+from tastemill.report.contents import ReportContents, display_name
+
+LOG_AXIS_RATIO = 50  # a sweep whose last value is more than so many times its first gets a logarithmic axis
 
 
-def finding(record: Record, scored: list[Evaluation], baseline: Evaluation | None) -> str:
-    """It is about `best`, where there is one: the highest of many scores would flatter."""
-    lead = record.headline
-    metric = spoken(lead.metric) + ("" if lead.subset == ALL else f" ({spoken(lead.subset)})")
-    sentence = (
-        f"The model {lead.model} reaches {lead.value:.3f} in {metric} (95% interval {lead.low:.3f} to {lead.high:.3f})"
-    )
-    own = next((model for model in scored if model.scores and model.scores[0].model == lead.model), None)
-    if not own or not baseline or lead.subset not in own.draws.keys() & baseline.draws.keys():
+def finding(contents: ReportContents) -> str:
+    """State the headline score, and how it compares with the baseline."""
+    headline = contents.headline
+    metric = display_name(headline.metric)
+    if headline.subset != ALL:
+        metric += f" ({display_name(headline.subset)})"
+    interval = f"95% interval {headline.low:.3f} to {headline.high:.3f}"
+    sentence = f"The model {headline.model} reaches {headline.value:.3f} in {metric} ({interval})"
+
+    evaluation = contents.evaluations_by_model.get(headline.model)
+    baseline = contents.baseline
+    if not evaluation or not baseline or headline.subset not in baseline.deviations:
         return f"{sentence}."
-    trivial, (difference, low, high) = baseline.first(lead.subset), own.less(baseline, lead.subset)
-    if trivial.model == lead.model:
+    baseline_score = baseline.headline(headline.subset)
+    if baseline_score.model == headline.model:
         return f"{sentence}, and is itself the baseline."
-    verdict = (
-        f"{abs(difference):.3f} {'above' if low > 0 else 'below'}" if low * high > 0 else "not clearly different from"
-    )
-    return f"{sentence}, which is {verdict} the {trivial.value:.3f} of the baseline {trivial.model}."
+
+    difference, low, high = evaluation.difference_from(baseline, headline.subset)
+    if low > 0:
+        comparison = f"{abs(difference):.3f} above"
+    elif high < 0:
+        comparison = f"{abs(difference):.3f} below"
+    else:
+        comparison = "not clearly different from"
+    return f"{sentence}, which is {comparison} the {baseline_score.value:.3f} of the baseline {baseline_score.model}."
 
 
-def scores_figures(record: Record, scored: list[Evaluation], baseline: Evaluation | None) -> Iterator[Figure]:
-    lead, scores = record.headline, with_baseline(record, baseline)
-    metric = spoken(lead.metric)
-    shown = [score for score in scores if score.metric == lead.metric and score.subset not in record.spec.parts]
-    trivial = next((s.value for s in shown if baseline and s == baseline.first()), None)
-    yield Figure(
+def score_figures(contents: ReportContents) -> list[Figure]:
+    """Return the figures that every study has. All show the headline metric. One with an empty table is not shown."""
+    sweeps = [_sweep_figure(curve, contents.headline.metric) for curve in contents.curves]
+    return [_scores_figure(contents), _differences_figure(contents), _months_figure(contents), *sweeps]
+
+
+def _scores_figure(contents: ReportContents) -> Figure:
+    metric = display_name(contents.headline.metric)
+    scores = [score for score in _in_headline_metric(contents) if score.subset not in contents.parts]
+    rows = [(score.model, display_name(score.subset), *_with_interval(score)) for score in scores]
+    baseline_value = None
+    if contents.baseline and contents.baseline.headline() in scores:
+        baseline_value = contents.baseline.headline().value
+    has_subsets = len({score.subset for score in scores}) > 1
+    return Figure(
         "scores",
         f"The {metric} of each model",
         "Means over the folds, with 95% intervals. The grey line is the baseline on all examples.",
-        to_columns(["model", "subset", metric, "low", "high"], ((s.model, spoken(s.subset), *_span(s)) for s in shown)),
-        Ranking("model", metric, "subset" if len({score.subset for score in shown}) > 1 else None, trivial),
+        to_columns(["model", "subset", metric, "low", "high"], rows),
+        Ranking("model", metric, "subset" if has_subsets else None, baseline_value),
     )
-    models = {model.scores[0].model: model for model in [*scored, *filter(None, [baseline])] if model.scores}
-    gaps = [
-        (name, spoken(subset), *models[lead.model].less(other, subset))
-        for subset in (models[lead.model].draws if lead.model in models else [])
-        for name, other in models.items()
-        if name != lead.model and subset in other.draws
-    ]
-    label = f"{metric} of {lead.model}, less the other's"
-    yield Figure(
+
+
+def _differences_figure(contents: ReportContents) -> Figure:
+    headline_model = contents.headline.model
+    others = contents.evaluations_by_model
+    evaluation = others.pop(headline_model, None)
+    rows = []
+    if evaluation:
+        for subset in evaluation.deviations:
+            for name, other in others.items():
+                if subset in other.deviations:
+                    rows.append((name, display_name(subset), *evaluation.difference_from(other, subset)))
+
+    label = f"{display_name(contents.headline.metric)} of {headline_model}, less the other's"
+    has_subsets = len({subset for _, subset, *_ in rows}) > 1
+    return Figure(
         "differences",
-        f"Paired differences from {lead.model}",
+        f"Paired differences from {headline_model}",
         "Both models are scored on the same resamples, so an interval that misses 0 is a real difference even where "
         "the models' own intervals overlap.",
-        to_columns(["model", "subset", label, "low", "high"], gaps),
-        Ranking("model", label, "subset" if len({gap[1] for gap in gaps}) > 1 else None, 0),
+        to_columns(["model", "subset", label, "low", "high"], rows),
+        Ranking("model", label, "subset" if has_subsets else None, 0),
     )
-    by_part = [
-        (s.subset, s.model, *_span(s)) for s in scores if s.metric == lead.metric and s.subset in record.spec.parts
-    ]
-    yield Figure(
+
+
+def _months_figure(contents: ReportContents) -> Figure:
+    metric = display_name(contents.headline.metric)
+    scores = [score for score in _in_headline_metric(contents) if score.subset in contents.parts]
+    rows = [(score.subset, score.model, *_with_interval(score)) for score in scores]
+    return Figure(
         "months",
         "Month by month",
         "The whole study, repeated on each month alone.",
-        to_columns(["month", "model", metric, "low", "high"], by_part),
+        to_columns(["month", "model", metric, "low", "high"], rows),
         Lines("month", metric, "model"),
     )
-    for curve in record.curves:
-        points = [
-            (value, spoken(score.subset), *_span(score))
-            for value, some in curve.points
-            for score in some
-            if score.metric == lead.metric
+
+
+def _sweep_figure(curve: Curve, metric: str) -> Figure:
+    rows = []
+    for value, scores in curve.points:
+        rows += [
+            (value, display_name(score.subset), *_with_interval(score)) for score in scores if score.metric == metric
         ]
-        yield Figure(
-            f"sweep_{curve.model}",
-            f"The sweep of {curve.model}",
-            "Held-out scores, to look at. The model's own score does not come from this curve's peak: inside their "
-            f"training examples, the folds chose {', '.join(map(str, curve.chosen))}.",
-            to_columns([curve.axis, "subset", metric, "low", "high"], points),
-            Lines(curve.axis, metric, "subset", log_x=points[-1][0] > 50 * points[0][0]),
-        )
+    first_value, _ = curve.points[0]
+    last_value, _ = curve.points[-1]
+    return Figure(
+        f"sweep_{curve.model}",
+        f"The sweep of {curve.model}",
+        "Held-out scores, to look at. The model's own score does not come from this curve's peak: inside their "
+        f"training examples, the folds chose {', '.join(map(str, curve.chosen))}.",
+        to_columns([curve.axis, "subset", display_name(metric), "low", "high"], rows),
+        Lines(curve.axis, display_name(metric), "subset", log_x=last_value > LOG_AXIS_RATIO * first_value),
+    )
 
 
-def with_baseline(record: Record, baseline: Evaluation | None) -> list[Score]:
-    models = {score.model for score in record.scores}
-    return [*(score for score in (baseline.scores if baseline else []) if score.model not in models), *record.scores]
+def _in_headline_metric(contents: ReportContents) -> list[Score]:
+    return [score for score in contents.scores_with_baseline if score.metric == contents.headline.metric]
 
 
-def spoken(name: str) -> str:
-    return "AUC" if name == "auc" else name.replace("_", " ")
-
-
-def _span(score: Score) -> tuple[float, float, float]:
+def _with_interval(score: Score) -> tuple[float, float, float]:
     return score.value, score.low, score.high

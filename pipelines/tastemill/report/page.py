@@ -1,4 +1,4 @@
-"""The page itself. It holds no script, and loads nothing."""
+"""Writing a report: one HTML page that holds no script and loads nothing, and its figures as SVG and CSV files."""
 
 from __future__ import annotations
 
@@ -6,66 +6,87 @@ import base64
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from tastemill.figures import Figure
-from tastemill.lake.sources import Source
-from tastemill.learn.scores import Evaluation
+from tastemill.lake import layout
+from tastemill.lake.publish import Draft
+from tastemill.lake.saving import FORMATS
+from tastemill.learn.scores import score_tables
 from tastemill.report.anonymity import Anonymiser
-from tastemill.report.findings import spoken, with_baseline
-from tastemill.runs.record import Record, score_tables
-
-Shown = tuple[Figure, bytes | None]
+from tastemill.report.contents import ReportContents, display_name
+from tastemill.report.findings import finding, score_figures
 
 
-def render_page(
-    run: str,
-    record: Record,
-    question: str,
-    finding: str,
-    baseline: Evaluation | None,
-    figures: list[Shown],
-    sources: list[tuple[str, Source]],
-    timings: list[tuple[str, int, float]],
-    hidden: Anonymiser,
-) -> str:
-    subject = record.spec
-    job = {"study": subject.study, "name": subject.job, "inputs": msgspec.to_builtins(subject.requests)}
-    job = hidden.values(_without_nulls(job | {"options": subject.options}))
-    return render(
+def write_report(draft: Draft, contents: ReportContents) -> None:
+    """Write the page and its figures into a draft of the report's folder, with users' names hidden."""
+    anonymiser = Anonymiser()
+    figures_with_svg = []
+    for figure in [*score_figures(contents), *contents.study_figures]:
+        has_rows = any(figure.table.values())
+        if has_rows:
+            figure = anonymiser.figure(figure)
+            figures_with_svg.append((figure, _write_figure(draft, figure)))
+
+    job = anonymiser.values(_without_nulls(contents.job))
+    counts = [(display_name(count.metric), count.subset, count.value) for count in contents.counts]
+    baseline = contents.baseline
+    page = render(
         "report.html",
-        run=run,
-        record=record,
-        question=question,
-        finding=finding,
+        contents=contents,
+        finding=finding(contents),
         baseline=baseline.scores[0].model if baseline and baseline.scores else None,
-        scores=hidden.values(score_tables(with_baseline(record, baseline))),
-        figures=figures,
-        notes=hidden.values(record.notes),
-        counts=hidden.values([(spoken(count.metric), count.subset, count.value) for count in record.counts]),
+        scores=anonymiser.values(score_tables(contents.scores_with_baseline)),
+        figures=figures_with_svg,
+        notes=anonymiser.values(contents.notes),
+        counts=anonymiser.values(counts),
         job=msgspec.toml.encode(job).decode(),
-        sources=[(name, hidden.values(source.metadata.file), source.metadata) for name, source in sources],
-        timings=timings,
+        sources=[(name, anonymiser.values(metadata.file), metadata) for name, metadata in contents.sources],
     )
+    draft.write(layout.REPORT_FILE, page.encode())
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in one of this package's Jinja templates. All values are escaped."""
     import jinja2
 
-    loader = jinja2.PackageLoader(__package__, ".")
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    pages.globals["zip"] = zip
-    pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "cell": _cell}
-    return pages.get_template(template).render(values)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.globals["zip"] = zip
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["cell"] = _format_cell
+    return environment.get_template(template).render(values)
 
 
-def _cell(value: Any) -> str:
+def _write_figure(draft: Draft, figure: Figure) -> bytes | None:
+    """Write a figure's table as CSV, and its chart as SVG. Return the SVG, or None if it has no chart."""
+    from tastemill.figures.drawing import draw
+
+    encode_csv = FORMATS[".csv"]
+    draft.write(f"figures/{figure.name}.csv", b"".join(encode_csv([pa.table(figure.table)])))
+    if not figure.chart:
+        return None
+    svg = draw(figure.chart, figure.table)
+    draft.write(f"figures/{figure.name}.svg", svg)
+    return svg
+
+
+def _format_cell(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, float):
         return f"{value:.4g}"
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return str(value)
 
 
 def _without_nulls(value: Any) -> Any:
-    """TOML has none."""
+    """Drop the keys whose value is None, since TOML cannot write that."""
     if not isinstance(value, dict):
         return value
     return {key: _without_nulls(item) for key, item in value.items() if item is not None}

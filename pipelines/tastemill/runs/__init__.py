@@ -1,1 +1,1 @@
-"""Jobs and their runs: the job file, planning, executing, predicting, and the record of a run."""
+"""Jobs and their runs: reading a job file, planning and executing it, recording the result, and predicting with it."""

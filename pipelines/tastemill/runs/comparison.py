@@ -1,4 +1,4 @@
-"""What differs between runs."""
+"""Comparing runs: the options, inputs, counts and scores in which they differ."""
 
 from __future__ import annotations
 
@@ -6,55 +6,76 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from tastemill.lake.sources import load_source
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.scores import ALL
-from tastemill.runs.record import Record
+from tastemill.learn.examples import ALL
+from tastemill.runs.record import Record, RunSpec
+
+KINDS = ("job", "option", "input", "count", "score")
+SHOWN_DIGEST_LENGTH = 8
+
+Fact = tuple[str, str, Any]  # its kind, name and value
 
 
 @dataclass(frozen=True)
 class Difference:
-    kind: str  # job, option, input, count or score
+    """One fact, as each run has it."""
+
+    kind: str  # one of KINDS
     name: str
-    values: list[Any]  # by run. None where a run has none
+    values: list[Any]  # by run. None where a run lacks the fact
 
 
 def compare(lake: StoragePath, runs: list[Record]) -> list[Difference]:
-    """Of a single run, all its facts."""
-    facts = [dict(_facts(lake, record)) for record in runs]
-    kinds = list(dict.fromkeys(kind for some in facts for kind, _ in some))
-    keys = sorted(dict.fromkeys(key for some in facts for key in some), key=lambda key: kinds.index(key[0]))
-    rows = [Difference(*key, [some.get(key) for some in facts]) for key in keys]
-    return [row for row in rows if len(runs) == 1 or any(value != row.values[0] for value in row.values)]
+    """List the facts in which the runs differ. For a single run, list all its facts."""
+    values_by_fact: dict[tuple[str, str], list[Any]] = {}
+    for number, record in enumerate(runs):
+        for kind, name, value in _facts(lake, record):
+            values_by_fact.setdefault((kind, name), [None] * len(runs))[number] = value
+
+    differences = []
+    for (kind, name), values in values_by_fact.items():
+        if len(runs) == 1 or any(value != values[0] for value in values):
+            differences.append(Difference(kind, name, values))
+    return sorted(differences, key=lambda difference: KINDS.index(difference.kind))
 
 
-def _facts(lake: StoragePath, record: Record) -> Iterator[tuple[tuple[str, str], Any]]:
-    subject = record.spec
-    for name, value in {"name": subject.job, "study": subject.study, **record.versions}.items():
-        yield ("job", name), value
-    for name, value in _dotted(subject.options):
-        yield ("option", name), value
-    for model, params in subject.params.items():
-        if "code" in params:
-            yield ("option", f"the code of {model}"), params["code"][:8]
-    for name, used in subject.inputs.items():
-        for key in used.sources:
-            folder = lake / used.table / f"source={key}"
-            file = load_source(folder).metadata.file.rpartition("/")[2] if folder.is_published() else "(deleted)"
-            yield ("input", f"{name} {key}"), file
-        for field in used.selection.__struct_fields__:
-            if (value := getattr(used.selection, field)) is not None:
-                yield ("input", f"{name}.{field}"), value
+def _facts(lake: StoragePath, record: Record) -> Iterator[Fact]:
+    spec = record.spec
+    for name, value in {"name": spec.job, "study": spec.study, **record.versions}.items():
+        yield "job", name, value
+    for name, value in _flatten(spec.options):
+        yield "option", name, value
+    for model, digest in spec.code_digests.items():
+        yield "option", f"the code of {model}", digest[:SHOWN_DIGEST_LENGTH]
+    yield from _input_facts(lake, spec)
     for count in record.counts:
-        yield ("count", _within(count.metric, count.subset)), count.value
+        yield "count", _with_subset(count.metric, count.subset), count.value
     for score in record.scores:
-        yield ("score", _within(f"{score.model} {score.metric}", score.subset)), score.value
+        yield "score", _with_subset(f"{score.model} {score.metric}", score.subset), score.value
 
 
-def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _input_facts(lake: StoragePath, spec: RunSpec) -> Iterator[Fact]:
+    """Yield the file name of each source, and the filters that selected rows from them."""
+    for input_name, used in spec.inputs.items():
+        for key, folder in used.folders(lake):
+            file = load_source(folder).metadata.file if folder.is_published() else "(deleted)"
+            yield "input", f"{input_name} {key}", file.rpartition("/")[2]
+        for filter_name, value in msgspec.structs.asdict(used.selection).items():
+            if value is not None:
+                yield "input", f"{input_name}.{filter_name}", value
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the values of nested tables by dotted key, as in `logistic.C`."""
     for name, value in table.items():
-        yield from _dotted(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
-def _within(name: str, subset: str) -> str:
+def _with_subset(name: str, subset: str) -> str:
     return name if subset == ALL else f"{name} ({subset})"

@@ -1,51 +1,57 @@
-"""Handing a job to a cluster, where a worker becomes its driver."""
+"""`run --detach`: handing a job to a cluster, where a worker drives it after the command has returned."""
 
 from __future__ import annotations
 
-import copy
 import time
 from contextlib import suppress
 
 from tastemill.engine.builder import Builder, open_builder
 from tastemill.errors import UsageError
-from tastemill.lake import publish
+from tastemill.lake import layout, publish
 from tastemill.lake.leases import Attempt, list_attempts
 from tastemill.runs.execute import execute
 from tastemill.runs.job import Job
 
-HANDOVER_SECONDS = 10
+HANDOVER_SECONDS = 10  # to wait for a worker to start. After that the job stays queued
+POLL_SECONDS = 0.1
+DRIVER_PRIORITY = 1000  # above the steps of other jobs
 
 
 def hand_over(job: Job, attempt: Attempt, builder: Builder) -> None:
+    """Submit the job, and return once a worker has started on it. `attempt` is how the lake lists it meanwhile."""
     from distributed import fire_and_forget
 
-    cluster, lake = builder.cluster, job.lake
+    cluster = builder.cluster
     if cluster.ends_with_the_work:
         raise UsageError("--detach needs a cluster that outlives this command. Name its scheduler with --scheduler.")
-    publish.check_format(lake)
-    client = cluster.client
-    publish.create(lake)
-    cluster.check_reach(f"the lake {lake.url}", (lake / publish.MARKER).exists)
+    publish.check_format(job.lake)
+    client = cluster.client  # connects, and so fails before anything is written
+    publish.create(job.lake)
+    cluster.check_reach(f"the lake {job.lake.url}", (job.lake / layout.MARKER).exists)
     attempt.detached = True
-    attempt.save(lake)
-    portable = copy.copy(job)
-    vars(portable)["own"] = {}  # its models hold the user's estimators in a form that needs none of their modules
-    # Should its worker die, Dask starts it again on another, where it goes on from the finished steps.
-    fire_and_forget(client.submit(_drive, portable, attempt, key=f"run-{attempt.id}", priority=1000))
+    attempt.save(job.lake)
+
+    # Should its worker die, Dask starts the task again on another, where it goes on from the finished steps.
+    fire_and_forget(client.submit(_drive, job, attempt, key=f"run-{attempt.id}", priority=DRIVER_PRIORITY))
     deadline = time.monotonic() + HANDOVER_SECONDS
-    while time.monotonic() < deadline and not any(a.id == attempt.id and a.process for a in list_attempts(lake)):
-        cluster.workers()
-        time.sleep(0.1)
+    while time.monotonic() < deadline and not _has_started(attempt, job):
+        cluster.workers()  # raises if the scheduler is lost
+        time.sleep(POLL_SECONDS)
+
+
+def _has_started(attempt: Attempt, job: Job) -> bool:
+    """Tell whether a worker has put its process into the attempt's file."""
+    return any(stored.id == attempt.id and stored.process for stored in list_attempts(job.lake))
 
 
 def _drive(job: Job, attempt: Attempt) -> None:
-    """`worker_client` gives the thread back, so that a worker with only one can run the steps too."""
+    """Execute the job on a worker. `worker_client` frees the thread, so a worker with only one can run steps too."""
     from distributed import worker_client
 
     with (
         suppress(Exception),  # the attempt's file has the cause, and Dask's log would show the job's credentials
         worker_client() as client,
-        open_builder(job.lake, job.cluster, client, True, attempt) as builder,
+        open_builder(job.lake, job.cluster, client, quiet=True, attempt=attempt) as builder,
     ):
         builder.begin()
         execute(job, builder)

@@ -1,4 +1,4 @@
-"""Carrying out a job. It is planned twice: the ingest, and then the study from what the sources hold."""
+"""Carrying out a job. It is planned in two rounds: first the ingest, and then the study, from what was ingested."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ from tastemill.ingest.plan import IngestPlan, plan_ingest
 from tastemill.lake.publish import check_format, ignore_if_read_only
 from tastemill.lake.sources import load_source
 from tastemill.learn.study import Inputs
-from tastemill.report.history import latest_path, update_latest
-from tastemill.runs.current import Current, current, set_current
 from tastemill.runs.job import Job
+from tastemill.runs.latest import Latest, latest_report, read_latest, write_latest
 from tastemill.runs.plan import StudyPlan, plan_study
 from tastemill.runs.record import RECORD, run_folder
+from tastemill.runs.reports import plan_report, write_latest_report
 
 
 class Work(msgspec.Struct, frozen=True):
-    """A step that was run or would be."""
+    """A step that was run or would be, as users see it."""
 
     step: str
     label: str
@@ -35,94 +35,75 @@ class Work(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Execution:
-    plan: StudyPlan
+    """What one call of `execute` did."""
+
+    run_id: str
     work: list[Work]
-    notices: list[str]  # about this round, and no part of the run
+    notices: list[str]  # about input files that were left out. They are not stored with the run
 
 
 def execute(job: Job, builder: Builder) -> Execution:
-    plans = _plan_inputs(job, builder.cluster, dry_run=False)
-    notices = [
-        f"{file} is still being written, and is left for the next run." for p in plans.values() for file in p.growing
-    ]
-    notices += _gone(job, plans)
+    """Run the steps of a job that the lake lacks, and make the result the job's latest run."""
+    ingest_plans = _plan_ingests(job, builder.cluster, dry_run=False)
+    notices = [*_growing_file_notices(ingest_plans), *_vanished_file_notices(job, ingest_plans)]
     builder.attempt.notices = notices
     for notice in notices:
         builder.progress.say(notice)
-    done = ingest(list(plans.values()), builder).raise_if_failed()
-    plan = plan_study(job, _sources(plans))
+    done = ingest(list(ingest_plans.values()), builder).raise_if_failed()
+
+    plan = plan_study(job, _sources(ingest_plans))
+    # The parts' folds are drawn one by one, so that an error can name the part that is too small.
     for name, part in plan.experiment.parts.items():
         try:
-            done += builder.build([part.folded]).raise_if_failed()
+            done += builder.build([part.dataset]).raise_if_failed()
         except InputError as error:
             raise InputError(f"In {name}: {error}\nOr leave it out, with `since` or `until`.") from None
     for goals in _stages(plan):
         done += builder.build(goals).raise_if_failed()
-    builder.attempt.run = plan.record.key
-    _make_current(job, plan.record.key)
-    return Execution(plan, _explain(done), notices)
+
+    builder.attempt.run = plan.run_id
+    _mark_as_latest(job, plan.run_id)
+    return Execution(plan.run_id, _explain(done), notices)
 
 
 def ingest(plans: list[IngestPlan], builder: Builder) -> BuildResult:
-    outcome = builder.build(step for plan in plans for step in plan.steps)
-    notes = [note for plan in plans for note in unmatched_notes(plan)] if outcome.done and not outcome.failed else []
+    """Store the files that the lake lacks. Say which filters matched nothing, and which files overlap."""
+    result = builder.build(step for plan in plans for step in plan.steps)
+    notes = []
+    if result.done and not result.failed:
+        for plan in plans:
+            notes += unmatched_notes(plan)
+    new_keys = {step.key for step in result.done}
     for table in dict.fromkeys(plan.table for plan in plans):
-        notes += overlap_notes(builder.lake, table, new={step.key for step in outcome.done})
+        notes += overlap_notes(builder.lake, table, new=new_keys)
     for note in notes:
         builder.progress.say(note)
-    return outcome
+    return result
 
 
-def rehearse(job: Job, cluster: Cluster) -> list[Work]:
-    """What `execute` would do. Writes nothing."""
-    plans = _plan_inputs(job, cluster, dry_run=True)
-    if new := missing_steps([step for plan in plans.values() for step in plan.steps], job.lake):
+def dry_run(job: Job, cluster: Cluster) -> list[Work]:
+    """List what `execute` would do, without writing anything."""
+    ingest_plans = _plan_ingests(job, cluster, dry_run=True)
+    new_files = _missing_ingests(job, ingest_plans)
+    if new_files:
         models = ", ".join(model.name for model in job.models)
-        return [*_explain(new), Work("study", f"{job.study_name}: {models}", "it is planned from the new sources")]
-    plan = plan_study(job, _sources(plans))
-    return _explain(missing_steps([goal for goals in _stages(plan) for goal in goals], job.lake))
+        study = Work("study", f"{job.study_name}: {models}", "it is planned from the new sources")
+        return [*_explain(new_files), study]
+    plan = plan_study(job, _sources(ingest_plans))
+    goals = [goal for stage in _stages(plan) for goal in stage]
+    return _explain(missing_steps(goals, job.lake))
 
 
-def plan_as_ingested(job: Job, cluster: Cluster) -> StudyPlan | None:
-    """None if the job's files are gone, out of reach, or not all in the lake."""
+def ingested_inputs(job: Job, cluster: Cluster) -> Inputs | None:
+    """Return the sources of a job's files as they are now, or None if they are out of reach or not all in the lake."""
     try:
-        plans = _plan_inputs(job, cluster, dry_run=True)
+        ingest_plans = _plan_ingests(job, cluster, dry_run=True)
     except TastemillError:
         return None
-    if missing_steps([step for plan in plans.values() for step in plan.steps], job.lake):
-        return None
-    return plan_study(job, _sources(plans))
+    return None if _missing_ingests(job, ingest_plans) else _sources(ingest_plans)
 
 
-def _make_current(job: Job, run: str) -> None:
-    lake, before = job.lake, current(job.lake, job.name)
-    now = Current(run, run if job.report else before.reported)
-    with ignore_if_read_only():
-        if job.report and (before.reported != run or not lake.has(latest_path(job.name))):
-            update_latest(lake, run)
-        if now != before:
-            set_current(lake, job.name, now)
-
-
-def _gone(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
-    """The files of the job's last run that its patterns no longer find, under any name."""
-    run = run_folder(job.lake, current(job.lake, job.name).run)
-    last = RECORD.load(run).spec if run.is_published() else None
-    for name, plan in plans.items():
-        if last and last.requests.get(name) == job.requests[name] and not plan.request.table:
-            found = {*plan.growing, *(step.label for step in plan.steps)}
-            for key in sorted({*last.inputs[name].sources} - {step.key for step in plan.steps}):
-                source = job.lake / last.inputs[name].table / f"source={key}"
-                if source.is_published() and (file := load_source(source).metadata.file) not in found:
-                    yield f"{file} was in the last run and is gone, so this one lacks it. `table` would keep it."
-
-
-def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
-    """A run that has a record is finished, with its models stored. The report is made from that record."""
-    return [plan.learned, [plan.record], *([[plan.report]] if plan.job.report else [])]
-
-
-def _plan_inputs(job: Job, cluster: Cluster, dry_run: bool) -> dict[str, IngestPlan]:
+def _plan_ingests(job: Job, cluster: Cluster, dry_run: bool) -> dict[str, IngestPlan]:
     check_format(job.lake)
     return {
         name: plan_ingest(job.study.inputs[name], request, job.lake, job.base, cluster, dry_run, patient=True)
@@ -130,16 +111,68 @@ def _plan_inputs(job: Job, cluster: Cluster, dry_run: bool) -> dict[str, IngestP
     }
 
 
+def _missing_ingests(job: Job, plans: dict[str, IngestPlan]) -> list[Step[Any]]:
+    return missing_steps([step for plan in plans.values() for step in plan.steps], job.lake)
+
+
 def _sources(plans: dict[str, IngestPlan]) -> Inputs:
     return {name: plan.studied() for name, plan in plans.items()}
 
 
+def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
+    """Order the goals, so that a run with a record is finished and has its models. The report reads that record."""
+    stages = [plan.training_goals, [plan.record]]
+    if plan.job.report:
+        stages.append([plan_report(plan)])
+    return stages
+
+
+def _growing_file_notices(plans: dict[str, IngestPlan]) -> Iterator[str]:
+    for plan in plans.values():
+        for file in plan.growing:
+            yield f"{file} is still being written, and is left for the next run."
+
+
+def _vanished_file_notices(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
+    """Name the files of the job's latest run that its patterns no longer find, under that name or another."""
+    folder = run_folder(job.lake, read_latest(job.lake, job.name).run)
+    if not folder.is_published():
+        return
+    previous = RECORD.load(folder).spec
+    for name, plan in plans.items():
+        if plan.request.table or previous.requests.get(name) != job.requests[name]:
+            continue
+        found_keys = {step.key for step in plan.steps}
+        found_files = {*plan.growing, *(step.label for step in plan.steps)}
+        for key, source_folder in previous.inputs[name].folders(job.lake):
+            if key in found_keys or not source_folder.is_published():
+                continue
+            file = load_source(source_folder).metadata.file
+            if file not in found_files:
+                yield f"{file} was in the last run and is gone, so this one lacks it. `table` would keep it."
+
+
+def _mark_as_latest(job: Job, run_id: str) -> None:
+    """Note the run as the job's latest, and copy its report to the job's page. Write only what has changed."""
+    before = read_latest(job.lake, job.name)
+    after = Latest(run=run_id, reported=run_id if job.report else before.reported)
+    with ignore_if_read_only():
+        if job.report and (before.reported != run_id or not latest_report(job.lake, job.name).exists()):
+            write_latest_report(job.lake, run_id)
+        if after != before:
+            write_latest(job.lake, job.name, after)
+
+
 def _explain(steps: list[Step[Any]]) -> list[Work]:
     paths = {step.path for step in steps}
+    return [Work(step.name, step.label, _reason(step, paths)) for step in steps]
 
-    def why(step: Step[Any]) -> str:
-        if new := dict.fromkeys(need.name for need in step.dependencies if need.path in paths):
-            return f"it follows from a new {' and '.join(new)}"
-        return "the lake lacks this file's contents" if step.size else "the lake lacks it for these inputs and options"
 
-    return [Work(step.name, step.label, why(step)) for step in steps]
+def _reason(step: Step[Any], new_paths: set[str]) -> str:
+    """Say why a step has to run, given the paths of all that do."""
+    new_dependencies = dict.fromkeys(other.name for other in step.dependencies if other.path in new_paths)
+    if new_dependencies:
+        return f"it follows from a new {' and '.join(new_dependencies)}"
+    if step.size:  # only a step that reads an input file has one
+        return "the lake lacks this file's contents"
+    return "the lake lacks it for these inputs and options"

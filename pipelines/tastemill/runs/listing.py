@@ -1,4 +1,4 @@
-"""All runs of a lake: the finished ones, and the attempts that are not."""
+"""Listing the runs of a lake: those that finished, and the attempts that are queued, running, failed or lost."""
 
 from __future__ import annotations
 
@@ -6,47 +6,70 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from tastemill.errors import TastemillError, UsageError, suggest
-from tastemill.lake.leases import list_attempts
-from tastemill.lake.sources import published_folders
+from tastemill.lake.leases import Attempt, list_attempts
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.scores import Score
-from tastemill.runs.record import records
+from tastemill.runs.record import records, run_folders
 
 
 @dataclass(frozen=True)
 class ListedRun:
+    """A line of `tastemill runs`."""
+
     id: str
     job: str
     study: str
     status: str  # queued, running, finished, failed or lost
     time: datetime  # when it finished, or else when it was last heard of
-    score: Score | None = None
-    cause: str = ""
-    run: str = ""  # the run that a detached job came to
+    score: Score | None = None  # the headline score
+    cause: str = ""  # of a failure
+    run: str = ""  # of a detached job, which has an id of its own: the run that it ended with
     notices: list[str] = field(default_factory=list)
 
 
 def list_runs(lake: StoragePath) -> list[ListedRun]:
-    """The newest first."""
+    """List the runs and attempts, the newest first."""
     finished = records(lake)
-    listed = [ListedRun(id, r.spec.job, r.spec.study, "finished", r.finished, r.headline) for id, r in finished.items()]
-    for attempt in (attempt for attempt in list_attempts(lake) if attempt.job):
-        score = finished[attempt.run].headline if attempt.run in finished else None
-        facts = attempt.job, attempt.study, attempt.status, attempt.beat
-        listed.append(ListedRun(attempt.id, *facts, score, attempt.cause, attempt.run, attempt.notices))
+    listed = [
+        ListedRun(run_id, record.spec.job, record.spec.study, "finished", record.finished, record.headline)
+        for run_id, record in finished.items()
+    ]
+    for attempt in _job_attempts(lake):
+        listed.append(
+            ListedRun(
+                id=attempt.id,
+                job=attempt.job,
+                study=attempt.study,
+                status=attempt.status,
+                time=attempt.beat,
+                score=finished[attempt.run].headline if attempt.run in finished else None,
+                cause=attempt.cause,
+                run=attempt.run,
+                notices=attempt.notices,
+            )
+        )
     return sorted(listed, key=lambda run: run.time, reverse=True)
 
 
-def finished_id(start: str, lake: StoragePath) -> str:
-    """The start of an id serves, if only one has it. A detached job's id stands for the run that it came to."""
-    runs = [folder.name.removeprefix("run=") for folder in published_folders(lake, "metrics")]
-    others = {attempt.id: attempt for attempt in list_attempts(lake) if attempt.job}
-    if len(matches := [id for id in [*runs, *others] if id.startswith(start)]) != 1:
+def finished_id(prefix: str, lake: StoragePath) -> str:
+    """Return the id of the one finished run that starts so. A detached job's id stands for its run."""
+    run_ids = list(run_folders(lake))
+    attempts = {attempt.id: attempt for attempt in _job_attempts(lake)}
+    known_ids = [*run_ids, *attempts]
+    matches = [known for known in known_ids if known.startswith(prefix)]
+    if len(matches) != 1:
         problem = "several runs that start with" if matches else "no run"
-        raise UsageError(f"The lake {lake.url} has {problem} {start!r}. {suggest(start, [*runs, *others])}")
-    if not (attempt := others.get(matches[0])):
+        raise UsageError(f"The lake {lake.url} has {problem} {prefix!r}. {suggest(prefix, known_ids)}")
+    if matches[0] not in attempts:
         return matches[0]
-    if attempt.run not in runs:
+
+    attempt = attempts[matches[0]]
+    if attempt.run not in run_ids:
         state = "has been removed" if attempt.run else f"has no scores: its status is {attempt.status}"
         raise TastemillError(f"The run {attempt.id} of {attempt.job} {state}. {attempt.cause}".strip())
     return attempt.run
+
+
+def _job_attempts(lake: StoragePath) -> list[Attempt]:
+    """List the attempts at running a job. Those of other commands, such as `ingest`, name no job."""
+    return [attempt for attempt in list_attempts(lake) if attempt.job]

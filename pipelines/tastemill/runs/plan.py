@@ -1,95 +1,71 @@
-"""From a job and its sources to the steps of its study."""
+"""Planning a study: from a job and its ingested files to the steps that train, score and record its models."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from tastemill.engine.step import Step, with_dependencies
-from tastemill.errors import TastemillError
-from tastemill.lake.sources import Source, load_source
-from tastemill.lake.storage_path import StoragePath
+from tastemill.engine.step import Step
 from tastemill.learn.experiment import Experiment, ModelSteps
-from tastemill.learn.study import Inputs, Options, Results
-from tastemill.learn.user_models import UserEstimator
-from tastemill.report import Provenance, report_step
-from tastemill.runs.job import Job, convert
-from tastemill.runs.record import InputSources, Record, RunSpec, record_step
+from tastemill.learn.study import Inputs
+from tastemill.runs.job import Job
+from tastemill.runs.record import InputSources, Record, RunSpec
+from tastemill.runs.recording import record_step
 
 
 @dataclass(frozen=True)
 class StudyPlan:
+    """The steps of one run. Planning runs none of them."""
+
     job: Job
     inputs: Inputs
     experiment: Experiment
-    learnings: dict[str, ModelSteps]
+    models: dict[str, ModelSteps]
     record: Step[Record]
 
     @property
-    def learned(self) -> list[Step[Any]]:
-        """All that must be stored before the record is."""
-        return [
-            *self.record.dependencies,
-            *(refit for learning in self.learnings.values() for refit in learning.refits),
-        ]
+    def run_id(self) -> str:
+        """The id that the run has, or will have."""
+        return self.record.key
 
-    @cached_property
-    def report(self) -> Step[Any]:
-        study, options = self.job.study, self.job.options
-        trivial = study.baseline(options)
-        baseline = self.experiment.learn(trivial, study.scoring) if trivial.needs in (None, *self.inputs) else None
-        figures = study.figures(Results(self.inputs, options, self.experiment, self.learnings)) if study.figures else []
-        steps = [
-            step.path for step in with_dependencies([*self.learned, *([baseline.scored] if baseline else []), *figures])
-        ]
-        provenance = Provenance(self.record.key, self.job.lake, steps)
-        return report_step(provenance, study.question, list(self.learnings.values()), baseline, figures)
+    @property
+    def training_goals(self) -> list[Step[Any]]:
+        """All that must be stored before the record is: the scores, and the models that `predict` will use."""
+        refits = [refit for steps in self.models.values() for refit in steps.refits]
+        return [*self.record.dependencies, *refits]
 
 
 def plan_study(job: Job, inputs: Inputs) -> StudyPlan:
-    study, models = job.study, job.models
-    experiment = study.experiment(inputs, job.options)
-    learnings = [experiment.learn(model, study.scoring) for model in models]
-    parts = {name: [part.learn(model, study.scoring) for model in models] for name, part in experiment.parts.items()}
-    contents = [source.metadata for sources in inputs.values() for source in sources]
-    subject = RunSpec(
+    """Plan a job's study on these sources."""
+    experiment = job.study.experiment(inputs, job.options)
+    models = {model.name: model.plan(experiment) for model in job.models}
+    part_models = {}
+    for name, part in experiment.parts.items():
+        part_models[name] = [model.plan(part) for model in job.models]
+
+    all_metadata = [source.metadata for sources in inputs.values() for source in sources]
+    spec = RunSpec(
         job=job.name,
         study=job.study_name,
         options=msgspec.to_builtins(job.options),
+        written_options=job.written_options,
         requests=job.requests,
-        params={m.name: {"code": m.make.digest} if isinstance(m.make, UserEstimator) else m.params for m in models},
-        inputs={
-            name: InputSources(sources[0].table, [source.key for source in sources], sources[0].selection)
-            for name, sources in inputs.items()
-        },
-        rejects=sum(held.rejects for held in contents),
-        generated=any(held.generated for held in contents),
-        parts=list(parts),
+        params={model.name: model.reported_params for model in job.models},
+        inputs=describe_inputs(inputs),
+        rejects=sum(metadata.rejects for metadata in all_metadata),
+        generated=any(metadata.generated for metadata in all_metadata),
+        parts=list(part_models),
     )
-    by_name = {learning.model.name: learning for learning in learnings}
-    return StudyPlan(job, inputs, experiment, by_name, record_step(subject, experiment, learnings, parts))
+    record = record_step(spec, experiment, list(models.values()), part_models, job.study.inference.features_version)
+    return StudyPlan(job, inputs, experiment, models, record)
 
 
-def replan(job: Job, record: Record, options: Options | None = None) -> StudyPlan:
-    """On a finished run's sources, by default with its options. Of users' models it has those that `job` names."""
-    subject = record.spec
-    inputs = {name: [_recorded(job.lake, used, key) for key in used.sources] for name, used in subject.inputs.items()}
-    if options is None:
-        options = convert(subject.options, job.study.options)
-        known = [model.name for model in job.study.models(options)]
-        own = {name: given for name, given in job.own.items() if name in subject.params}
-        options = msgspec.structs.replace(options, models=[name for name in subject.params if name in (*known, *own)])
-        job = replace(job, own=own, inputs=subject.requests, name=subject.job)
-    return plan_study(replace(job, options=options), inputs)
-
-
-def _recorded(lake: StoragePath, used: InputSources, key: str) -> Source:
-    if not (folder := lake / used.table / f"source={key}").is_published():
-        raise TastemillError(
-            f"The run read the source {used.table}/{key}, which is gone from the lake.\n"
-            "Ingest its file again, or run the job on the present inputs."
-        )
-    return load_source(folder, used.selection)
+def describe_inputs(inputs: Inputs) -> dict[str, InputSources]:
+    """Name the sources of each input, as a record does. Those of one input share their table and selection."""
+    described = {}
+    for name, sources in inputs.items():
+        keys = [source.key for source in sources]
+        described[name] = InputSources(sources[0].table, keys, sources[0].selection)
+    return described

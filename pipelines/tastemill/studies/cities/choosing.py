@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,8 +19,9 @@ from tastemill.ingest.kinds.in_order import REJECT_REASON
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import ScanTask
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.examples import GROUP, Bools, Count, DatasetMetadata, Ints
-from tastemill.learn.splits import ranks_in_class, stable_hash
+from tastemill.learn.arrays import Bools, Ints
+from tastemill.learn.examples import GROUP, Count, DatasetMetadata
+from tastemill.learn.sampling import ranks_in_class, stable_hash
 
 GONE = r"(?i)^\s*(\\?\[\s*(deleted|removed)[^\]]{0,80}\])?\s*$"
 BOT_SIGNATURE = r"(?i)\bI(.m|[\s^]+am)[\s^]+a[\s^]+bot\b"
@@ -30,8 +31,7 @@ MAX_CLASSES = 200
 TRIAL_POSTS = 6000
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(msgspec.Struct, frozen=True):
     subreddits: list[str] | None
     per_class: int | None
     seed: int

@@ -16,10 +16,10 @@ from sklearn.pipeline import make_pipeline
 
 from tastemill.engine.task import report_progress
 from tastemill.features.word_counts import WordCounts
-from tastemill.learn.blending import blend_weights, per_class
-from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.blending import blend_weights, class_margins
+from tastemill.learn.fitting import Estimator
 from tastemill.learn.logistic import penalty_params
-from tastemill.learn.model import Estimator
 from tastemill.learn.splits import Split
 
 MIN_POSTS = 50  # for a language to get a model of its own
@@ -115,7 +115,7 @@ class OnColumn:
 
 def _margins(classifier: Estimator, X: Any) -> Floats:
     if hasattr(classifier, "decision_function"):
-        return per_class(classifier.decision_function(X))
+        return class_margins(classifier.decision_function(X))
     return np.asarray(classifier.predict_log_proba(X))
 
 

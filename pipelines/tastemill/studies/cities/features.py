@@ -46,7 +46,7 @@ def as_block(posts: pa.Table) -> Block:
     return Block(posts["id"].combine_chunks(), posts.select(FEATURES).to_pandas(use_threads=False), y, tags)
 
 
-def new_posts(stretch: ScanTask, first_row: int, trained: Examples, steps: Text) -> Examples:
+def new_posts(stretch: ScanTask, first_row: int, classes: list[str], steps: Text) -> Examples:
     """In a file without ids, a post's is its row, counted from 0."""
 
     def block(number: int) -> Block:
@@ -58,4 +58,4 @@ def new_posts(stretch: ScanTask, first_row: int, trained: Examples, steps: Text)
         return as_block(prepared(posts, steps))
 
     blocks = LazySequence([partial(block, number) for number in range(len(stretch.parts))])
-    return Examples(blocks, DatasetMetadata(trained.metadata.classes, FEATURES, [], []))
+    return Examples(blocks, DatasetMetadata(classes, FEATURES, [], []))

@@ -13,43 +13,51 @@ from tastemill.engine.step import Step, step
 from tastemill.features.discriminative import discriminative_words
 from tastemill.features.text import ENGLISH, FRENCH, OTHER, split_words
 from tastemill.figures import Figure, Heatmap, to_columns
-from tastemill.learn.examples import Examples
-from tastemill.learn.experiment import Experiment, classes_of
+from tastemill.learn.examples import DatasetMetadata, Examples
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.metrics import accuracy
 from tastemill.learn.model import Model
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Evaluation, Scoring
 from tastemill.learn.splits import GroupKFold
-from tastemill.learn.study import Figures, Results, figure_step
+from tastemill.learn.study import FigureStep, Results, figure_step
 from tastemill.studies.cities.authors import without_names
 from tastemill.studies.cities.dataset import GROUPS, plan_corpus, trial_examples
 from tastemill.studies.cities.features import prepared_words
-from tastemill.studies.cities.models import OnFirst, linear_svm
+from tastemill.studies.cities.models import fit_on_first, linear_svm
 from tastemill.studies.cities.options import CityOptions, Text
 
 TELLING_BLOCKS = 4
-TRIAL_MODEL = Model("linear_svm", linear_svm, {"grid": [0.3], "thresholds": False}, OnFirst(10**6))
+TRIAL_MODEL = Model(
+    "linear_svm",
+    linear_svm,
+    {"grid": [0.3], "thresholds": False},
+    fit=fit_on_first,
+    fit_params={"max_posts": 10**6, "tuned": True},
+)
 TRIAL_FOLDS = 5
 
 
-def figures(results: Results[CityOptions]) -> list[Figures]:
+def figures(results: Results[CityOptions]) -> list[FigureStep]:
     options, examples = results.options, results.experiment.examples
     corpus, steps = plan_corpus(results.inputs, options), msgspec.structs.asdict(options.text)
 
     def trial(text: Text) -> Step[Evaluation]:
         posts = step("trial_examples", trial_examples, corpus.trial, corpus.chosen, text, stored_as=FRAME_EXAMPLES)
-        experiment = Experiment(posts, GroupKFold(min(options.folds, TRIAL_FOLDS), GROUPS), options.seed)
-        return experiment.learn(TRIAL_MODEL, Scoring([accuracy])).scored
+        experiment = Experiment(
+            posts, GroupKFold(min(options.folds, TRIAL_FOLDS), GROUPS), Scoring({"accuracy": accuracy}), options.seed
+        )
+        return TRIAL_MODEL.plan(experiment).evaluation
 
     flipped = [trial(Text(**{**steps, name: not used})) for name, used in steps.items()]
-    folds = (learning.folds[: results.experiment.folding.folds] for learning in results.learnings.values())
+    folds = (learning.predictions[: results.experiment.splitter.folds] for learning in results.models.values())
     return [
         figure_step(
             "confusions",
             confusions,
-            list(results.learnings),
-            step("classes_of", classes_of, examples, stored_as=None),
+            list(results.models),
+            results.experiment.metadata,
             *folds,
         ),
         figure_step("posts_by_language", posts_by_language, examples),
@@ -58,7 +66,8 @@ def figures(results: Results[CityOptions]) -> list[Figures]:
     ]
 
 
-def confusions(names: list[str], classes: list[str], *by_model: Sequence[Predictions]) -> list[Figure]:
+def confusions(names: list[str], metadata: DatasetMetadata, *by_model: Sequence[Predictions]) -> list[Figure]:
+    classes = metadata.classes
     rows = []
     for name, folds in zip(names, by_model, strict=True):
         cells = np.zeros((len(classes), len(classes)), int)
@@ -99,7 +108,13 @@ def worth_of_steps(text: Text, own: Evaluation, flipped: Sequence[Evaluation]) -
     rows = []
     for (name, used), other in zip(msgspec.structs.asdict(text).items(), flipped, strict=True):
         on, off = (own, other) if used else (other, own)
-        rows.append((name, "yes" if used else "no", *np.round([on.first().value, off.first().value, *on.less(off)], 4)))
+        rows.append(
+            (
+                name,
+                "yes" if used else "no",
+                *np.round([on.headline().value, off.headline().value, *on.difference_from(off)], 4),
+            )
+        )
     return [
         Figure(
             "text_steps",

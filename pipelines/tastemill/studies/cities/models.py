@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tastemill.learn.examples import Block, concat_blocks
-from tastemill.learn.model import Estimator, Model, Streamed, TrainingData, averaged_sgd
+from tastemill.learn.fitting import Estimator, averaged_sgd, fit_streamed
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.model import Model
 from tastemill.learn.splits import SINGLE_SPLIT_EXAMPLES, inner_splits
 from tastemill.studies.cities.options import CityOptions
 
@@ -19,27 +20,25 @@ BEST_SHARE = 3  # `best` has about ten times the features, so it gets one in so 
 BYTES_PER_POST = 25_000  # while `best` is fitted
 
 
-@dataclass(frozen=True)
-class OnFirst:
+def fit_on_first(estimator: Estimator, training: TrainingData, max_posts: int, tuned: bool) -> Estimator:
     """The posts stand in a shuffled order, so the first are a sample."""
-
-    most: int
-    tuned: bool = True
-
-    def __call__(self, estimator: Estimator, training: TrainingData) -> Estimator:
-        blocks: list[Block] = []
-        for block in training.blocks:
-            blocks.append(block.take(np.arange(min(len(block), self.most - sum(map(len, blocks))))))
-            if sum(map(len, blocks)) == self.most:
-                break
-        posts = concat_blocks(blocks)
-        return estimator.fit(posts.X, posts.y, *([inner_splits(posts, training.seed)] if self.tuned else []))
+    blocks: list[Block] = []
+    for block in training.blocks:
+        blocks.append(block.take(np.arange(min(len(block), max_posts - sum(map(len, blocks))))))
+        if sum(map(len, blocks)) == max_posts:
+            break
+    posts = concat_blocks(blocks)
+    return estimator.fit(posts.X, posts.y, *([inner_splits(posts, training.seed)] if tuned else []))
 
 
 def models(options: CityOptions) -> list[Model]:
     def searched(make: Callable[..., Estimator], grid: tuple[float, ...]) -> Model:
         return Model(
-            make.__name__, make, {"grid": list(grid), "thresholds": options.thresholds}, OnFirst(options.most_posts)
+            make.__name__,
+            make,
+            {"grid": list(grid), "thresholds": options.thresholds},
+            fit=fit_on_first,
+            fit_params={"max_posts": options.most_posts, "tuned": True},
         )
 
     grids, most = options.grids, options.most_posts // BEST_SHARE
@@ -49,16 +48,18 @@ def models(options: CityOptions) -> list[Model]:
         searched(linear_svm, grids.linear_svm),
         searched(sgd_huber, grids.sgd_huber),
         searched(per_language, grids.linear_svm),
-        Model("incremental", incremental, {}, _streamed),
-        Model("best", best, {}, OnFirst(most, tuned=False), memory=BYTES_PER_POST * most),
+        Model("incremental", incremental, fit=_streamed),
+        Model(
+            "best", best, fit=fit_on_first, fit_params={"max_posts": most, "tuned": False}, memory=BYTES_PER_POST * most
+        ),
     ]
 
 
-def own_model(name: str, maker: Callable[..., Any], options: CityOptions) -> Model:
-    return Model(name, maker(on_words), {}, OnFirst(options.most_posts, tuned=False))
+def user_model(options: CityOptions) -> Model:
+    return Model("user", on_words, fit=fit_on_first, fit_params={"max_posts": options.most_posts, "tuned": False})
 
 
-def on_words(estimator: Estimator, _: TrainingData) -> Estimator:
+def on_words(_: TrainingData, estimator: Estimator) -> Estimator:
     from tastemill.studies.cities.classifiers import OnColumn
 
     return OnColumn(estimator, "words")
@@ -111,14 +112,14 @@ def incremental(training: TrainingData) -> Estimator:
 def best(training: TrainingData) -> Estimator:
     from tastemill.studies.cities.nbsvm import NbSvm
 
-    return NbSvm(training.classes)
+    return NbSvm(training.n_classes)
 
 
 def _tuned(classifier: Estimator, param: str, training: TrainingData, grid: list[float], thresholds: bool) -> Estimator:
     from tastemill.studies.cities.classifiers import Tuned
 
     return Tuned(
-        classifier, param, grid, thresholds, training.classes, least_uses=1 + (training.size > SINGLE_SPLIT_EXAMPLES)
+        classifier, param, grid, thresholds, training.n_classes, least_uses=1 + (training.size > SINGLE_SPLIT_EXAMPLES)
     )
 
 
@@ -127,4 +128,4 @@ def _epochs(training: TrainingData) -> int:
 
 
 def _streamed(pipeline: Estimator, training: TrainingData) -> Estimator:
-    return Streamed(_epochs(training))(pipeline, training)
+    return fit_streamed(pipeline, training, _epochs(training))

@@ -16,8 +16,8 @@ from sklearn.linear_model import Ridge
 from tastemill.engine.task import report_progress
 from tastemill.features.text import as_lists, offsets_of, rewritten
 from tastemill.features.word_counts import counted, text_array
-from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.sampling import stable_hash
 
 BITS = 22
 GRAM_LENGTHS = range(2, 6)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tastemill.learn.study import Folds, Options, Settings
+from tastemill.learn.options import Folds, Options, Settings
 
 Grid = Annotated[tuple[Annotated[float, Meta(gt=0, le=1e9)], ...], Meta(min_length=1, max_length=100)]
 

@@ -14,13 +14,16 @@ from tastemill.engine.storage import FOLDER, TABLE, Storage
 from tastemill.errors import UsageError
 from tastemill.lake.scans import ScanTask, plan_scans
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import Examples, Ints
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import Examples
 from tastemill.learn.experiment import Experiment
+from tastemill.learn.inference import Inference, TrainedOn
 from tastemill.learn.metrics import accuracy, auc, log_loss
 from tastemill.learn.predictions import Predictions, class_rows
+from tastemill.learn.sampling import balanced_rows
 from tastemill.learn.scores import Scoring
 from tastemill.learn.sparse_blocks import SPARSE_EXAMPLES
-from tastemill.learn.splits import StratifiedKFold, balanced_rows
+from tastemill.learn.splits import StratifiedKFold
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.fans.activity import ACTIVITY, MAX_ROWS, Activity, index_activity
 from tastemill.studies.fans.counting import STRETCH_ROWS, count_activity
@@ -28,15 +31,11 @@ from tastemill.studies.fans.figures import figures
 from tastemill.studies.fans.matrix import fan_activity, fan_matrix, matrix_like
 from tastemill.studies.fans.membership import FANS, Fans, find_fans, find_others, find_people, tracked_activity
 from tastemill.studies.fans.models import models
-from tastemill.studies.fans.options import FanOptions
+from tastemill.studies.fans.options import WHOLE_DUMPS, FanOptions
 
 FEW_MONTHS = 24
 ROWS_PER_SHARD = 60_000_000
 STRAY_SHARE = 0.01  # a month with less of the largest one's comments is a dump's spill over its edge
-WHOLE_DUMPS = (
-    "The fan study cannot use a table that is filtered by subreddit: it learns from everywhere else that fans "
-    "comment.\nUse whole dumps, with `columns = []` to keep them small, and name the subreddits in `groups`."
-)
 
 
 def experiment(inputs: Inputs, options: FanOptions) -> Experiment:
@@ -62,6 +61,9 @@ def active_fans(fold: Predictions, seed: int) -> dict[str, Ints]:
     return {"active": rows[balanced_rows(fold.table["id"].take(rows), y, seed, purpose="active")]}
 
 
+SCORING = Scoring({"accuracy": accuracy, "auc": auc, "log_loss": log_loss}, active_fans)
+
+
 def _experiment(held: list[ScanTask], options: FanOptions) -> Experiment:
     rules, activity = options.rules(), _activity(held)
     tracked = [
@@ -71,22 +73,25 @@ def _experiment(held: list[ScanTask], options: FanOptions) -> Experiment:
     fans = step("find_fans", find_fans, tracked, activity, rules, stored_as=FANS, version=2)
     features = rules.tracked, options.excluded(), options.subreddits
     matrix = step("fan_matrix", fan_matrix, _of(fans, activity), fans, *features, stored_as=SPARSE_EXAMPLES, version=2)
+    experiment = Experiment(
+        matrix, StratifiedKFold(options.folds, balanced=True), SCORING, options.seed, options.repeats
+    )
+    metadata = experiment.metadata
     others = step("find_others", find_others, activity, fans, rules.exclude_authors, stored_as=FANS)
-    background = step("matrix_like", matrix_like, matrix, _of(others, activity), others, stored_as=SPARSE_EXAMPLES)
-    folding = StratifiedKFold(options.folds, balanced=True)
-    return Experiment(matrix, folding, options.seed, options.repeats, background=background)
+    background = step("matrix_like", matrix_like, metadata, _of(others, activity), others, stored_as=SPARSE_EXAMPLES)
+    return replace(experiment, model_inputs={"best": {"others": background}})
 
 
-def new_examples(sources: list[Source], inputs: Inputs, options: FanOptions) -> list[Step[Examples]]:
+def new_examples(sources: list[Source], trained: TrainedOn[FanOptions]) -> list[Step[Examples]]:
     """Everyone, in shards that each fit in memory."""
-    activity, trained = _activity(_stretches(sources)), experiment(inputs, options).examples
+    activity = _activity(_stretches(sources))
     shards = -(-sum(source.metadata.rows for source in sources) // ROWS_PER_SHARD) or 1
-    bots = options.rules().exclude_authors
+    bots = trained.options.rules().exclude_authors
     people = [
         step("find_people", find_people, activity, bots, shard, shards, stored_as=FANS) for shard in range(shards)
     ]
     return [
-        step("matrix_like", matrix_like, trained, _of(some, activity), some, stored_as=SPARSE_EXAMPLES)
+        step("matrix_like", matrix_like, trained.metadata, _of(some, activity), some, stored_as=SPARSE_EXAMPLES)
         for some in people
     ]
 
@@ -132,15 +137,12 @@ def _of(people: Step[Fans], activity: list[Step[Activity]]) -> list[Step[object]
 
 
 STUDY = Study(
-    "Can a person's taste be told from the other subreddits that they comment in?",
-    FanOptions,
+    question="Can a person's taste be told from the other subreddits that they comment in?",
+    options=FanOptions,
     inputs={"comments": "comments", "activity": "activity"},
     main_inputs=["comments", "activity"],
     experiment=experiment,
     models=models,
-    scoring=Scoring([accuracy, auc, log_loss], active_fans),
     figures=figures,
-    new_examples=new_examples,
-    refuses={"subreddits": WHOLE_DUMPS},
-    rows=partial(class_rows, "author"),
+    inference=Inference(["comments", "activity"], new_examples, partial(class_rows, "author"), columns=[]),
 )

@@ -18,8 +18,8 @@ from tastemill.engine.storage import Storage
 from tastemill.engine.task import report_progress
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.examples import Ints, concat_ranges
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.arrays import Ints, concat_ranges
+from tastemill.learn.sampling import stable_hash
 
 MAX_ROWS = 64_000_000  # of comments, in one
 

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tastemill.learn.examples import Bools, Floats, Ints
+from tastemill.learn.arrays import Bools, Floats, Ints
 
 CO_POSTING_DIMENSIONS = 32
 

@@ -19,8 +19,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from tastemill.engine.task import report_progress
-from tastemill.learn.blending import blend_weights, per_class
-from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.blending import blend_weights, class_margins
 from tastemill.learn.logistic import logistic_regression, penalty_params
 from tastemill.learn.splits import Split
 
@@ -54,7 +54,7 @@ class TasteBlend(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
         features, used = self._features(validate_data(self, X, accept_sparse="csr", reset=False))
-        members = [per_class(self.logistic_.decision_function(features)), _bayes(used, self.leanings_)]
+        members = [class_margins(self.logistic_.decision_function(features)), _bayes(used, self.leanings_)]
         return np.asarray(softmax(np.tensordot(self.weights_, members, 1), axis=1))
 
     def predict(self, X: Any) -> Any:
@@ -93,7 +93,7 @@ def _tune(features: Any, used: Any, y: Ints, splits: Sequence[Split]) -> tuple[f
         model, rows = _logistic(PENALTIES[0]).set_params(warm_start=True), features[train]
         for C in PENALTIES:
             model.set_params(**penalty_params(C)).fit(rows, y[train])
-            margins[C].append(per_class(model.decision_function(features[check])))
+            margins[C].append(class_margins(model.decision_function(features[check])))
     bayes = np.vstack([_bayes(used[check], _leanings(used[train], y[train])) for train, check in splits])
     truth = np.concatenate([y[check] for _, check in splits])
     balance = compute_sample_weight("balanced", truth)

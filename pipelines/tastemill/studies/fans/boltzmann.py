@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tastemill.engine.task import report_progress
-from tastemill.learn.examples import Floats
+from tastemill.learn.arrays import Floats
 
 BATCH = 256
 CHAINS = 24

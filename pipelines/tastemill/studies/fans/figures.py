@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tastemill.features.discriminative import log_odds
 from tastemill.figures import Figure, Lines, Network, Points, Ranking, to_columns
-from tastemill.learn.examples import Block, Examples, Floats, concat_blocks
+from tastemill.learn.arrays import Floats
+from tastemill.learn.cv_dataset import CVDataset
+from tastemill.learn.examples import Block, Examples, concat_blocks
 from tastemill.learn.metrics import accuracy
-from tastemill.learn.model import IMPORT_LOCK, Model, one_blas_thread
+from tastemill.learn.model import Model
 from tastemill.learn.scores import Evaluation, Scoring
-from tastemill.learn.splits import CVDataset
-from tastemill.learn.study import Figures, Results, figure_step
+from tastemill.learn.study import FigureStep, Results, figure_step
+from tastemill.learn.threads import IMPORT_LOCK, one_blas_thread
 from tastemill.studies.fans.matrix import ACTIVE_SUBREDDITS
 from tastemill.studies.fans.models import logistic_model, narrowed
 from tastemill.studies.fans.options import FanOptions
@@ -27,16 +30,16 @@ SHOWN_POINTS = 600  # in a panel
 BINS = 24
 
 
-def figures(results: Results[FanOptions]) -> list[Figures]:
+def figures(results: Results[FanOptions]) -> list[FigureStep]:
     experiment, options = results.experiment, results.options
     kept = [count for count in KEPT if count < options.subreddits]
     models = [Model("logistic", narrowed, {"C": options.logistic.C, "kept": count}) for count in kept]
     models.append(logistic_model(options))
-    scored = [experiment.learn(model, Scoring([accuracy])).scored for model in models]
+    scored = [model.plan(replace(experiment, scoring=Scoring({"accuracy": accuracy}))).evaluation for model in models]
     return [
         figure_step("subreddits_kept", subreddits_kept, experiment.examples, [*kept, options.subreddits], scored),
         figure_step("telling_subreddits", telling_subreddits, experiment.examples),
-        figure_step("lda_projections", lda_projections, experiment.folded),
+        figure_step("lda_projections", lda_projections, experiment.dataset),
     ]
 
 

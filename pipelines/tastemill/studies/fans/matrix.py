@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.errors import InputError
-from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples, Ints
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples
 from tastemill.studies.fans.activity import Activity
 from tastemill.studies.fans.membership import Fans
 from tastemill.studies.fans.options import absence_note
@@ -70,13 +71,13 @@ def fan_matrix(
     return Examples(blocks, about)
 
 
-def matrix_like(trained: Examples, activity: Sequence[pa.Table], people: Fans) -> Examples:
+def matrix_like(trained: DatasetMetadata, activity: Sequence[pa.Table], people: Fans) -> Examples:
     """The same columns for other people."""
-    features = trained.metadata.feature_names
+    features = trained.feature_names
     counts, _ = _add_up(activity, len(people.table), first=features)
     blocks = _blocks(people, counts[:, : len(features)])
     left_out = Count("authors_without_features", len(people.table) - sum(map(len, blocks)))
-    return Examples(blocks, DatasetMetadata(trained.metadata.classes, features, [left_out], []))
+    return Examples(blocks, DatasetMetadata(trained.classes, features, [left_out], []))
 
 
 def _blocks(fans: Fans, counts: csr_matrix) -> list[Block]:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tastemill.learn.examples import concat_blocks
-from tastemill.learn.model import Estimator, Model, Streamed, Sweep, TrainingData, averaged_sgd
+from tastemill.learn.examples import Examples, concat_blocks
+from tastemill.learn.fitting import Estimator, averaged_sgd, fit_streamed
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.model import Model
 from tastemill.learn.splits import inner_splits
+from tastemill.studies.fans.instability import LinearModel
 from tastemill.studies.fans.options import FanOptions
+from tastemill.studies.fans.sweep import SweptModel
 
 MAX_ITERATIONS = 1000
 
@@ -17,31 +21,52 @@ def models(options: FanOptions) -> list[Model]:
     groups, hidden = options.agglomeration.values(options.subreddits), options.rbm.values()
     return [
         logistic_model(options),
-        _swept("agglomeration", agglomeration, Sweep("n", groups, "groups of subreddits", shared=2), {}, linear=True),
-        Model("clustered", clustered, {"clusters": clusters.clusters, "n": clusters.n}, linear=True),
-        _swept("rbm", rbm, Sweep("hidden", hidden, "hidden units", 1, label_free=True), {"epochs": options.rbm.epochs}),
+        _swept(
+            SweptModel(
+                "agglomeration",
+                agglomeration,
+                param="n",
+                values=groups,
+                axis="groups of subreddits",
+                shared_steps=2,
+                linear=True,
+            )
+        ),
+        LinearModel("clustered", clustered, {"clusters": clusters.clusters, "n": clusters.n}),
+        _swept(
+            SweptModel(
+                "rbm",
+                rbm,
+                {"epochs": options.rbm.epochs},
+                param="hidden",
+                values=hidden,
+                axis="hidden units",
+                shared_steps=1,
+                unsupervised=True,
+            )
+        ),
         Model("discriminative_rbm", discriminative_rbm, {"hidden": machine.hidden, "epochs": machine.epochs}),
-        Model(
+        LinearModel(
             "incremental",
             incremental,
             {"C": streamed.C, "epochs": streamed.epochs},
-            Streamed(streamed.epochs),
-            linear=True,
-            version=2,
+            fit=fit_streamed,
+            fit_params={"epochs": streamed.epochs},
         ),
-        Model("best", best, train=_with_others, draws_on_all=True, version=2),
+        Model("best", best, fit=_with_others),
     ]
 
 
 def logistic_model(options: FanOptions) -> Model:
-    return Model("logistic", logistic, {"C": options.logistic.C}, linear=True, version=2)
+    return LinearModel("logistic", logistic, {"C": options.logistic.C})
 
 
-def _swept(name: str, make: Any, sweep: Sweep, params: dict[str, Any], linear: bool = False) -> Model:
+def _swept(model: SweptModel) -> Model:
     """A single value is no sweep."""
-    if len(sweep.values) == 1:
-        return Model(name, make, {**params, sweep.param: sweep.values[0]}, linear=linear, version=2)
-    return Model(name, make, params, sweep=sweep, linear=linear, version=2)
+    if len(model.values) > 1:
+        return model
+    model_type = LinearModel if model.linear else Model
+    return model_type(model.name, model.make, model.at(model.values[0]).params)
 
 
 def logistic(_: TrainingData, C: float) -> Estimator:
@@ -95,9 +120,11 @@ def best(training: TrainingData) -> Estimator:
     return TasteBlend(training.seed)
 
 
-def _with_others(blend: Estimator, training: TrainingData) -> Estimator:
-    fans, others = concat_blocks(training.blocks), training.background.blocks
-    return blend.fit(fans.X, fans.y, inner_splits(fans, training.seed), concat_blocks(others).X if others else None)
+def _with_others(blend: Estimator, training: TrainingData, others: Examples) -> Estimator:
+    fans = concat_blocks(training.unbalanced_blocks)
+    return blend.fit(
+        fans.X, fans.y, inner_splits(fans, training.seed), concat_blocks(others.blocks).X if others.blocks else None
+    )
 
 
 def _regression(C: float = 1) -> Estimator:

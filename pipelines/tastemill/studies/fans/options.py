@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,8 +13,9 @@ from msgspec import Meta
 
 from tastemill.errors import UsageError, format_list
 from tastemill.ingest.filters import normalise_name
+from tastemill.ingest.request import Input
 from tastemill.lake.pseudonyms import PLACEHOLDER_AUTHORS
-from tastemill.learn.study import Folds, Options, Settings
+from tastemill.learn.options import Folds, Options, Settings
 
 Names = list[str]
 Size = Annotated[int, Meta(ge=1, le=100_000)]
@@ -22,6 +23,10 @@ Sizes = Size | Annotated[list[Size], Meta(min_length=1, max_length=200)]
 Epochs = Annotated[int, Meta(ge=1, le=1000, description="Passes over the examples.")]
 SWEPT_GROUPS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 1500)
 InversePenalty = Annotated[float, Meta(gt=0, le=1e9, description="The inverse strength of the L2 penalty.")]
+WHOLE_DUMPS = (
+    "The fan study cannot use a table that is filtered by subreddit: it learns from everywhere else that fans "
+    "comment.\nUse whole dumps, with `columns = []` to keep them small, and name the subreddits in `groups`."
+)
 
 
 class Logistic(Settings, frozen=True):
@@ -70,6 +75,15 @@ class Rules:
     min_comments: int
     exclude_authors: Names
 
+    def cache_key(self) -> dict[str, Any]:
+        """Return all the rules. The groups are a list, since their order decides the classes."""
+        return {
+            "groups": list(self.groups.items()),
+            "also_tracked": self.also_tracked,
+            "min_comments": self.min_comments,
+            "exclude_authors": self.exclude_authors,
+        }
+
     @property
     def tracked(self) -> Names:
         return sorted([*self.also_tracked, *(name for names in self.groups.values() for name in names)])
@@ -99,6 +113,11 @@ class FanOptions(Options, frozen=True):
 
     def __post_init__(self) -> None:
         self.rules()
+
+    def check_inputs(self, inputs: Mapping[str, Input]) -> None:
+        """Refuse an input that is filtered by subreddit."""
+        if any(request.subreddits is not None for request in inputs.values()):
+            raise UsageError(WHOLE_DUMPS)
 
     def rules(self) -> Rules:
         given = default_lists()["groups"] if self.groups is None else self.groups

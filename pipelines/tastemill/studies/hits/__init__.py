@@ -13,16 +13,18 @@ from tastemill.errors import InputError
 from tastemill.features.song_predictions import predicted_songs, song_files_to_predict, song_rows
 from tastemill.features.songs import SongFile, distinct_songs, features, lacking_notes, shared_columns, song_files
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import GROUP, Block, Count, DatasetMetadata, Examples, Floats
+from tastemill.learn.arrays import Floats
+from tastemill.learn.examples import GROUP, Block, Count, DatasetMetadata, Examples
 from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.inference import Inference, TrainedOn
 from tastemill.learn.metrics import Outcome, auc, recall
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
 from tastemill.learn.splits import GroupKFold
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.hits.figures import figures
-from tastemill.studies.hits.models import HitOptions, baseline, models, own_model
+from tastemill.studies.hits.models import HitOptions, baseline, models, user_model
 
 CLASSES = ["catalogue", "hit"]
 ERAS = (
@@ -37,7 +39,8 @@ def experiment(inputs: Inputs, options: HitOptions) -> Experiment:
     examples = step(
         "hits_and_catalogue", hits_and_catalogue, hits, catalogue, options.features, stored_as=FRAME_EXAMPLES
     )
-    return Experiment(examples, GroupKFold(options.folds, "artists"), options.seed, options.repeats)
+    scoring = Scoring({"auc": auc, "hits_marked": hits_marked})
+    return Experiment(examples, GroupKFold(options.folds, "artists"), scoring, options.seed, options.repeats)
 
 
 def hits_and_catalogue(
@@ -58,8 +61,8 @@ def hits_and_catalogue(
     return Examples([block], DatasetMetadata(CLASSES, names, counts, notes))
 
 
-def new_examples(sources: list[Source], _: Inputs, options: HitOptions) -> list[Step[Examples]]:
-    sheets = song_files_to_predict(sources, options.features)
+def new_examples(sources: list[Source], trained: TrainedOn[HitOptions]) -> list[Step[Examples]]:
+    sheets = song_files_to_predict(sources, trained.metadata.feature_names)
     return [step("song_rows", song_rows, sheet, names, CLASSES, stored_as=None) for sheet, names in sheets]
 
 
@@ -82,16 +85,14 @@ def _sheets(sources: list[Source], name: str, options: HitOptions) -> tuple[Song
 
 
 STUDY = Study(
-    "How much is a song like known hits?",
-    HitOptions,
+    question="How much is a song like known hits?",
+    options=HitOptions,
     inputs={"hits": "songs", "catalogue": "songs"},
     main_inputs=["hits"],
     experiment=experiment,
     models=models,
-    scoring=Scoring([auc, hits_marked]),
-    new_examples=new_examples,
-    rows=rows,
+    inference=Inference(["songs"], new_examples, rows),
     figures=figures,
     baseline=baseline,
-    own_model=own_model,
+    user_model=user_model,
 )

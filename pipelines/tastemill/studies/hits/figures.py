@@ -10,7 +10,7 @@ import pyarrow as pa
 from tastemill.figures import Figure, Heatmap, Lines, to_columns
 from tastemill.learn.examples import Examples, concat_blocks
 from tastemill.learn.predictions import Predictions
-from tastemill.learn.study import Figures, Results, figure_step
+from tastemill.learn.study import FigureStep, Results, figure_step
 from tastemill.studies.hits.models import HitOptions
 
 TOP_SONGS = 25
@@ -18,9 +18,9 @@ CURVE_POINTS = 48
 MAX_CURVE_SONGS = 20_000
 
 
-def figures(results: Results[HitOptions]) -> list[Figures]:
-    leading, examples = results.leading, results.experiment.examples
-    first_repeat = leading.folds[: results.options.folds]
+def figures(results: Results[HitOptions]) -> list[FigureStep]:
+    leading, examples = results.headline, results.experiment.examples
+    first_repeat = leading.predictions[: results.options.folds]
     return [
         figure_step("sound_of_hits", sound_of_hits, examples),
         figure_step("top_songs", top_songs, leading.model.name, first_repeat),

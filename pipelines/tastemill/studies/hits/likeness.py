@@ -14,9 +14,12 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from tastemill.errors import InputError
-from tastemill.learn.examples import Block, Floats, Ints, concat_blocks
-from tastemill.learn.model import Estimator, TrainingData
-from tastemill.learn.splits import inner_splits, stable_hash
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.examples import Block, concat_blocks
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.sampling import stable_hash
+from tastemill.learn.splits import inner_splits
 
 MAX_CATALOGUE = 50_000  # songs to train on
 PERCENTILES = np.linspace(0, 100, 2001)
@@ -57,7 +60,7 @@ class Likeness:
     prior: float
     top_share: float
 
-    def fit(self, training: TrainingData) -> Self:
+    def fit_blocks(self, training: TrainingData) -> Self:
         songs = _thinned(concat_blocks(training.blocks), training.seed)
         hits = songs.take(np.flatnonzero(songs.y))
         names = zip(hits.tags["artist"].to_pylist(), hits.tags["title"].to_pylist(), strict=True)
@@ -81,7 +84,7 @@ class Likeness:
         self.cut_ = float(np.interp(100 * (1 - self.top_share), PERCENTILES, self.reference_))
         return self
 
-    def predict_with_remarks(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
+    def predict_with_columns(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
         ranks = self._rank(songs)
         score, p_hit = self._score(ranks), pa.nulls(len(songs), pa.float64())
         if self.calibration_:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -12,9 +10,11 @@ from msgspec import Meta
 
 from tastemill.errors import UsageError, suggest
 from tastemill.ingest.kinds.songs import AUDIO
-from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import Estimator, Model, TrainingData, by_blocks
-from tastemill.learn.study import Folds, Options
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.fitting import Estimator, fit_blocks
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.model import Model
+from tastemill.learn.options import Folds, Options
 
 SIX = ["acousticness", "danceability", "energy", "liveness", "loudness", "tempo"]
 POSSIBLE = [*AUDIO, "duration_ms", "popularity"]
@@ -39,7 +39,12 @@ def models(options: HitOptions) -> list[Model]:
     params = {"prior": options.prior, "top_share": options.top_share}
     return [
         Model(
-            make.__name__, make, params, by_blocks, marked, needs=None if make in (nearest_hit, best) else "catalogue"
+            make.__name__,
+            make,
+            params,
+            fit=fit_blocks,
+            decode=marked,
+            requires=None if make in (nearest_hit, best) else "catalogue",
         )
         for make in (single_feature, nearest_hit, density_ratio, positive_unlabelled, best)
     ]
@@ -49,9 +54,9 @@ def baseline(options: HitOptions) -> Model:
     return models(options)[0]
 
 
-def own_model(name: str, maker: Callable[..., Any], options: HitOptions) -> Model:
-    adapt = partial(_likeness, prior=options.prior, top_share=options.top_share)
-    return Model(name, maker(adapt), {}, by_blocks, marked, needs="catalogue")
+def user_model(options: HitOptions) -> Model:
+    params = {"prior": options.prior, "top_share": options.top_share}
+    return Model("user", _likeness, params, fit=fit_blocks, decode=marked, requires="catalogue")
 
 
 def marked(output: Floats) -> tuple[Ints, Floats]:
@@ -62,33 +67,33 @@ def marked(output: Floats) -> tuple[Ints, Floats]:
 def single_feature(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import SingleFeature
 
-    return _likeness(SingleFeature(), training, **params)
+    return _likeness(training, SingleFeature(), **params)
 
 
 def nearest_hit(training: TrainingData, **params: float) -> Estimator:
-    return _likeness(None, training, **params)
+    return _likeness(training, None, **params)
 
 
 def density_ratio(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import DensityRatio
 
-    return _likeness(DensityRatio(), training, **params)
+    return _likeness(training, DensityRatio(), **params)
 
 
 def positive_unlabelled(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import SmoothClassifier
 
-    return _likeness(SmoothClassifier(), training, **params)
+    return _likeness(training, SmoothClassifier(), **params)
 
 
 def best(training: TrainingData, **params: float) -> Estimator:
     from tastemill.studies.hits.rankers import Committee
 
     has_catalogue = any((block.y == 0).any() for block in training.blocks)
-    return _likeness(Committee(training.seed) if has_catalogue else None, training, **params)
+    return _likeness(training, Committee(training.seed) if has_catalogue else None, **params)
 
 
-def _likeness(ranker: Estimator | None, _: TrainingData, prior: float, top_share: float) -> Estimator:
+def _likeness(_: TrainingData, ranker: Estimator | None, prior: float, top_share: float) -> Estimator:
     from tastemill.studies.hits.likeness import Likeness
 
     return Likeness(ranker, prior, top_share)

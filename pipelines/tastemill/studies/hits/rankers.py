@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
-from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.fitting import Estimator
 from tastemill.learn.logistic import logistic_regression
-from tastemill.learn.model import Estimator
 from tastemill.learn.trees import BoostedTrees
 
 MAX_KERNELS = 1500  # of each density

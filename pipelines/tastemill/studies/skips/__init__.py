@@ -8,30 +8,39 @@ from tastemill.errors import InputError
 from tastemill.lake.scans import PartFile
 from tastemill.lake.sources import Source
 from tastemill.learn.examples import Examples
-from tastemill.learn.experiment import Experiment
+from tastemill.learn.experiment import Experiment, Preprocessing
+from tastemill.learn.inference import Inference, Submission, TrainedOn
 from tastemill.learn.metrics import log_loss
 from tastemill.learn.scores import Scoring
-from tastemill.learn.splits import CVDataset, Holdout, KFold, PredefinedHoldout, Splitter
+from tastemill.learn.splits import Holdout, KFold, PredefinedHoldout, Splitter
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
 from tastemill.studies.skips.figures import figures
-from tastemill.studies.skips.models import SkipOptions, baseline, models, own_model
-from tastemill.studies.skips.output import rows, submission
+from tastemill.studies.skips.models import SkipOptions, baseline, models, user_model
+from tastemill.studies.skips.output import rows, write_submission
 from tastemill.studies.skips.scoring import first_prediction_accuracy, mean_average_accuracy
-from tastemill.studies.skips.track_history import TRACK_HISTORY, TrackHistory, learn_track_history
+from tastemill.studies.skips.track_history import TRACK_HISTORY, learn_track_history
 from tastemill.studies.skips.tracks import Tracks, index_tracks
 
 FOLDS = 5
 SMALL_SESSIONS = 50_000
 MAX_HELD_OUT = 200_000
 PARTS_PER_COUNT = 32
+SCORING = Scoring(
+    {
+        "mean_average_accuracy": mean_average_accuracy,
+        "first_prediction_accuracy": first_prediction_accuracy,
+        "log_loss": log_loss,
+    }
+)
+PREPROCESSING = Preprocessing("learn_track_history", learn_track_history, TRACK_HISTORY)
 
 
 def experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
     # The holdout comes first, so that a session that is in both is not trained on.
     held_out, training = (_whole_parts(inputs.get(name, []), name) for name in ("holdout", "sessions"))
     sizes = {**held_out, **training}
-    parts, table = tuple(sizes), _tracks(inputs)
+    parts, table = tuple(sizes), _tracks(inputs.get("tracks", []))
     plays = [
         step(
             "count_plays", count_plays, parts[start : start + PARTS_PER_COUNT], table, stored_as=json_storage(list[int])
@@ -45,17 +54,19 @@ def experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
     folding: Splitter = PredefinedHoldout(len(held_out)) if held_out else KFold(FOLDS)
     if not held_out and total > SMALL_SESSIONS:
         folding = Holdout(max(10, -(-total // MAX_HELD_OUT)))
-    return Experiment(examples, folding, options.seed, options.repeats, total, _track_history)
+    return Experiment(
+        examples, folding, SCORING, options.seed, options.repeats, size=total, preprocessing=PREPROCESSING
+    )
 
 
-def new_examples(sources: list[Source], inputs: Inputs, _: SkipOptions) -> list[Step[Examples]]:
+def new_examples(sources: list[Source], trained: TrainedOn[SkipOptions]) -> list[Step[Examples]]:
     whole, first, second = (_parts(sources, half) for half in (None, "first", "second"))
     if not whole and not second:
         raise InputError("These files hold only first halves. Give the log_input files with them.")
     if whole and (first or second):
         raise InputError("These files hold both whole sessions and halves of them. Predict on one kind at a time.")
     parts = whole or {**first, **second}
-    shared = _repeats(parts), _tracks(inputs)
+    shared = _repeats(parts), _tracks(trained.sources("tracks"))
     if whole:
         return [step("session_blocks", session_blocks, tuple(parts), sum(whole.values()), *shared, stored_as=None)]
     return [
@@ -86,38 +97,28 @@ def _repeats(sizes: dict[PartFile, int]) -> Step[object]:
     return step("first_occurrences", first_occurrences, tuple(sizes), sum(sizes.values()), stored_as=TABLE)
 
 
-def _tracks(inputs: Inputs) -> Step[Tracks]:
-    parts = tuple(_parts(inputs.get("tracks", []), None))
+def _tracks(sources: list[Source]) -> Step[Tracks]:
+    parts = tuple(_parts(sources, None))
     return step(
         "track_table", Tracks, step("index_tracks", index_tracks, parts, stored_as=FOLDER), parts, stored_as=None
     )
 
 
-def _track_history(folded: Step[CVDataset], fold: int | None, seed: int) -> Step[TrackHistory]:
-    return step(
-        "learn_track_history",
-        learn_track_history,
-        folded,
-        fold,
-        seed,
-        stored_as=TRACK_HISTORY,
-        label="" if fold is None else f"fold {fold}",
-    )
-
-
 STUDY = Study(
-    "Which tracks in the second half of a listening session will be skipped?",
-    SkipOptions,
+    question="Which tracks in the second half of a listening session will be skipped?",
+    options=SkipOptions,
     inputs={"sessions": "sessions", "tracks": "tracks", "holdout": "sessions"},
     main_inputs=["sessions"],
     experiment=experiment,
     models=models,
-    scoring=Scoring([mean_average_accuracy, first_prediction_accuracy, log_loss]),
     figures=figures,
     baseline=baseline,
-    own_model=own_model,
-    new_examples=new_examples,
-    rows=rows,
-    formats={".txt": submission},
-    gaps=("rejects", "repeated_sessions", "first_halves_without_second"),
+    user_model=user_model,
+    inference=Inference(
+        ["sessions"],
+        new_examples,
+        rows,
+        preprocessing=PREPROCESSING,
+        submission=Submission(write_submission, suffix=".txt"),
+    ),
 )

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import TrainingData
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.fold import TrainingData
 from tastemill.studies.skips.sessions import BEHAVIOUR, HALF, Sessions
 
 ENOUGH_BLOCKS = 8  # to estimate twenty rates
@@ -20,7 +20,7 @@ class Baseline:
 
     repeat_last: bool
 
-    def fit(self, training: TrainingData) -> Self:
+    def fit_blocks(self, training: TrainingData) -> Self:
         skips, plays = np.ones((2, HALF)), np.full((2, HALF), 2)
         for block in training.blocks[:: -(-len(training.blocks) // ENOUGH_BLOCKS)]:
             np.add.at(skips, self._call(block.X), block.y == 1)

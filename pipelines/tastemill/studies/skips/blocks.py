@@ -15,8 +15,9 @@ from tastemill.engine.task import report_progress
 from tastemill.errors import InputError
 from tastemill.ingest.kinds.sessions import VISIBLE_COLUMNS
 from tastemill.lake.scans import PartFile
-from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples, Ints, concat_ranges
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.arrays import Ints, concat_ranges
+from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples
+from tastemill.learn.sampling import stable_hash
 from tastemill.studies.skips.sessions import CATEGORIES, HALF, MISSING, dense_sessions, second_half_skips
 from tastemill.studies.skips.tracks import Tracks
 

@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from tastemill.learn.boosting import Rows, boost, dataset
-from tastemill.learn.examples import Block, Bools, Floats
-from tastemill.learn.model import TrainingData
+from tastemill.learn.arrays import Bools, Floats
+from tastemill.learn.boosting import LazyChunk, binned_dataset, boost
+from tastemill.learn.examples import Block
+from tastemill.learn.fold import TrainingData
 from tastemill.learn.openmp import lightgbm
-from tastemill.learn.splits import hashed_folds
+from tastemill.learn.sampling import hashed_folds
 from tastemill.studies.skips.published_features import published_features
 from tastemill.studies.skips.scoring import EARLIER, LATER, STEPS, moments_of
 from tastemill.studies.skips.sessions import HALF, MISSING, Sessions, by_step, chunks
@@ -36,7 +37,7 @@ class Chained:
     rate_decay: float
     patience: int
 
-    def fit(self, training: TrainingData) -> Self:
+    def fit_blocks(self, training: TrainingData) -> Self:
         params = {"num_leaves": self.leaves, "min_data_in_leaf": self.rows_per_leaf, "metric": "binary_error"}
         params |= {"feature_fraction": self.column_share, "learning_rate": self.rate, "seed": training.seed}
         decay = lightgbm.reset_parameter(learning_rate=lambda tree: self.rate * self.rate_decay**tree)
@@ -45,18 +46,18 @@ class Chained:
         for step in range(HALF):
             fitting, checking = (
                 [
-                    Rows(partial(_step_features, chunk.X, p, step), chunk.y[chunk.y[:, step] >= 0, step])
+                    LazyChunk(partial(_step_features, chunk.X, p, step), chunk.y[chunk.y[:, step] >= 0, step])
                     for chunk, p in share
                 ]
                 for share in shares
             )
             if not any(len(rows.labels) for rows in fitting):
                 break
-            train = dataset(fitting, params)
-            booster = boost(params, train, self.trees, dataset(checking, params, train), self.patience, decay)
+            train = binned_dataset(fitting, params)
+            booster = boost(params, train, self.trees, binned_dataset(checking, params, train), self.patience, [decay])
             if training.size <= SMALL_SESSIONS:
                 booster = boost(
-                    params, dataset(fitting + checking, params), booster.current_iteration(), None, 0, decay
+                    params, binned_dataset(fitting + checking, params), booster.current_iteration(), callbacks=[decay]
                 )
             self.models_.append(booster.model_to_string())
             for chunk, p in (item for share in shares for item in share):
@@ -80,24 +81,26 @@ class Pooled:
 
     trees: int | None
 
-    def fit(self, training: TrainingData) -> Self:
+    def fit_blocks(self, training: TrainingData) -> Self:
         small = training.size <= SMALL_SESSIONS
         params = {"max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20, "min_data_in_leaf": 100}
         params |= {"num_leaves": 15 if small else 31, "learning_rate": 0.08 if small else 0.15, "seed": training.seed}
         cuts = range(EARLIER_CUTS + 1 if small else 1)
 
-        def rows(share: list[Block]) -> list[Rows]:
+        def rows(share: list[Block]) -> list[LazyChunk]:
             return [
                 _all_steps(_cut_earlier(chunk, cut), thinned=cut > 0 or not small) for chunk in share for cut in cuts
             ]
 
         fitting, checking = _split(training)
-        train = dataset(rows(fitting), params)
+        train = binned_dataset(rows(fitting), params)
         trees = self.trees or (600 if small else 120)
-        booster = boost(params, train, trees, dataset(rows(checking), params, train), patience=30 if small else 10)
+        booster = boost(
+            params, train, trees, binned_dataset(rows(checking), params, train), patience=30 if small else 10
+        )
         self.correlation_ = _error_correlation(booster, checking or fitting)
         if small:
-            booster = boost(params, dataset(rows(fitting + checking), params), booster.current_iteration())
+            booster = boost(params, binned_dataset(rows(fitting + checking), params), booster.current_iteration())
         self.model_: str = booster.model_to_string()
         return self
 
@@ -133,13 +136,13 @@ def _features(sessions: Sessions, rows: Bools | slice = slice(None)) -> Floats:
     return np.ascontiguousarray(strong_features(sessions)[1].T[rows])
 
 
-def _all_steps(chunk: Block, thinned: bool) -> Rows:
+def _all_steps(chunk: Block, thinned: bool) -> LazyChunk:
     """Early steps weigh more, as they do in the metric. Thinning trades the late ones' low weight for fewer rows."""
     asked = chunk.y >= 0
     share = np.minimum(WHOLE_STEPS / STEPS, 1) if thinned else np.ones(HALF)
     kept = asked & (np.random.default_rng(len(chunk)).random(asked.shape) < share)
     weights = np.broadcast_to(1 / (STEPS * share), asked.shape)[kept].astype(np.float32)
-    return Rows(partial(_features, chunk.X, kept[asked]), chunk.y[kept], weights)
+    return LazyChunk(partial(_features, chunk.X, kept[asked]), chunk.y[kept], weights)
 
 
 def _cut_earlier(chunk: Block, plays: int) -> Block:

@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from tastemill.learn.examples import Floats
-from tastemill.learn.model import Estimator, TrainingData
+from tastemill.learn.arrays import Floats
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.fold import TrainingData
 from tastemill.studies.skips.sessions import Sessions, by_step, chunks
 from tastemill.studies.skips.strong_features import strong_features
 
@@ -22,7 +23,7 @@ def play_features(sessions: Sessions) -> Floats:
 class ByPlay:
     estimator: Estimator
 
-    def fit(self, training: TrainingData) -> Self:
+    def fit_blocks(self, training: TrainingData) -> Self:
         rows, labels = zip(
             *((play_features(block.X), block.y[block.X.asked]) for block in training.blocks), strict=True
         )

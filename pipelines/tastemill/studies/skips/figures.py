@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tastemill.figures import Figure, Lines, Ranking, to_columns
-from tastemill.learn.fitting import Encoder
-from tastemill.learn.model import IMPORT_LOCK, Estimator
+from tastemill.learn.cv_dataset import WHOLE, CVDataset, Shard
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.fold import Preprocessor
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Evaluation, Scoring
-from tastemill.learn.splits import CVDataset
-from tastemill.learn.study import Figures, Results, figure_step
+from tastemill.learn.study import FigureStep, Results, figure_step
+from tastemill.learn.threads import IMPORT_LOCK
 from tastemill.studies.skips.models import SkipOptions
 from tastemill.studies.skips.scoring import STEPS, mean_average_accuracy
+from tastemill.studies.skips.sharding import ShardedModel
 from tastemill.studies.skips.strong_features import strong_features
 
 CURVE_SHARES = (64, 16, 4)  # the learning curve trains on one in so many sessions
@@ -23,30 +26,37 @@ CALIBRATION_BINS = 10
 SHOWN_FEATURES = 20
 
 
-def figures(results: Results[SkipOptions]) -> list[Figures]:
-    learnings, experiment, leading = results.learnings, results.experiment, results.leading
+def figures(results: Results[SkipOptions]) -> list[FigureStep]:
+    learnings, experiment, leading = results.models, results.experiment, results.headline
     names = list(learnings)
-    found = [figure_step("by_position", by_position, names, *(learning.folds for learning in learnings.values()))]
+    found = [figure_step("by_position", by_position, names, *(learning.predictions for learning in learnings.values()))]
     if "best" in learnings:
         found.append(
             figure_step(
-                "feature_importance", feature_importance, leading.refits[:1], experiment.folded, leading.encoder
+                "feature_importance",
+                feature_importance,
+                leading.refits[:1],
+                experiment.dataset,
+                experiment.final_preprocessor,
             )
         )
     if leading.model.name not in ("always_skip", "repeat_last"):
-        most = min(experiment.size, leading.model.subsets.size if leading.model.subsets else experiment.size)
+        most, used_shards = experiment.size, [WHOLE]
+        if isinstance(leading.model, ShardedModel):
+            most, used_shards = min(most, leading.model.max_shard_size), leading.model.shards(experiment.size)
         shares = [-(-experiment.size * share // most) for share in CURVE_SHARES if most // share >= MIN_SESSIONS]
-        points = [experiment.on_share(leading.model, share, Scoring([mean_average_accuracy])) for share in shares]
+        headline_only = replace(experiment, scoring=Scoring({"mean_average_accuracy": mean_average_accuracy}))
+        points = [headline_only.cross_validate(leading.model, [Shard(0, share)]).evaluation for share in shares]
         found.append(
             figure_step(
                 "learning_curve",
                 learning_curve,
                 leading.model.name,
-                experiment.folded,
+                experiment.dataset,
                 shares,
                 points,
-                leading.subsets,
-                leading.scored,
+                used_shards,
+                leading.evaluation,
             )
         )
     return found
@@ -82,11 +92,11 @@ def by_position(names: list[str], *by_model: Sequence[Predictions]) -> list[Figu
     ]
 
 
-def feature_importance(estimators: Sequence[Estimator], folded: CVDataset, encoder: Encoder) -> list[Figure]:
+def feature_importance(estimators: Sequence[Estimator], folded: CVDataset, encoder: Preprocessor) -> list[Figure]:
     with IMPORT_LOCK:
         from tastemill.learn.openmp import lightgbm
 
-    names, _ = strong_features(encoder.apply(folded.held_out(0)[0].take(np.arange(1))).X)
+    names, _ = strong_features(encoder.transform(folded.held_out(0)[0].take(np.arange(1))).X)
     gains = lightgbm.Booster(model_str=estimators[0].model_).feature_importance("gain")
     rows = [(names[n], gains[n] / gains.sum()) for n in np.argsort(-gains, kind="stable")[:SHOWN_FEATURES] if gains[n]]
     return [
@@ -105,11 +115,11 @@ def learning_curve(
     folded: CVDataset,
     shares: list[int],
     points: Sequence[Evaluation],
-    subsets: list[tuple[int, int]],
+    subsets: list[Shard],
     whole: Evaluation,
 ) -> list[Figure]:
-    sizes = [folded.training_size(0, 0, share) for share in shares]
-    sizes.append(sum(folded.training_size(0, *subset) for subset in subsets))
+    sizes = [folded.training_size(0, Shard(0, share)) for share in shares]
+    sizes.append(sum(folded.training_size(0, subset) for subset in subsets))
     rows = [
         (size, score.value, score.low, score.high)
         for size, score in zip(sizes, (scored.scores[0] for scored in [*points, whole]), strict=True)

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import SGDClassifier
 
-from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import TrainingData, stream
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.fitting import partial_fit_batches
+from tastemill.learn.fold import TrainingData
 from tastemill.studies.skips.sessions import BEHAVIOUR, CATEGORIES, Sessions, by_step, chunks
 from tastemill.studies.skips.strong_features import strong_features
 
@@ -27,7 +28,7 @@ FADING = ["last_skip_2", "last_not_skipped", "last_haste", "skip_rate_0.6"]
 class Linear:
     epochs: int | None
 
-    def fit(self, training: TrainingData) -> Self:
+    def fit_blocks(self, training: TrainingData) -> Self:
         sample = _features(training.blocks[0].X[:SCALING_SESSIONS])
         known = np.isfinite(sample)
         count = known.sum(axis=0).clip(1)
@@ -39,7 +40,9 @@ class Linear:
         # Small steps add up over many rows, and then leave less noise in the weights.
         rate = min(0.15 / np.sqrt(8 * training.size * epochs), 1e-3)
         learner = SGDClassifier("log_loss", alpha=0.1 / training.size, learning_rate="constant", eta0=rate)
-        learner = stream(learner.set_params(random_state=training.seed), self._batches(training, epochs), training)
+        learner = partial_fit_batches(
+            learner.set_params(random_state=training.seed), self._batches(training, epochs), training
+        )
         self.weights_, self.intercept_ = learner.coef_[0], float(learner.intercept_[0])
         return self
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from tastemill.learn.model import Estimator, Model, Subsets, TrainingData, by_blocks
-from tastemill.learn.study import Options, Settings
+from tastemill.learn.fitting import Estimator, fit_blocks
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.model import Model
+from tastemill.learn.options import Options, Settings
 from tastemill.studies.skips.scoring import as_ruled, best_expected, likelier
+from tastemill.studies.skips.sharding import ShardedModel
 
 Positive = Annotated[int, Meta(ge=1, le=100_000)]
 BYTES_PER_SESSION = 4000  # while LightGBM trains on it
@@ -49,30 +50,37 @@ class SkipOptions(Options, frozen=True):
 
 
 def models(options: SkipOptions) -> list[Model]:
-    subsets = Subsets(options.sessions_per_subset, None if options.subsets == "all" else options.subsets)
-    boosted: dict[str, Any] = {"subsets": subsets, "memory": BYTES_PER_SESSION * subsets.size}
     params = msgspec.structs.asdict
     return [
-        Model("always_skip", always_skip, {}, by_blocks, as_ruled),
-        Model("repeat_last", repeat_last, {}, by_blocks, as_ruled),
-        Model("chained", chained, params(options.chained), by_blocks, likelier, **boosted),
-        Model("incremental", incremental, params(options.incremental), by_blocks, likelier),
-        Model("best", best, params(options.best), by_blocks, best_expected, **boosted),
+        Model("always_skip", always_skip, fit=fit_blocks, decode=as_ruled),
+        Model("repeat_last", repeat_last, fit=fit_blocks, decode=as_ruled),
+        ShardedModel(
+            "chained", chained, params(options.chained), decode=likelier, **_sharding(options, BYTES_PER_SESSION)
+        ),
+        Model("incremental", incremental, params(options.incremental), fit=fit_blocks, decode=likelier),
+        ShardedModel("best", best, params(options.best), decode=best_expected, **_sharding(options, BYTES_PER_SESSION)),
     ]
+
+
+def _sharding(options: SkipOptions, bytes_per_session: int) -> dict[str, Any]:
+    return {
+        "fit": fit_blocks,
+        "max_shard_size": options.sessions_per_subset,
+        "max_shards": None if options.subsets == "all" else options.subsets,
+        "memory": bytes_per_session * options.sessions_per_subset,
+    }
 
 
 def baseline(options: SkipOptions) -> Model:
     return next(model for model in models(options) if model.name == "repeat_last")
 
 
-def own_model(name: str, maker: Callable[..., Any], options: SkipOptions) -> Model:
+def user_model(options: SkipOptions) -> Model:
     """On the subsets that the LightGBM models get."""
-    like = next(model for model in models(options) if model.name == "chained")
-    memory = DENSE_BYTES_PER_SESSION * options.sessions_per_subset
-    return replace(like, name=name, make=maker(by_play), params={}, memory=memory)
+    return ShardedModel("user", by_play, decode=likelier, **_sharding(options, DENSE_BYTES_PER_SESSION))
 
 
-def by_play(estimator: Estimator, _: TrainingData) -> Estimator:
+def by_play(_: TrainingData, estimator: Estimator) -> Estimator:
     from tastemill.studies.skips.by_play import ByPlay
 
     return ByPlay(estimator)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tastemill.learn.examples import Bools, Floats
+from tastemill.learn.arrays import Bools, Floats
 from tastemill.studies.skips.sessions import BEHAVIOUR, HALF, MEASURES, MISSING, Sessions
 from tastemill.studies.skips.tracks import AUDIO
 

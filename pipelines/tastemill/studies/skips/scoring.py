@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.arrays import Floats, Ints
 from tastemill.learn.metrics import Outcome
 from tastemill.studies.skips.sessions import HALF
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tastemill.ingest.kinds.sessions import MAX_SESSION_LENGTH
-from tastemill.learn.examples import Bools, Floats, Ints
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.arrays import Bools, Floats, Ints
+from tastemill.learn.sampling import stable_hash
 from tastemill.studies.skips.tracks import Tracks
 
 LONGEST, HALF = MAX_SESSION_LENGTH, MAX_SESSION_LENGTH // 2

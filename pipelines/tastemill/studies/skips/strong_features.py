@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tastemill.learn.examples import Floats, Ints
+from tastemill.learn.arrays import Floats, Ints
 from tastemill.studies.skips.sessions import BEHAVIOUR, CATEGORIES, HALF, LONGEST, Sessions
 from tastemill.studies.skips.tracks import AUDIO
 

@@ -17,8 +17,10 @@ from tastemill.engine.storage import Storage
 from tastemill.engine.task import report_progress
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.examples import Block, Ints
-from tastemill.learn.splits import CVDataset, hashed_folds
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import Block
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.sampling import hashed_folds
 from tastemill.studies.skips.sessions import HALF, LONGEST, Sessions
 from tastemill.studies.skips.tracks import find
 
@@ -33,10 +35,10 @@ class TrackHistory:
     counts: NDArray[np.int32]  # (tracks, SHARES, 2): sessions that played a track, and that skipped it at first
     seed: int
 
-    def for_training(self, block: Block) -> Block:
+    def transform_training(self, block: Block) -> Block:
         return self._with_history(block, _shares(block, self.seed))
 
-    def apply(self, block: Block) -> Block:
+    def transform(self, block: Block) -> Block:
         return self._with_history(block, np.full(len(block), SHARES))
 
     def _with_history(self, block: Block, left_out: Ints) -> Block:
@@ -58,9 +60,9 @@ class TrackHistory:
         return float(skips / max(plays, 1))
 
 
-def learn_track_history(folded: CVDataset, fold: int | None, seed: int) -> TrackHistory:
+def learn_track_history(training: TrainingData) -> TrackHistory:
     total = np.empty(0, np.uint64), np.empty((0, SHARES, 2), np.int32)
-    blocks = folded.training(fold)
+    blocks, seed = training.blocks, training.seed
     for start in range(0, len(blocks), MERGED_BLOCKS):
         total = _merge([total, *(_count(block, seed) for block in blocks[start : start + MERGED_BLOCKS])])
     return TrackHistory(*total, seed)

@@ -17,8 +17,8 @@ from tastemill.ingest.kinds.tracks import TRACKS
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import PartFile
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.splits import stable_hash
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.sampling import stable_hash
 
 AUDIO = TRACKS.names[1:]
 

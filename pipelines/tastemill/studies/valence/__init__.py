@@ -11,9 +11,11 @@ from tastemill.errors import InputError
 from tastemill.features.song_predictions import predicted_songs, song_files_to_predict
 from tastemill.features.songs import OPTIONAL, SongFile, shared_columns, song_files
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import Examples, Ints
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import Examples
 from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.inference import Inference, TrainedOn
 from tastemill.learn.metrics import accuracy, auc, balanced_accuracy
 from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Scoring
@@ -21,7 +23,7 @@ from tastemill.learn.splits import GroupKFold
 from tastemill.learn.study import Inputs, Study
 from tastemill.studies.valence.dataset import labelled_songs, lyric_words, new_songs
 from tastemill.studies.valence.figures import figures
-from tastemill.studies.valence.models import ValenceOptions, models, own_model
+from tastemill.studies.valence.models import ValenceOptions, models, user_model
 
 
 def experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
@@ -30,13 +32,14 @@ def experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
     examples = step(
         "labelled_songs", labelled_songs, tuple(sheets), names, lyrics, options.threshold, stored_as=FRAME_EXAMPLES
     )
-    return Experiment(examples, GroupKFold(options.folds, "artists"), options.seed, options.repeats)
+    scoring = Scoring({"accuracy": accuracy, "balanced_accuracy": balanced_accuracy, "auc": auc}, with_lyrics)
+    return Experiment(examples, GroupKFold(options.folds, "artists"), scoring, options.seed, options.repeats)
 
 
-def new_examples(sources: list[Source], inputs: Inputs, options: ValenceOptions) -> list[Step[Examples]]:
+def new_examples(sources: list[Source], trained: TrainedOn[ValenceOptions]) -> list[Step[Examples]]:
     return [
         step("new_songs", new_songs, sheet, names, _lyrics(sources), stored_as=None)
-        for sheet, names in song_files_to_predict(sources, _songs(inputs, options)[1])
+        for sheet, names in song_files_to_predict(sources, trained.metadata.feature_names)
     ]
 
 
@@ -69,15 +72,13 @@ def _lyrics(sources: list[Source]) -> Step[pa.Table] | None:
 
 
 STUDY = Study(
-    "Does a song sound positive, going by its other audio features and its lyrics?",
-    ValenceOptions,
+    question="Does a song sound positive, going by its other audio features and its lyrics?",
+    options=ValenceOptions,
     inputs={"songs": "songs", "lyrics": "lyrics"},
     main_inputs=["songs"],
     experiment=experiment,
     models=models,
-    scoring=Scoring([accuracy, balanced_accuracy, auc], with_lyrics),
-    new_examples=new_examples,
-    rows=rows,
+    inference=Inference(["songs"], new_examples, rows),
     figures=figures,
-    own_model=own_model,
+    user_model=user_model,
 )

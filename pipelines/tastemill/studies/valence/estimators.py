@@ -19,10 +19,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from tastemill.errors import InputError
 from tastemill.features.songs import CATEGORIES
 from tastemill.features.word_counts import WordCounts
-from tastemill.learn.examples import Floats, Ints
-from tastemill.learn.model import Estimator
+from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.fitting import Estimator
 from tastemill.learn.predictions import NOTE
-from tastemill.learn.trees import grow, raw_scores
+from tastemill.learn.trees import fit_trees, raw_scores
 from tastemill.studies.valence.dataset import WORDS
 
 MAX_CATEGORIES = 128
@@ -56,7 +56,7 @@ class OnLyrics:
         self.pipeline.fit(songs[WORDS], y)
         return self
 
-    def predict_with_remarks(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
+    def predict_with_columns(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
         p, known = np.full((len(songs), 2), np.nan), songs[WORDS].notna().to_numpy()
         if known.any():
             p[known] = self.pipeline.predict_proba(songs[WORDS][known])
@@ -79,7 +79,7 @@ class SoundAndWords:
         kernel = Nystroem(gamma=0.06, n_components=min(LANDMARKS, len(audio[some])), random_state=self.seed)
         self.kernel_ = make_pipeline(kernel, Ridge(0.5)).fit(audio[some], target[some])
         trees = int(np.clip(5 * np.sqrt(len(songs)), 50, 1000))
-        self.trees_ = grow(audio, target, trees, TREES | {"seed": self.seed % 2**31})
+        self.trees_ = fit_trees(audio, target, trees, TREES, self.seed)
         # The kernel regression is smooth, so its errors on training songs are nearly those on new ones.
         smooth, known = self._smooth(audio), songs[WORDS].notna().to_numpy()
         self.words_ = None
@@ -92,7 +92,7 @@ class SoundAndWords:
         self.slope_ = max(float(LogisticRegression().fit(*both).coef_[0, 0]), 0.1)
         return self
 
-    def predict_with_remarks(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
+    def predict_with_columns(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
         audio, known = self._audio(songs), songs[WORDS].notna().to_numpy()
         estimate = (self._smooth(audio) + raw_scores(self.trees_, audio)) / 2
         if self.words_ and known.any():

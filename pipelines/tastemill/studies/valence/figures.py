@@ -10,9 +10,11 @@ from tastemill.features.discriminative import discriminative_words
 from tastemill.features.songs import CATEGORIES
 from tastemill.figures import Figure, Lines, to_columns
 from tastemill.learn.examples import Examples, concat_blocks
-from tastemill.learn.model import IMPORT_LOCK, Estimator
-from tastemill.learn.predictions import Predictions, model_output
-from tastemill.learn.study import Figures, Results, figure_step
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.model import headline_model
+from tastemill.learn.predictions import Predictions, raw_output
+from tastemill.learn.study import FigureStep, Results, figure_step
+from tastemill.learn.threads import IMPORT_LOCK
 from tastemill.studies.valence.dataset import WORDS
 from tastemill.studies.valence.models import ValenceOptions
 
@@ -21,13 +23,15 @@ EFFECT_SONGS = 400
 QUANTILES = np.linspace(0.02, 0.98, 9)
 
 
-def figures(results: Results[ValenceOptions]) -> list[Figures]:
-    learnings = {name: learning for name, learning in results.learnings.items() if name != "majority"}
+def figures(results: Results[ValenceOptions]) -> list[FigureStep]:
+    learnings = {name: learning for name, learning in results.models.items() if name != "majority"}
     found = [
-        figure_step("roc_curves", roc_curves, list(learnings), *(learning.folds for learning in learnings.values()))
+        figure_step(
+            "roc_curves", roc_curves, list(learnings), *(learning.predictions for learning in learnings.values())
+        )
     ]
     if on_audio := [learning for name, learning in learnings.items() if not name.startswith("lyrics_")]:
-        leading = learnings.get("best", on_audio[-1])
+        leading = learnings[headline_model(steps.model.name for steps in on_audio)]
         found.append(
             figure_step(
                 "feature_effects", feature_effects, leading.model.name, leading.refits, results.experiment.examples
@@ -65,7 +69,7 @@ def feature_effects(model: str, estimators: Sequence[Estimator], examples: Examp
         values = np.unique(np.quantile(songs.X[name], QUANTILES))
         varied = some.take(np.tile(np.arange(len(some)), len(values)))
         varied.X[name] = np.repeat(values, len(some))
-        p = np.array(model_output(estimator, varied)["output"].to_pylist())[:, 1].reshape(len(values), -1).mean(axis=1)
+        p = np.array(raw_output(estimator, varied)["output"].to_pylist())[:, 1].reshape(len(values), -1).mean(axis=1)
         minutes = name == "duration_ms"
         rows += [
             ("duration in minutes" if minutes else name, *point)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from tastemill.ingest.kinds.songs import AUDIO
 from tastemill.learn.examples import Block, concat_blocks
-from tastemill.learn.model import IMPORT_LOCK, Estimator, Model, TrainingData
-from tastemill.learn.splits import balanced_rows, inner_splits
-from tastemill.learn.study import MAJORITY, Folds, Options
+from tastemill.learn.fitting import Estimator
+from tastemill.learn.fold import TrainingData
+from tastemill.learn.model import MAJORITY, Model
+from tastemill.learn.options import Folds, Options
+from tastemill.learn.sampling import balanced_rows
+from tastemill.learn.splits import inner_splits
+from tastemill.learn.threads import IMPORT_LOCK
 
 NEIGHBOURS = (15, 50, 150)
 SONGS_PER_USE = 100  # in a small corpus, a word must be used once for so many songs
@@ -38,43 +40,39 @@ class ValenceOptions(Options, frozen=True):
         return [*audio, "duration_ms", "key", "mode", "time_signature", *self.extras()]
 
 
-@dataclass(frozen=True)
-class Trainer:
-    balanced: bool
-    fit: Callable[[Estimator, Block, int], Estimator]
-    lyrics_only: bool = False
-
-    def __call__(self, estimator: Estimator, training: TrainingData) -> Estimator:
-        songs = concat_blocks(training.blocks)
-        if self.lyrics_only:
-            songs = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
-        if self.balanced:
-            songs = songs.take(balanced_rows(songs.ids, songs.y, training.seed, purpose="balancing"))
-        return self.fit(estimator, songs, training.seed)
+def _training_songs(training: TrainingData, balanced: bool, lyrics_only: bool = False) -> Block:
+    songs = concat_blocks(training.blocks)
+    if lyrics_only:
+        songs = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
+    if balanced:
+        songs = songs.take(balanced_rows(songs.ids, songs.y, training.seed, purpose="balancing"))
+    return songs
 
 
 def models(options: ValenceOptions) -> list[Model]:
-    plain, on_lyrics = Trainer(options.balanced, _fit), Trainer(options.balanced, _fit, lyrics_only=True)
+    plain = {"balanced": options.balanced}
     vocabulary = {"least": options.min_word_count, "share": options.max_word_share}
     return [
         MAJORITY,
-        Model("logistic", logistic, {}, plain),
-        Model("gaussian_nb", gaussian_nb, {}, plain),
-        Model("knn", knn, {}, Trainer(options.balanced, _choose_neighbours)),
-        Model("lightgbm", lightgbm, {}, plain),
+        Model("logistic", logistic, fit=_fit, fit_params=plain),
+        Model("gaussian_nb", gaussian_nb, fit=_fit, fit_params=plain),
+        Model("knn", knn, fit=_choose_neighbours, fit_params=plain),
+        Model("lightgbm", lightgbm, fit=_fit, fit_params=plain),
         *(
-            Model(make.__name__, make, vocabulary, on_lyrics, needs="lyrics")
+            Model(
+                make.__name__, make, vocabulary, fit=_fit, fit_params={**plain, "lyrics_only": True}, requires="lyrics"
+            )
             for make in (lyrics_logistic, lyrics_nb, lyrics_tfidf)
         ),
-        Model("best", best, {}, Trainer(options.balanced, _fit_margins)),
+        Model("best", best, fit=_fit_margins, fit_params=plain),
     ]
 
 
-def own_model(name: str, maker: Callable[..., Any], options: ValenceOptions) -> Model:
-    return Model(name, maker(on_audio), {}, Trainer(options.balanced, _fit))
+def user_model(options: ValenceOptions) -> Model:
+    return Model("user", on_audio, fit=_fit, fit_params={"balanced": options.balanced})
 
 
-def on_audio(classifier: Estimator, training: TrainingData) -> Estimator:
+def on_audio(training: TrainingData, classifier: Estimator) -> Estimator:
     """On scaled numbers, and a column for each category."""
     from sklearn.pipeline import Pipeline
 
@@ -86,27 +84,27 @@ def on_audio(classifier: Estimator, training: TrainingData) -> Estimator:
 def logistic(training: TrainingData) -> Estimator:
     from sklearn.linear_model import LogisticRegression
 
-    return on_audio(LogisticRegression(solver="newton-cg"), training)
+    return on_audio(training, LogisticRegression(solver="newton-cg"))
 
 
 def gaussian_nb(training: TrainingData) -> Estimator:
     from sklearn.naive_bayes import GaussianNB
 
     # A rare category has next to no variance, and would outweigh all else.
-    return on_audio(GaussianNB(var_smoothing=0.05), training)
+    return on_audio(training, GaussianNB(var_smoothing=0.05))
 
 
 def knn(training: TrainingData) -> Estimator:
     from sklearn.neighbors import KNeighborsClassifier
 
-    return on_audio(KNeighborsClassifier(algorithm="brute"), training)
+    return on_audio(training, KNeighborsClassifier(algorithm="brute"))
 
 
 def lightgbm(training: TrainingData) -> Estimator:
     from tastemill.learn.trees import BoostedTrees
 
     params = {"learning_rate": 0.04, "num_leaves": 15, "feature_fraction": 0.8}
-    return on_audio(BoostedTrees(300, params, training.seed), training)
+    return on_audio(training, BoostedTrees(300, params, training.seed))
 
 
 def lyrics_logistic(training: TrainingData, least: int | None, share: float) -> Estimator:
@@ -148,19 +146,22 @@ def _on_lyrics(training: TrainingData, least: int | None, share: float, *steps: 
     return OnLyrics(make_pipeline(WordCounts(least or min(200, max(2, songs // SONGS_PER_USE)), share), *steps))
 
 
-def _fit(estimator: Estimator, songs: Block, _: int) -> Estimator:
+def _fit(estimator: Estimator, training: TrainingData, **selection: bool) -> Estimator:
+    songs = _training_songs(training, **selection)
     return estimator.fit(songs.X, songs.y)
 
 
-def _fit_margins(estimator: Estimator, songs: Block, _: int) -> Estimator:
+def _fit_margins(estimator: Estimator, training: TrainingData, **selection: bool) -> Estimator:
+    songs = _training_songs(training, **selection)
     return estimator.fit(songs.X, songs.tag("margin"))
 
 
-def _choose_neighbours(pipeline: Estimator, songs: Block, seed: int) -> Estimator:
+def _choose_neighbours(pipeline: Estimator, training: TrainingData, balanced: bool) -> Estimator:
     with IMPORT_LOCK:
         from sklearn.model_selection import GridSearchCV
 
-    splits = inner_splits(songs, seed)
+    songs = _training_songs(training, balanced)
+    splits = inner_splits(songs, training.seed)
     grid = [k for k in NEIGHBOURS if splits and all(k <= len(train) for train, _ in splits)]
     if not grid:
         return pipeline.set_params(classifier__n_neighbors=1).fit(songs.X, songs.y)

@@ -1,0 +1,84 @@
+"""Finding the run that a job stands for, as `predict` and `load_run` must. It may be of an earlier release."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from tastemill.cluster import Cluster
+from tastemill.errors import TastemillError, UsageError
+from tastemill.lake.publish import check_format
+from tastemill.runs.execute import ingested_inputs
+from tastemill.runs.finished import FinishedRun
+from tastemill.runs.job import Job
+from tastemill.runs.latest import read_latest
+from tastemill.runs.listing import finished_id
+from tastemill.runs.migrations import options_without_former_defaults
+from tastemill.runs.plan import describe_inputs, plan_study
+from tastemill.runs.record import Record, records
+from tastemill.runs.settings import convert
+
+
+def find_run(job: Job, run_id: str | None, cluster: Cluster) -> FinishedRun:
+    """Return the run with this id, or else the one with the job's name, options and inputs.
+
+    A run on the job's files as they are now comes first. If those have changed or are gone, a run counts whose inputs
+    were written the same way.
+    """
+    check_format(job.lake)
+    if run_id is not None:
+        return _run_with_id(job, run_id)
+
+    runs = _runs_of(job)
+    # Where the workers are on other machines, so are the files, and the records must do.
+    present_inputs = ingested_inputs(job, cluster) if runs and cluster.is_local else None
+    present_sources = describe_inputs(present_inputs) if present_inputs else None
+    on_same_sources = [run for run in runs if run.record.spec.inputs == present_sources]
+    on_same_requests = [run for run in runs if run.record.spec.requests == job.requests]
+    for candidates in (on_same_sources, on_same_requests):
+        for run in candidates:
+            if _has_options_of(job, run.record) or _has_steps_of(job, run):
+                return run
+
+    problem = f"The lake {job.lake.url} has no finished run of {job.name} with the job's present inputs and options."
+    if not runs:
+        raise TastemillError(f"{problem}\nRun the job first.")
+    newest = max(runs, key=lambda run: run.record.finished)
+    raise TastemillError(f"{problem}\nRun the job first, or name a run with --run: the newest is {newest.id}.")
+
+
+def _run_with_id(job: Job, prefix: str) -> FinishedRun:
+    run = FinishedRun.load(finished_id(prefix, job.lake), job)
+    if run.record.spec.study != job.study_name:
+        raise UsageError(f"The run {run.id} is not one of the study {job.study_name}.")
+    return run
+
+
+def _runs_of(job: Job) -> list[FinishedRun]:
+    """List the job's runs in order of preference: with the same user's code, the latest, and then the newest."""
+    runs = [
+        FinishedRun(run_id, record, job)
+        for run_id, record in records(job.lake).items()
+        if (record.spec.job, record.spec.study) == (job.name, job.study_name)
+    ]
+    code_digests = {model.name: model.user_estimator.digest for model in job.models if model.user_estimator}
+    latest_id = read_latest(job.lake, job.name).run
+    return sorted(runs, key=lambda run: (run.record.spec.code_digests != code_digests, run.id != latest_id))
+
+
+def _has_options_of(job: Job, record: Record) -> bool:
+    """Tell whether a run had the job's options, either as they are written or with the defaults filled in."""
+    if record.spec.written_options == job.written_options:
+        return True
+    for options in (record.spec.options, options_without_former_defaults(record)):
+        with suppress(UsageError):  # the user's own study may have lost an option since
+            if convert(options, job.study.options) == job.options:
+                return True
+    return False
+
+
+def _has_steps_of(job: Job, run: FinishedRun) -> bool:
+    """Tell whether the job would end with this run, on the run's sources. Other options may give the same steps."""
+    try:
+        return plan_study(job, run.inputs()).run_id == run.id
+    except TastemillError:
+        return False
