@@ -36,7 +36,7 @@ def models(options: CityOptions) -> list[Model]:
         return Model(
             make.__name__,
             make,
-            {"grid": list(grid), "thresholds": options.thresholds},
+            {"grid": _canonical(grid), "thresholds": options.thresholds},
             fit=fit_on_first,
             fit_params={"max_posts": options.most_posts, "tuned": True},
         )
@@ -53,6 +53,11 @@ def models(options: CityOptions) -> list[Model]:
             "best", best, fit=fit_on_first, fit_params={"max_posts": most, "tuned": False}, memory=BYTES_PER_POST * most
         ),
     ]
+
+
+def _canonical(grid: tuple[float, ...]) -> list[float]:
+    """Spell whole numbers as integers, so that 1 and 1.0 give the same cache key."""
+    return [int(value) if value == int(value) else value for value in grid]
 
 
 def user_model(options: CityOptions) -> Model:
