@@ -233,7 +233,7 @@ def _old_runs_and_unused_steps(
             needed_steps.update(folder.read_json(layout.RUN_STEPS_FILE, list[str]))
 
     for attempt in list_attempts(lake):
-        if cutoff is not None and attempt.beat < cutoff and attempt.status not in ("running", "queued"):
+        if cutoff is not None and attempt.heartbeat < cutoff and attempt.status not in ("running", "queued"):
             candidates[layout.attempt_path(attempt.id)] = "an old run"
 
     if options.steps:

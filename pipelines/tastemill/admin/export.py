@@ -62,7 +62,7 @@ def export(lake: StoragePath, request: Input, target: StoragePath, pseudonymise:
 
     chunks = selected_chunks()
     if pseudonymise:
-        chunks = map(Pseudonyms.of(lake).replace, chunks)
+        chunks = map(Pseudonyms.for_lake(lake).replace, chunks)
     rows_by_file = _save_to_folder(chunks, target) if to_folder else {target.url: save(chunks, target)}
     return ExportResult(
         files=list(rows_by_file),

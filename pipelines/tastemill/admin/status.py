@@ -66,7 +66,7 @@ def _table_status(name: str, table: Table) -> TableStatus:
         rows = sum(source.rows for source in sources)
     else:
         options = {}
-        rows = sum(file.rows() for file in table.files())
+        rows = sum(file.count_rows() for file in table.files())
     return TableStatus(
         table=name,
         holds=describe_contents(table.kind, options) if options else table.kind,

@@ -106,7 +106,7 @@ class Lake:
                 rejects=source.metadata.rejects,
                 new=step in built_steps,
             )
-            for step, source in zip(plan.steps, plan.named(), strict=True)
+            for step, source in zip(plan.steps, plan.file_sources(), strict=True)
         ]
 
     def read(self, table: str, columns: str | Sequence[str] | None = None) -> dd.DataFrame:

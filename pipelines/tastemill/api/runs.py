@@ -180,7 +180,7 @@ class Run:
             predicted = predict(self._finished, request, model, builder)
         if not pseudonymise:
             return predicted
-        pseudonyms = Pseudonyms.of(self._lake_folder)
+        pseudonyms = Pseudonyms.for_lake(self._lake_folder)
         return replace(predicted, tables=map(pseudonyms.replace, predicted.tables))
 
     def _compute_if_missing(self, steps: list[Step[Any]]) -> None:

@@ -72,12 +72,12 @@ class Cluster(ExitStack):
         return not (self._callers_client or self._options.cluster_class or self.address)
 
     @property
-    def is_queued_for(self) -> bool:
+    def starts_remote_workers(self) -> bool:
         """Whether the command starts remote workers, so that even listing the inputs may wait in a batch queue."""
-        return self.ends_with_the_work and not self.is_local
+        return self.is_owned and not self.is_local
 
     @property
-    def ends_with_the_work(self) -> bool:
+    def is_owned(self) -> bool:
         """Whether the command starts the cluster, and so also closes it."""
         return not (self._callers_client or self.address)
 
@@ -110,7 +110,7 @@ class Cluster(ExitStack):
         futures = self.client.map(_apply_with_retries, list(items), function=function, key=task_name, pure=False)
         return [_raise_if_error(self._wait_for_result(future)) for future in futures]
 
-    def check_reach(self, what: str, can_reach: Callable[[], bool]) -> None:
+    def require_reachable(self, what: str, can_reach: Callable[[], bool]) -> None:
         """Raise unless `can_reach()` is true on every remote worker. `what` names the path in the message."""
         if self.is_local:
             return

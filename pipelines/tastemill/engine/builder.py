@@ -72,7 +72,7 @@ class Builder(ExitStack):
         3. With nobody to wait for, the lock is held.
         """
         self._has_begun = True
-        publish.create(self.lake)
+        publish.create_lake(self.lake)
         self.enter_context(hold_lease(self.attempt, self.lake))
         self._wait_for_lock()
 
@@ -87,7 +87,7 @@ class Builder(ExitStack):
         """Start or reach the cluster, and check that its workers see the lake."""
         self._is_connected = True
         self.progress.say(f"Dashboard: {self.cluster.client.dashboard_link}")
-        self.cluster.check_reach(f"the lake {self.lake.url}", (self.lake / layout.MARKER).exists)
+        self.cluster.require_reachable(f"the lake {self.lake.url}", (self.lake / layout.MARKER).exists)
 
     def _wait_for_lock(self) -> None:
         """Follow the rules that `begin` lists."""

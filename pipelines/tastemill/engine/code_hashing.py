@@ -64,7 +64,7 @@ class _UserModule:
 _user_modules: dict[str, _UserModule] = {}
 
 
-def import_named(name: str, base: Path) -> Any:
+def import_object(name: str, base: Path) -> Any:
     """Import `module:attribute`, where the module is installed or lies in `base`, the job file's folder."""
     module_name, _, attribute = name.partition(":")
     _unload_user_modules_if_stale(base)
@@ -108,7 +108,7 @@ def inspect_code(value: Any) -> Code:
     return Code(digest, types=frozenset(hasher.type_names), modules=frozenset(hasher.user_module_names))
 
 
-def shippable(value: Any, code: Code) -> bytes:
+def pickle_by_value(value: Any, code: Code) -> bytes:
     """Pickle an object with the user's classes and functions by value, so that workers need none of their files."""
     import cloudpickle
 

@@ -176,8 +176,8 @@ def identify(location: StoragePath, lake: StoragePath, *, remember: bool, only_k
     if remember and is_cacheable and next_write_changes_stamp:
         file.check_unchanged()
         with suppress(OSError):  # remembering only saves time
-            publish.create(lake)
-            publish.replace(lake, cache_path, file.digest.encode())
+            publish.create_lake(lake)
+            publish.replace_file(lake, cache_path, file.digest.encode())
     return file
 
 

@@ -34,7 +34,7 @@ def list_input(
         return Listing([], [])
     find = partial(_find, base=base, lake=lake, skip_unfinished=skip_unfinished)
 
-    if cluster.is_queued_for:
+    if cluster.starts_remote_workers:
         # Its workers would wait in a batch queue. If this process sees the files and the lake knows the large ones,
         # there may be nothing new, and then the cluster need not start. On any error, the workers try.
         with suppress(TastemillError), translate_io_errors():
@@ -60,4 +60,4 @@ def _check_workers_reach(request: Input, base: Path, cluster: Cluster) -> None:
     roots = [pattern_root(pattern, base, request.storage_options) for pattern in request.patterns]
     distinct_roots = list({root.path: root for root in roots}.values())
     for root in distinct_roots[:CHECKED_ROOTS]:
-        cluster.check_reach(root.url, root.exists)
+        cluster.require_reachable(root.url, root.exists)

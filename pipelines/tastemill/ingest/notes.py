@@ -23,7 +23,7 @@ def unmatched_notes(plan: IngestPlan) -> list[str]:
     """Return notes on the subreddits and authors in a plan's filters that none of its files had."""
     if not plan.steps or not plan.selection.names:
         return []
-    matched = {match for source in plan.named() for match in source.metadata.matched}
+    matched = {match for source in plan.file_sources() for match in source.metadata.matched}
     return unmatched_name_notes(plan.selection, matched)
 
 

@@ -41,9 +41,9 @@ class IngestPlan:
     request: Input
     selection: Selection  # the input's filters, all but `last`
     steps: list[Step[Source]]  # one for each file, in the order of their names
-    growing: list[str] = field(default_factory=list)  # the files that were left out, as they are still being written
+    unfinished: list[str] = field(default_factory=list)  # the files that were left out, as they are still being written
 
-    def named(self) -> list[Source]:
+    def file_sources(self) -> list[Source]:
         """Return the sources of the files that the input names, in the order of the steps."""
         sources = [load_source(self.lake / step.path) for step in self.steps]
         for step, source in zip(self.steps, sources, strict=True):
@@ -52,12 +52,12 @@ class IngestPlan:
             check_rejects(metadata, self.request.max_bad_share)
         return sources
 
-    def studied(self) -> list[Source]:
+    def sources_to_study(self) -> list[Source]:
         """Return the sources that a study reads, in the order of their keys, each with the filters left to apply.
 
         They are all of the table's if the input names a table, and else those of its files.
         """
-        sources = self.named()  # also checks their bad rows
+        sources = self.file_sources()  # also checks their bad rows
         if self.request.table:
             sources = [load_source(folder) for folder in published_folders(self.lake, self.table)]
         problem = duplicate_source_message(sources)
@@ -76,12 +76,12 @@ def plan_ingest(
     base: Path,
     cluster: Cluster,
     dry_run: bool = False,
-    patient: bool = False,
+    skip_unfinished: bool = False,
 ) -> IngestPlan:
     """Check an input, find and hash its files, and return the steps that ingest them.
 
     Relative paths start from `base`. With `dry_run` nothing is written to the lake, not even a file's hash.
-    With `patient`, files that are still being written are left for a later run.
+    With `skip_unfinished`, files that are still being written are left for a later run.
     """
     if kind not in KINDS:
         raise UsageError(f"{kind!r} is not a kind of input. {suggest(kind, KINDS)}")
@@ -98,7 +98,9 @@ def plan_ingest(
     else:
         check_new_table(table, kind, options)
 
-    listing = list_input(request, base=base, lake=lake, cluster=cluster, remember=not dry_run, skip_unfinished=patient)
+    listing = list_input(
+        request, base=base, lake=lake, cluster=cluster, remember=not dry_run, skip_unfinished=skip_unfinished
+    )
     reads_earlier_sources = bool(request.table and source_folders)
     if listing.unfinished and not listing.files and not reads_earlier_sources:
         raise InputError(
@@ -106,7 +108,7 @@ def plan_ingest(
             "Rerun once it is whole."
         )
     steps = _source_steps(KINDS[kind], listing.files, request, options=options, table=table)
-    return IngestPlan(lake, table, request, selection=selection, steps=steps, growing=listing.unfinished)
+    return IngestPlan(lake, table, request, selection=selection, steps=steps, unfinished=listing.unfinished)
 
 
 def plan_prediction_inputs(
@@ -115,16 +117,18 @@ def plan_prediction_inputs(
     lake: StoragePath,
     base: Path,
     cluster: Cluster,
-    like: tuple[str, str],
+    *,
+    training_table: str,
+    training_kind: str,
     columns: list[str] | None,
 ) -> IngestPlan:
     """Plan the ingest of files to predict on. They join no table, or a job that studies the table would train on them.
 
     `kinds` are those that the model can predict on; the columns of the first file decide between them.
-    `like` is the table and the kind that the model was trained on. A file that this table holds is not read again.
+    A file that the table which the model was trained on holds is not read again.
     `columns` are the optional columns to store, or None for those that the table has.
     """
-    table, training_kind = like
+    table = training_table
     files = list_input(request, base=base, lake=lake, cluster=cluster, remember=True, skip_unfinished=False).files
     if not files:
         raise UsageError("Name the files to predict on.")

@@ -75,7 +75,7 @@ class Attempt(msgspec.Struct):
     yielding: bool = False  # whether it is waiting for an attempt that started earlier
     state: State = "running"  # as last written; see `status`
     started: datetime = msgspec.field(default_factory=_now)
-    beat: datetime = msgspec.field(default_factory=_now)  # the time of the latest heartbeat
+    heartbeat: datetime = msgspec.field(name="beat", default_factory=_now)  # the time of the latest one
     process: Process | None = None  # that holds the lease; None until a worker starts a detached run
     cause: str = ""  # the error message, if it failed
     run: str = ""  # the id of the run that it resulted in
@@ -86,7 +86,7 @@ class Attempt(msgspec.Struct):
         """One of queued, running, finished, failed, or lost if it stopped without recording an outcome."""
         if self.state != "running":
             return self.state
-        silent_seconds = (_now() - self.beat).total_seconds()
+        silent_seconds = (_now() - self.heartbeat).total_seconds()
         if self.process is None and silent_seconds < MAX_QUEUED_SECONDS:
             return "queued"
         if silent_seconds > LOST_SECONDS or self._is_known_to_be_dead():
@@ -97,8 +97,8 @@ class Attempt(msgspec.Struct):
         """Write the lease file, with a fresh heartbeat."""
         # Without the lock, the heartbeat thread could write an older state over a newer one.
         with _held_leases.get(self.id, nullcontext()):
-            self.beat = _now()
-            publish.replace(lake, layout.attempt_path(self.id), msgspec.json.encode(self), owner=self.id)
+            self.heartbeat = _now()
+            publish.replace_file(lake, layout.attempt_path(self.id), msgspec.json.encode(self), owner=self.id)
 
     def delete(self, lake: StoragePath) -> None:
         """Delete the lease file."""

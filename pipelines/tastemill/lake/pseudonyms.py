@@ -44,7 +44,7 @@ class Pseudonyms:
     key: bytes
 
     @classmethod
-    def of(cls, lake: StoragePath) -> Pseudonyms:
+    def for_lake(cls, lake: StoragePath) -> Pseudonyms:
         """Use the key in the environment, or else the lake's own, which is drawn at random on first use."""
         users_key = os.environ.get(KEY_VARIABLE)
         if users_key:

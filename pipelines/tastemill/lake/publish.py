@@ -40,10 +40,10 @@ class Marker(msgspec.Struct):
     format: int
 
 
-def create(lake: StoragePath) -> None:
+def create_lake(lake: StoragePath) -> None:
     """Make a folder a lake, unless it is one already."""
     if not lake.has(MARKER):
-        replace(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
+        replace_file(lake, MARKER, msgspec.json.encode(Marker(FORMAT)))
 
 
 def check_format(lake: StoragePath) -> None:
@@ -85,7 +85,7 @@ def ignore_if_read_only() -> Iterator[None]:
             raise
 
 
-def replace(lake: StoragePath, name: str, content: bytes, owner: str = "") -> None:
+def replace_file(lake: StoragePath, name: str, content: bytes, owner: str = "") -> None:
     """Create or overwrite one small file atomically. `owner` is as for `Draft.begin`."""
     target = lake / name
     if not lake.on_disk:

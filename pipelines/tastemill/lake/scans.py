@@ -35,7 +35,7 @@ class PartFile:
         """Identify the file without its folder, so that moving the lake invalidates no cached step."""
         return {"source": self.source, "name": self.name}
 
-    def rows(self) -> int:
+    def count_rows(self) -> int:
         """Return the number of rows in the file."""
         return self.folder.count_rows(self.name)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.code_hashing import inspect_code, shippable
+from tastemill.engine.code_hashing import inspect_code, pickle_by_value
 from tastemill.engine.step import Step, step
 from tastemill.engine.storage import LazySequence
 from tastemill.errors import InputError, TastemillError, format_list
@@ -111,7 +111,7 @@ class _UserFunction:
     @classmethod
     def of(cls, function: Callable[[pd.DataFrame], Dataset]) -> _UserFunction:
         code = inspect_code(function)
-        return cls(code.digest, shippable(function, code))
+        return cls(code.digest, pickle_by_value(function, code))
 
     def cache_key(self) -> dict[str, str]:
         return {"code": self.digest}

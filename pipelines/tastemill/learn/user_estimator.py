@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tastemill.engine.code_hashing import inspect_code, shippable
+from tastemill.engine.code_hashing import inspect_code, pickle_by_value
 from tastemill.errors import TastemillError, UsageError
 from tastemill.learn.arrays import Floats, Ints
 from tastemill.learn.fitting import Estimator
@@ -43,7 +43,7 @@ class UserEstimator:
                 raise TypeError(f"a {type(estimator).__name__} has no `fit` and `predict`")
             estimator = clone(estimator, safe=False)  # what it has learned already may be from held-out examples
             code = inspect_code(estimator)
-            return cls(name, code.digest, code.types, shippable(estimator, code))
+            return cls(name, code.digest, code.types, pickle_by_value(estimator, code))
         except Exception as error:
             raise UsageError(
                 f"The model {name!r} cannot be used: {error}.\n"

@@ -22,12 +22,12 @@ def hand_over(job: Job, attempt: Attempt, builder: Builder) -> None:
     from distributed import fire_and_forget
 
     cluster = builder.cluster
-    if cluster.ends_with_the_work:
+    if cluster.is_owned:
         raise UsageError("--detach needs a cluster that outlives this command. Name its scheduler with --scheduler.")
     publish.check_format(job.lake)
     client = cluster.client  # connects, and so fails before anything is written
-    publish.create(job.lake)
-    cluster.check_reach(f"the lake {job.lake.url}", (job.lake / layout.MARKER).exists)
+    publish.create_lake(job.lake)
+    cluster.require_reachable(f"the lake {job.lake.url}", (job.lake / layout.MARKER).exists)
     attempt.detached = True
     attempt.save(job.lake)
 

@@ -106,7 +106,7 @@ def ingested_inputs(job: Job, cluster: Cluster) -> Inputs | None:
 def _plan_ingests(job: Job, cluster: Cluster, dry_run: bool) -> dict[str, IngestPlan]:
     check_format(job.lake)
     return {
-        name: plan_ingest(job.study.inputs[name], request, job.lake, job.base, cluster, dry_run, patient=True)
+        name: plan_ingest(job.study.inputs[name], request, job.lake, job.base, cluster, dry_run, skip_unfinished=True)
         for name, request in job.inputs.items()
     }
 
@@ -116,7 +116,7 @@ def _missing_ingests(job: Job, plans: dict[str, IngestPlan]) -> list[Step[Any]]:
 
 
 def _sources(plans: dict[str, IngestPlan]) -> Inputs:
-    return {name: plan.studied() for name, plan in plans.items()}
+    return {name: plan.sources_to_study() for name, plan in plans.items()}
 
 
 def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
@@ -129,7 +129,7 @@ def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
 
 def _growing_file_notices(plans: dict[str, IngestPlan]) -> Iterator[str]:
     for plan in plans.values():
-        for file in plan.growing:
+        for file in plan.unfinished:
             yield f"{file} is still being written, and is left for the next run."
 
 
@@ -143,7 +143,7 @@ def _vanished_file_notices(job: Job, plans: dict[str, IngestPlan]) -> Iterator[s
         if plan.request.table or previous.requests.get(name) != job.requests[name]:
             continue
         found_keys = {step.key for step in plan.steps}
-        found_files = {*plan.growing, *(step.label for step in plan.steps)}
+        found_files = {*plan.unfinished, *(step.label for step in plan.steps)}
         for key, source_folder in previous.inputs[name].folders(job.lake):
             if key in found_keys or not source_folder.is_published():
                 continue

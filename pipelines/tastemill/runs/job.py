@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta
 
 from tastemill.cluster import ClusterOptions
-from tastemill.engine.code_hashing import import_named
+from tastemill.engine.code_hashing import import_object
 from tastemill.engine.keys import fingerprint
 from tastemill.errors import UsageError, suggest
 from tastemill.ingest.request import Input
@@ -159,7 +159,7 @@ def _checked_job(content: dict[str, Any], path: Path | None, estimators: Mapping
 
 def _find_study(name: str, base: Path) -> Study[Any]:
     """Return one of Tastemill's studies, or the user's own if the name is `module:variable`."""
-    study = import_named(name, base) if ":" in name else study_named(name)
+    study = import_object(name, base) if ":" in name else study_named(name)
     if not isinstance(study, Study):
         problem = f"There is no study {name!r}" if name else "It names no `study`"
         raise UsageError(f"{problem}. {suggest(name, STUDIES)}")
@@ -182,6 +182,6 @@ def _user_estimators(options: Options, passed: Mapping[str, Any], base: Path) ->
     estimators = {}
     for name in options.models or []:
         if ":" in name and name not in passed:
-            estimators[name] = import_named(name, base)
+            estimators[name] = import_object(name, base)
     estimators.update(passed)
     return [UserEstimator.of(name, estimator) for name, estimator in estimators.items()]

@@ -34,7 +34,7 @@ def read_latest(lake: StoragePath, job_name: str) -> Latest:
 
 def write_latest(lake: StoragePath, job_name: str, latest: Latest) -> None:
     """Store a job's latest runs."""
-    publish.replace(lake, layout.job_path(_file_stem(job_name)), msgspec.json.encode(latest))
+    publish.replace_file(lake, layout.job_path(_file_stem(job_name)), msgspec.json.encode(latest))
 
 
 def latest_report(lake: StoragePath, job_name: str) -> StoragePath:

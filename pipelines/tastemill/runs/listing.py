@@ -41,7 +41,7 @@ def list_runs(lake: StoragePath) -> list[ListedRun]:
                 job=attempt.job,
                 study=attempt.study,
                 status=attempt.status,
-                time=attempt.beat,
+                time=attempt.heartbeat,
                 score=finished[attempt.run].headline if attempt.run in finished else None,
                 cause=attempt.cause,
                 run=attempt.run,

@@ -91,11 +91,12 @@ def _ingest(run: FinishedRun, request: Input, builder: Builder) -> list[Source]:
         builder.lake,
         Path.cwd(),
         builder.cluster,
-        like=(recorded_inputs[main_input].table, study.inputs[main_input]),
+        training_table=recorded_inputs[main_input].table,
+        training_kind=study.inputs[main_input],
         columns=study.inference.columns,
     )
     builder.build(plan.steps).raise_if_failed()
-    return plan.named()
+    return plan.file_sources()
 
 
 def _apply(

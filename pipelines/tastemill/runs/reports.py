@@ -74,7 +74,7 @@ def write_latest_report(lake: StoragePath, run_id: str) -> None:
     ]
     report = lake / layout.report_path(run_id)
     page = with_history(report.fs.cat_file(report.path).decode(), past_runs, record.headline)
-    publish.replace(lake, latest_report_path(record.spec.job), page.encode())
+    publish.replace_file(lake, latest_report_path(record.spec.job), page.encode())
 
 
 def _plan_missing_report(lake: StoragePath, run_id: str, record: Record) -> Step[Any]:

@@ -53,7 +53,7 @@ def new_posts(stretch: ScanTask, first_row: int, classes: list[str], steps: Text
         part = stretch.parts[number]
         posts = part.folder.read_table(part.name, ["id", "body", REJECT_REASON])
         if posts["id"].null_count == len(posts):
-            start = first_row + sum(earlier.rows() for earlier in stretch.parts[:number])
+            start = first_row + sum(earlier.count_rows() for earlier in stretch.parts[:number])
             posts = posts.set_column(0, "id", pa.array(start + np.arange(len(posts))).cast(pa.string()))
         return as_block(prepared(posts, steps))
 
