@@ -70,7 +70,7 @@ TEXTS = st.lists(st.text("abé北 ", max_size=25), min_size=1, max_size=8).map(l
 
 @given(texts=TEXTS, new=TEXTS)
 def test_words_are_counted_as_by_scikit_learn(texts, new):
-    ours, theirs = WordCounts(most_share=0.95), CountVectorizer(analyzer=str.split, max_df=0.95)
+    ours, theirs = WordCounts(max_fraction=0.95), CountVectorizer(analyzer=str.split, max_df=0.95)
     assert np.array_equal(ours.fit_transform(texts).toarray(), theirs.fit_transform(texts).toarray())
     assert np.array_equal(ours.transform(new).toarray(), theirs.transform(new).toarray())
 

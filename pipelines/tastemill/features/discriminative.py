@@ -25,7 +25,7 @@ def discriminative_words(texts: Any, y: Ints, classes: list[str], noun: str) -> 
     with IMPORT_LOCK:
         from tastemill.features.word_counts import WordCounts
 
-    counter = WordCounts(least=3)
+    counter = WordCounts(min_count=3)
     telling = log_odds(counter.fit_transform(texts).sign(), y, len(classes), WORDS_PER_CLASS)
     words = counter.get_feature_names_out()
     return Figure(

@@ -44,7 +44,7 @@ MAX_TEXT_LENGTH = 40_000  # characters: Reddit's limit for a post
 _loading = threading.Lock()
 
 
-def mended(texts: pa.Array) -> pa.Array:
+def repair_text(texts: pa.Array) -> pa.Array:
     """Without HTML escapes, some of which were applied twice, and with the apostrophes that became question marks."""
     texts = _where(texts, "&", lambda some: pa.array(html.unescape(html.unescape(text)) for text in some.to_pylist()))
     for pattern in LOST_APOSTROPHES:
@@ -52,7 +52,7 @@ def mended(texts: pa.Array) -> pa.Array:
     return _where(texts, "\u2019", lambda some: pc.replace_substring(some, "\u2019", "'"))
 
 
-def plain(texts: pa.Array) -> pa.Array:
+def normalise_text(texts: pa.Array) -> pa.Array:
     """With single spaces and composed accents, and without the names of users."""
     texts = pc.utf8_slice_codeunits(texts.fill_null(""), 0, MAX_TEXT_LENGTH)
     texts = _where(texts, r"[\x{300}-\x{36f}]", lambda some: pc.utf8_normalize(some, "NFC"))
@@ -67,24 +67,24 @@ def split_words(texts: pa.Array) -> pa.ListArray:
         spaced = pc.replace_substring_regex(pc.utf8_lower(chunks), r"[^\pL\pN\pM\p{Sc}\p{So}]+", " ")
         return pc.replace_substring_regex(spaced, SINGLE_SIGNS, r" \1 ")
 
-    return rewritten(as_lists(texts), split)
+    return map_words(split_on_spaces(texts), split)
 
 
-def as_lists(texts: pa.Array) -> pa.ListArray:
+def split_on_spaces(texts: pa.Array) -> pa.ListArray:
     lists = pc.ascii_split_whitespace(texts.fill_null(""))
     return _keeping(lists, np.asarray(pc.binary_length(lists.flatten())) > 0)
 
 
-def rewritten(words: pa.ListArray, rewrite: Callable[[pa.Array], pa.Array]) -> pa.ListArray:
+def map_words(words: pa.ListArray, rewrite: Callable[[pa.Array], pa.Array]) -> pa.ListArray:
     """`rewrite` gets each distinct word once, and gives for it any number of words, with spaces between."""
     encoded = words.flatten().dictionary_encode()
-    replacements = as_lists(rewrite(encoded.dictionary)).take(encoded.indices)
-    return pa.ListArray.from_arrays(replacements.offsets.take(offsets_of(words)), replacements.flatten())
+    replacements = split_on_spaces(rewrite(encoded.dictionary)).take(encoded.indices)
+    return pa.ListArray.from_arrays(replacements.offsets.take(list_offsets(words)), replacements.flatten())
 
 
-def languages(texts: pa.Array, words: pa.ListArray) -> pa.Array:
+def detect_languages(texts: pa.Array, words: pa.ListArray) -> pa.Array:
     """py3langid goes through a text byte by byte in Python, so it gets only those that are not plainly English."""
-    sizes = np.diff(offsets_of(words))
+    sizes = np.diff(list_offsets(words))
     telltale = np.asarray(pc.is_in(words.flatten(), pa.array(ONLY_ENGLISH)))
     english = np.bincount(np.repeat(np.arange(len(words)), sizes), telltale, len(words))
     found = np.where(sizes > 0, ENGLISH, OTHER).astype(object)
@@ -96,7 +96,9 @@ def languages(texts: pa.Array, words: pa.ListArray) -> pa.Array:
     return pa.array(found, pa.string())
 
 
-def reduced(words: pa.ListArray, language: str, drop_stop_words: bool, root: Callable[[str], str] | None) -> pa.Array:
+def reduce_words(
+    words: pa.ListArray, language: str, drop_stop_words: bool, root: Callable[[str], str] | None
+) -> pa.Array:
     """Each text as its remaining words, each at its `root`, with spaces between."""
     dropped = {*STOP_WORDS[language].split(), *URL_PARTS.split()} if drop_stop_words else set()
 
@@ -104,7 +106,7 @@ def reduced(words: pa.ListArray, language: str, drop_stop_words: bool, root: Cal
         kept = ("" if word in dropped else root(word) if root else word for word in distinct.to_pylist())
         return pa.array(kept, pa.string())
 
-    return pc.binary_join(rewritten(words, reduce), " ")
+    return pc.binary_join(map_words(words, reduce), " ")
 
 
 def lemmatiser(language: str) -> Callable[[str], str] | None:
@@ -125,7 +127,7 @@ def porter_stemmer() -> Callable[[str], str]:
     return stem
 
 
-def offsets_of(lists: pa.ListArray) -> Ints:
+def list_offsets(lists: pa.ListArray) -> Ints:
     offsets = lists.offsets.to_numpy()
     return np.asarray(offsets - offsets[0])
 
@@ -140,7 +142,7 @@ def _identifier() -> Any:
 def _keeping(lists: pa.ListArray, kept: Any) -> pa.ListArray:
     if kept.all():
         return lists
-    offsets = np.concatenate([[0], kept.cumsum()])[offsets_of(lists)]
+    offsets = np.concatenate([[0], kept.cumsum()])[list_offsets(lists)]
     return pa.ListArray.from_arrays(offsets.astype(np.int32), lists.flatten().filter(kept))
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemill.engine.task import report_progress
-from tastemill.features.text import as_lists, rewritten
+from tastemill.features.text import map_words, split_on_spaces
 from tastemill.lake.scans import ScanTask
 from tastemill.studies.cities.choosing import labelled
 
@@ -34,8 +34,10 @@ def without_names(texts: pa.Array, authors: Iterable[pa.Table]) -> pa.Array:
             named |= np.asarray(pc.is_in(typed, some["name"]))
         return pc.if_else(named, "", tokens)
 
-    tokens = rewritten(as_lists(texts), lambda chunks: pc.replace_substring_regex(chunks, NOT_IN_A_NAME, r" \0 "))
-    return pc.binary_join(rewritten(tokens, blanked), " ")
+    tokens = map_words(
+        split_on_spaces(texts), lambda chunks: pc.replace_substring_regex(chunks, NOT_IN_A_NAME, r" \0 ")
+    )
+    return pc.binary_join(map_words(tokens, blanked), " ")
 
 
 def _comparable(names: pa.Array) -> pa.Array:

@@ -10,7 +10,15 @@ import pyarrow.compute as pc
 
 from tastemill.engine.storage import LazySequence
 from tastemill.engine.task import report_progress
-from tastemill.features.text import ENGLISH, languages, lemmatiser, mended, plain, reduced, split_words
+from tastemill.features.text import (
+    ENGLISH,
+    detect_languages,
+    lemmatiser,
+    normalise_text,
+    reduce_words,
+    repair_text,
+    split_words,
+)
 from tastemill.ingest.kinds.in_order import REJECT_REASON
 from tastemill.lake.scans import ScanTask
 from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block, DatasetMetadata, Examples
@@ -23,9 +31,9 @@ def prepared(posts: pa.Table, steps: Text) -> pa.Table:
     """With the features in place of `body`."""
     report_progress()
     text = posts["body"].combine_chunks().fill_null("")
-    text = plain(mended(text) if steps.mend else text)
+    text = normalise_text(repair_text(text) if steps.mend else text)
     split = split_words(text)
-    language = languages(text, split) if steps.detect_language else pa.repeat(ENGLISH, len(text))
+    language = detect_languages(text, split) if steps.detect_language else pa.repeat(ENGLISH, len(text))
     others = {name: posts[name] for name in posts.column_names if name != "body"}
     return pa.table({**others, "text": text, "words": prepared_words(split, language, steps), "language": language})
 
@@ -35,7 +43,7 @@ def prepared_words(split: pa.ListArray, language: pa.Array, steps: Text) -> pa.A
     words = pa.nulls(len(split), pa.string())
     for name in language.unique().to_pylist():
         own, root = pc.equal(language, name), lemmatiser(name) if steps.lemmatise else None
-        words = pc.replace_with_mask(words, own, reduced(split.filter(own), name, steps.remove_stop_words, root))
+        words = pc.replace_with_mask(words, own, reduce_words(split.filter(own), name, steps.remove_stop_words, root))
     return words
 
 

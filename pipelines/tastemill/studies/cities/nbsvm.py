@@ -14,8 +14,8 @@ from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
 from tastemill.engine.task import report_progress
-from tastemill.features.text import as_lists, offsets_of, rewritten
-from tastemill.features.word_counts import counted, text_array
+from tastemill.features.text import list_offsets, map_words, split_on_spaces
+from tastemill.features.word_counts import count_matrix, to_string_array
 from tastemill.learn.arrays import Floats, Ints
 from tastemill.learn.sampling import stable_hash
 
@@ -81,18 +81,18 @@ def _ratios(having: Floats, shares: Floats) -> Floats:
 
 def _views(posts: pd.DataFrame) -> list[Any]:
     """Whether a post has each hashed feature."""
-    chunks = as_lists(text_array(posts["text"]))
-    tokens = rewritten(chunks, lambda some: pc.replace_substring_regex(some, r"[^\pL\pN\pM]", r" \0 "))
-    marked = rewritten(tokens, lambda some: pc.replace_substring_regex(some, r"^(\p{Ll}|\pN|\p{Lo}).*|^\pL$", ""))
-    lower = rewritten(tokens, pc.utf8_lower)
-    words = _hashed(as_lists(text_array(posts["words"])), 1)
+    chunks = split_on_spaces(to_string_array(posts["text"]))
+    tokens = map_words(chunks, lambda some: pc.replace_substring_regex(some, r"[^\pL\pN\pM]", r" \0 "))
+    marked = map_words(tokens, lambda some: pc.replace_substring_regex(some, r"^(\p{Ll}|\pN|\p{Lo}).*|^\pL$", ""))
+    lower = map_words(tokens, pc.utf8_lower)
+    words = _hashed(split_on_spaces(to_string_array(posts["words"])), 1)
     return [view.sign().astype(np.float32) for view in (words, _hashed(lower, 2), _grams(chunks), _hashed(marked, 1))]
 
 
 def _hashed(words: pa.ListArray, longest: int) -> Any:
     encoded = words.flatten().dictionary_encode()
     return _runs(
-        stable_hash(encoded.dictionary, 0)[encoded.indices.to_numpy()], offsets_of(words), range(1, longest + 1)
+        stable_hash(encoded.dictionary, 0)[encoded.indices.to_numpy()], list_offsets(words), range(1, longest + 1)
     )
 
 
@@ -102,7 +102,7 @@ def _grams(chunks: pa.ListArray) -> Any:
     padded = pc.binary_join_element_wise("", pc.utf8_lower(encoded.dictionary), "", " ")
     characters = np.frombuffer("".join(padded.to_pylist()).encode("utf-32-le"), np.uint32).astype(np.uint64)
     by_word = _runs(characters, np.concatenate([[0], np.cumsum(pc.utf8_length(padded), dtype=np.int64)]), GRAM_LENGTHS)
-    uses = counted(encoded.indices.to_numpy(), offsets_of(chunks), len(padded))
+    uses = count_matrix(encoded.indices.to_numpy(), list_offsets(chunks), len(padded))
     return uses[:, : len(padded)].astype(np.float32) @ by_word.astype(np.float32)
 
 
@@ -115,4 +115,4 @@ def _runs(items: Any, offsets: Ints, lengths: range) -> Any:
         state ^= state >> np.uint64(29)
         if length in lengths:
             found.append(np.where(left >= length, (state >> np.uint64(64 - BITS)).astype(np.int32), -1))
-    return counted(np.column_stack(found).ravel(), offsets * len(found), 1 << BITS)
+    return count_matrix(np.column_stack(found).ravel(), offsets * len(found), 1 << BITS)

@@ -13,7 +13,7 @@ from tastemill.errors import InputError
 from tastemill.features.song_names import exact_keys, match_keys
 from tastemill.features.song_predictions import song_rows
 from tastemill.features.songs import SongFile, distinct_songs, features, lacking_notes
-from tastemill.features.text import ENGLISH, mended, plain, porter_stemmer, reduced, split_words
+from tastemill.features.text import ENGLISH, normalise_text, porter_stemmer, reduce_words, repair_text, split_words
 from tastemill.learn.examples import GROUP, Block, Count, DatasetMetadata, Examples
 
 CLASSES = ["negative", "positive"]
@@ -29,8 +29,8 @@ def lyric_words(sheets: Sequence[SongFile]) -> pa.Table:
     for rows in (sheet.read(number) for sheet in sheets for number in range(len(sheet.parts))):
         report_progress()
         text = pc.replace_substring_regex(rows["lyrics"].combine_chunks(), SECTION_MARK, " ")
-        words = split_words(mended(plain(text)))
-        stems = reduced(words, ENGLISH, drop_stop_words=True, root=porter_stemmer())
+        words = split_words(repair_text(normalise_text(text)))
+        stems = reduce_words(words, ENGLISH, drop_stop_words=True, root=porter_stemmer())
         keys = {"match": match_keys(rows), "exact": exact_keys(rows), "length": pc.list_value_length(words)}
         usable = pc.and_(pc.greater_equal(keys["length"], MIN_WORDS), rows["title"].is_valid())
         tables.append(pa.table({**keys, WORDS: stems}).filter(usable))
