@@ -13,7 +13,7 @@ def dataset(comments):
     """Turn rows of the table `comments` into features, labels and groups."""
     written = comments["created_utc"].dt
     X = pd.DataFrame({"hour": written.hour, "length": comments["body"].str.len(), "score": comments["score"]})
-    y = (written.dayofweek >= SATURDAY).map({False: "weekday", True: "weekend"})
+    y = (written.day_of_week >= SATURDAY).map({False: "weekday", True: "weekend"})
     # One author's comments stay within one fold, so that a model gains nothing by recognising people.
     return Dataset(X, y, groups=comments["author"])
 

@@ -13,7 +13,7 @@ def test_a_short_study_gets_caching_folds_a_report_and_predict(tmp_path, lake, c
         for n in range(600)
     ]
     dump = write(tmp_path / "a.zst", records)
-    job = {"study": "tests.studies.weekends:STUDY", "lake": lake.url, "inputs": {"comments": dump}}
+    job = {"study": "tests.sdk.weekends:STUDY", "lake": lake.url, "inputs": {"comments": dump}}
     run = tastemill.run(job, client=client, quiet=True)
     assert run.metrics.query("metric == 'accuracy'")["value"].tolist() == [1] * 10
     assert "Was a comment written at the weekend?" in Path(run.report).read_text()
