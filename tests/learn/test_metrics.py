@@ -1,27 +1,35 @@
+"""Metrics, their bootstrapped intervals, and stratified folds, each against a plain reference."""
+
 from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics as reference
+from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.metrics import log_loss as reference_log_loss
 
 from tastemill.learn.bootstrap import BUCKETS, FoldValues, bootstrap, interval
 from tastemill.learn.metrics import Outcome, accuracy, auc, balanced_accuracy, f1, log_loss
-from tastemill.learn.sampling import stratify
+from tastemill.learn.sampling import LEFT_OUT, stratify
+
+FOLDS = 4
 
 
-@given(seed=st.integers(0, 999), classes=st.integers(2, 4))
-def test_metrics_equal_scikit_learns_even_with_ties(seed, classes):
+@given(seed=st.integers(0, 999), n_classes=st.integers(2, 4))
+def test_metrics_equal_scikit_learns_even_with_ties(seed, n_classes):
     rng = np.random.default_rng(seed)
-    y = np.concatenate([np.arange(classes), rng.integers(classes, size=40)])
-    p = rng.integers(1, 4, size=(len(y), classes)).astype(float)
-    p /= p.sum(axis=1, keepdims=True)
-    area = reference.roc_auc_score(y, p[:, 1] if classes == 2 else p, multi_class="ovr")
-    expected = [reference.accuracy_score(y, p.argmax(axis=1)), area, reference.log_loss(y, p)]
-    assert [metric(Outcome(y, p.argmax(axis=1), p)).mean() for metric in (accuracy, auc, log_loss)] == pytest.approx(
-        expected
-    )
+    y = np.concatenate([np.arange(n_classes), rng.integers(n_classes, size=40)])
+    weights = rng.integers(1, 4, size=(len(y), n_classes))  # few distinct values, so many ties
+    probabilities = weights / weights.sum(axis=1, keepdims=True)
+    prediction = probabilities.argmax(axis=1)
+
+    outcome = Outcome(y, prediction, probabilities)
+
+    auc_scores = probabilities[:, 1] if n_classes == 2 else probabilities
+    assert accuracy(outcome).mean() == pytest.approx(accuracy_score(y, prediction))
+    assert auc(outcome).mean() == pytest.approx(roc_auc_score(y, auc_scores, multi_class="ovr"))
+    assert log_loss(outcome).mean() == pytest.approx(reference_log_loss(y, probabilities))
 
 
 @pytest.mark.parametrize("metric", [accuracy, balanced_accuracy, auc, log_loss, partial(f1, label=1)])
@@ -29,21 +37,43 @@ def test_metrics_equal_scikit_learns_even_with_ties(seed, classes):
 def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size):
     rng = np.random.default_rng(0)
 
-    def draw():
+    def measure_a_new_sample():
         p = rng.random(size)
-        return metric(Outcome((rng.random(size) < p).astype(int), p > 0.5, np.column_stack([1 - p, p])))
+        y = (rng.random(size) < p).astype(int)
+        return metric(Outcome(y, p > 0.5, np.column_stack([1 - p, p])))
 
+    fold = FoldValues(measure_a_new_sample(), rng.integers(BUCKETS, size=size))
     # Each example stands three times, as with `repeats`, which must not narrow the interval.
-    low, high = interval(0, bootstrap([FoldValues(draw(), rng.integers(BUCKETS, size=size))] * 3, seed=0))
-    assert high - low == pytest.approx(2 * 1.96 * np.std([draw().mean() for _ in range(300)]), rel=0.2)
+    low, high = interval(0, bootstrap([fold] * 3, seed=0))
+
+    standard_error = np.std([measure_a_new_sample().mean() for _ in range(300)])
+    assert high - low == pytest.approx(2 * 1.96 * standard_error, rel=0.2)
+
+
+def unbalanced_examples(seed):
+    """Return the hashes and labels of 90 examples, about 70% of them in the second class."""
+    rng = np.random.default_rng(seed)
+    return rng.permutation(90).astype(np.uint64), rng.choice(2, 90, p=[0.3, 0.7])
 
 
 @given(seed=st.integers(0, 999), balanced=st.booleans())
-def test_folds_are_stratified_and_ignore_the_order_of_examples(seed, balanced):
-    rng = np.random.default_rng(seed)
-    keys, y, order = rng.permutation(90).astype(np.uint64), rng.choice(2, 90, p=[0.3, 0.7]), rng.permutation(90)
-    folds = stratify(keys, y, 4, balanced)
-    assert np.array_equal(stratify(keys[order], y[order], 4, balanced), folds[order])
-    sizes = np.array([np.bincount(folds[(y == label) & (folds >= 0)]) for label in range(2)])
-    assert np.ptp(sizes, axis=1).max() <= 1
-    assert sizes.sum(axis=1).tolist() == ([np.bincount(y).min()] * 2 if balanced else np.bincount(y).tolist())
+def test_folds_ignore_the_order_of_examples(seed, balanced):
+    hashes, y = unbalanced_examples(seed)
+    order = np.random.default_rng(seed + 1).permutation(len(y))
+
+    shuffled_folds = stratify(hashes[order], y[order], FOLDS, balanced)
+
+    assert np.array_equal(shuffled_folds, stratify(hashes, y, FOLDS, balanced)[order])
+
+
+@given(seed=st.integers(0, 999), balanced=st.booleans())
+def test_each_class_is_spread_evenly_over_the_folds(seed, balanced):
+    hashes, y = unbalanced_examples(seed)
+    class_sizes = np.bincount(y)
+
+    folds = stratify(hashes, y, FOLDS, balanced)
+
+    for label, class_size in enumerate(class_sizes):
+        fold_sizes = np.bincount(folds[(y == label) & (folds != LEFT_OUT)])
+        assert np.ptp(fold_sizes) <= 1
+        assert fold_sizes.sum() == (class_sizes.min() if balanced else class_size)

@@ -1,3 +1,5 @@
+"""Reports, as a real browser shows them, and the commands `runs` and `report`."""
+
 import json
 import re
 from pathlib import Path
@@ -18,14 +20,18 @@ FIGURES = {
 }
 
 
-def opened(browser, path):
-    """The page, offline, once it has loaded without a request or a complaint."""
-    page, events = browser.new_context(offline=True).new_page(), []
+def open_offline(browser, path):
+    """Open a page, and check that it loads whole without a further request, a dialog or an error."""
+    page = browser.new_context(offline=True).new_page()
+    problems = []
+    requested_urls = []
     for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda happened: events.append(happened))
-    page.on("request", lambda request: events.append(request.url))
+        page.on(event, lambda problem: problems.append(problem))
+    page.on("request", lambda request: requested_urls.append(request.url))
+
     page.goto(Path(path).as_uri())
-    assert events == [Path(path).as_uri()]
+
+    assert (problems, requested_urls) == ([], [Path(path).as_uri()])
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     return page
 
@@ -35,50 +41,68 @@ def opened(browser, path):
 def test_the_demos_reports_open_offline_with_all_their_figures(study, demo, browser):
     folder, _ = demo
     run = tastemill.load_run(next(job for job in write_demo(folder) if job.stem == study))
-    page, names = opened(browser, run.report), ["scores", "differences", *FIGURES[study].split()]
-    assert page.evaluate("[...document.querySelectorAll('figure')].map(figure => figure.id)") == names
-    for name in names:
+
+    page = open_offline(browser, run.report)
+
+    figure_names = ["scores", "differences", *FIGURES[study].split()]
+    assert page.evaluate("[...document.querySelectorAll('figure')].map(figure => figure.id)") == figure_names
+    for name in figure_names:
         assert len(pd.read_csv(Path(run.report).with_name("figures") / f"{name}.csv"))
+
     text = page.inner_text("body")
-    assert re.search(
-        rf"best reaches {run.record.headline.value:.3f} .* (above|different from) the 0\.\d+ of the base", text
-    )
-    assert all(fact in text for fact in ("generated", f'study = "{study}"', "scikit-learn 1.", "ingest"))
-    assert study != "fans" or "sample." not in page.content()
+    finding = rf"best reaches {run.record.headline.value:.3f} .* (above|different from) the 0\.\d+ of the baseline"
+    assert re.search(finding, text)
+    for fact in ("generated", f'study = "{study}"', "scikit-learn 1.", "ingest"):
+        assert fact in text
+    if study == "fans":
+        assert "sample." not in page.content()  # how the name of each generated author starts
 
 
 def test_input_text_stays_text_and_no_user_is_named(tmp_path, lake, client, browser):
-    evil = '</td><img src=x onerror="alert(1)">$\\x$\x01'
-    places = [evil, "u_someone", "b"]
-    records = [comment(n, author=f"person{n % 90}", subreddit=places[n % 3]) for n in range(90)]
-    records += [comment(n, author=f"person{n % 90}", subreddit=f"=<b>{n % 3}{n % 4}") for n in range(90, 800)]
-    groups = {"<script>alert(1)</script>": [evil], "u_someone": ["u_someone"], "b": ["b", "u_nobody"]}
-    options = {"groups": groups, "exclude_authors": ["person7"], "models": ["logistic"]}
+    markup = '</td><img src=x onerror="alert(1)">$\\x$\x01'  # HTML, Matplotlib's mathtext and a control character
+    group_subreddits = [markup, "u_someone", "b"]
+    in_groups = [comment(n, author=f"person{n}", subreddit=group_subreddits[n % 3]) for n in range(90)]
+    elsewhere = [comment(n, author=f"person{n % 90}", subreddit=f"=<b>{n % 3}{n % 4}") for n in range(90, 800)]
+    groups = {"<script>alert(1)</script>": [markup], "u_someone": ["u_someone"], "b": ["b", "u_nobody"]}
     job = {
         "study": "fans",
         "name": "../<i>",
         "lake": lake.url,
-        "inputs": {"comments": write(tmp_path / "a.gz", records)},
+        "inputs": {"comments": write(tmp_path / "a.gz", in_groups + elsewhere)},
+        "options": {"groups": groups, "exclude_authors": ["person7"], "models": ["logistic"]},
     }
-    run = tastemill.run({**job, "options": options}, client=client, quiet=True)
-    page = opened(browser, run.latest_report)
+
+    run = tastemill.run(job, client=client, quiet=True)
+
+    page = open_offline(browser, run.latest_report)
     assert Path(run.latest_report).parent == Path(lake.url) / "_reports/jobs"
     assert "<script>alert(1)</script>" in page.inner_text("body")
     assert page.locator("script, i, b").count() == 0
-    written = "".join(file.read_text() for file in Path(run.report).parent.rglob("*.*"))
-    assert not re.findall(r"person\d|someone|nobody", written)
-    assert "\"'=<b>" in written
+    all_written_text = "".join(file.read_text() for file in Path(run.report).parent.rglob("*.*"))
+    assert not re.findall(r"person\d|someone|nobody", all_written_text)
+    assert "\"'=<b>" in all_written_text  # in CSV, an apostrophe keeps it from being a formula
 
 
-def test_runs_lists_and_compares_and_report_writes_a_missing_page(dumps, run, cli):
-    first, second = run(dumps[0], models=["logistic"]), run(dumps[:2], models=["logistic"], logistic={"C": 0.1})
-    assert [line.split()[0] for line in cli("runs").stdout.splitlines()] == ["run", second.id, first.id]
-    found = json.loads(cli("runs", first.id[:6], second.id, "--json").stdout)["differences"]
-    values = {(row["kind"], row["name"].split()[0]): row["values"] for row in found}
+def test_runs_are_listed_newest_first_and_compared_by_what_differs(dumps, run, cli):
+    first = run(dumps[0], models=["logistic"])
+    second = run(dumps[:2], models=["logistic"], logistic={"C": 0.1})
+
+    listing = cli("runs").stdout
+    differences = json.loads(cli("runs", first.id[:6], second.id, "--json").stdout)["differences"]
+
+    assert [line.split()[0] for line in listing.splitlines()] == ["run", second.id, first.id]
+    values = {(row["kind"], row["name"].split()[0]): row["values"] for row in differences}
     assert values["option", "logistic.C"] == [1, 0.1]
     assert values["input", "comments"] == [None, dumps[1].name]
     assert ("score", "logistic") in values
     assert ("option", "seed") not in values
-    assert first.report is None
-    assert cli("report", first.id).stdout.strip() == first.report
-    assert "telling_subreddits" in Path(first.report).read_text()
+
+
+def test_the_command_report_writes_the_full_page_of_a_run_that_has_none(dumps, run, cli):
+    without_report = run(dumps[0], models=["logistic"])
+    assert without_report.report is None
+
+    printed_path = cli("report", without_report.id).stdout.strip()
+
+    assert printed_path == without_report.report
+    assert "telling_subreddits" in Path(printed_path).read_text()

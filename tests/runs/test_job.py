@@ -1,3 +1,5 @@
+"""Reading and checking job files, and the JSON Schema that describes them."""
+
 import json
 import tomllib
 from pathlib import Path
@@ -10,7 +12,7 @@ from tastemill.admin.schemas import contracts
 from tastemill.runs.job import load_job
 
 ROOT = Path(__file__).parents[2]
-HEAD = 'study = "fans"\n[inputs]\ncomments = "*.zst"\n'
+VALID_JOB = 'study = "fans"\n[inputs]\ncomments = "*.zst"\n'
 
 
 @pytest.mark.parametrize(
@@ -20,16 +22,16 @@ HEAD = 'study = "fans"\n[inputs]\ncomments = "*.zst"\n'
         ("study = fans", "Not valid TOML.*line 1"),
         ('study = "fans"', "missing required field `inputs`"),
         ('study = "fans"\ninputs = {}', "needs the input 'comments'"),
-        (HEAD.replace("comments", "coments"), "Did you mean 'comments'"),
-        (HEAD.replace('"*.zst"', '{ pth = "a" }'), "Did you mean 'path'"),
-        (HEAD + "[option]", "Did you mean 'options'"),
-        (HEAD + "[options]\nsed = 1", "Unknown key 'sed' in `options`. Did you mean 'seed'"),
-        (HEAD + "[options.incremental]\nepoch = 1", "Did you mean 'epochs'"),
-        (HEAD + "[options]\nfolds = 1", ">= 2 in `options.folds`"),
-        (HEAD + '[options]\nmodels = ["logistc"]', "Did you mean 'logistic'"),
-        (HEAD + '[options]\ngroups = { a = ["x"] }', "two or more"),
-        (HEAD + '[options]\ngroups = { a = ["x"], b = ["r/X"] }', "'x' is in both a and b"),
-        (HEAD + "[cluster]\nworker = 2", "Did you mean 'workers'"),
+        (VALID_JOB.replace("comments", "coments"), "Did you mean 'comments'"),
+        (VALID_JOB.replace('"*.zst"', '{ pth = "a" }'), "Did you mean 'path'"),
+        (VALID_JOB + "[option]", "Did you mean 'options'"),
+        (VALID_JOB + "[options]\nsed = 1", "Unknown key 'sed' in `options`. Did you mean 'seed'"),
+        (VALID_JOB + "[options.incremental]\nepoch = 1", "Did you mean 'epochs'"),
+        (VALID_JOB + "[options]\nfolds = 1", ">= 2 in `options.folds`"),
+        (VALID_JOB + '[options]\nmodels = ["logistc"]', "Did you mean 'logistic'"),
+        (VALID_JOB + '[options]\ngroups = { a = ["x"] }', "two or more"),
+        (VALID_JOB + '[options]\ngroups = { a = ["x"], b = ["r/X"] }', "'x' is in both a and b"),
+        (VALID_JOB + "[cluster]\nworker = 2", "Did you mean 'workers'"),
     ],
 )
 def test_a_wrong_job_is_refused_with_its_file_and_cause(text, cause, tmp_path):
@@ -39,13 +41,23 @@ def test_a_wrong_job_is_refused_with_its_file_and_cause(text, cause, tmp_path):
 
 
 def test_paths_start_from_the_job_file_even_one_saved_by_notepad(tmp_path):
-    folder = tmp_path / "jobs [new]"
+    folder = tmp_path / "jobs [new]"  # the brackets must not be taken for a glob
     folder.mkdir()
-    (folder / "mine.toml").write_text(HEAD, "utf-8-sig", newline="\r\n")
+    (folder / "mine.toml").write_text(VALID_JOB, "utf-8-sig", newline="\r\n")
     (folder / "a.zst").write_text("?")
+
+    job = load_job(folder / "mine.toml", {})
+
+    assert (job.name, job.lake.url) == ("mine", f"{folder}/lake")
     assert tastemill.dry_run(folder / "mine.toml")[0].label == str(folder / "a.zst")
-    job = load_job(folder / "mine.toml", {"seed": 3, "options.logistic.C": 0.5, "inputs.comments.table": "mine"})
-    assert (job.name, job.lake.url, job.options.seed, job.options.logistic.C) == ("mine", f"{folder}/lake", 3, 0.5)
+
+
+def test_settings_replace_values_by_dotted_key():
+    settings = {"seed": 3, "options.logistic.C": 0.5, "inputs.comments.table": "mine"}
+
+    job = load_job(tomllib.loads(VALID_JOB), settings)
+
+    assert (job.options.seed, job.options.logistic.C) == (3, 0.5)
     assert (job.inputs["comments"].path, job.inputs["comments"].table) == ("*.zst", "mine")
 
 

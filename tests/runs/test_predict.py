@@ -1,3 +1,5 @@
+"""`predict`: finding a job's run, using its stored models on new files, and fitting one again where it must."""
+
 import json
 import os
 import re
@@ -36,66 +38,93 @@ def forget_predictions(run):
     shutil.rmtree(f"{run.lake.url}/_steps/predict_blocks")
 
 
-def test_new_comments_are_predicted_well_and_join_no_table(trained, dumps, run, lake, client, monkeypatch):
+def test_new_comments_are_predicted_well_and_join_no_table(trained, dumps, run, lake, client):
     predicted = trained.predict(dumps[1], client=client).set_index("author")
+
     assert list(predicted) == ["prediction", "p_hiphop", "p_rockmetal"]
     assert len(lake.read("comments")) == 100_000
     truth = run(dumps[1], models=["logistic"]).predictions.set_index("author")["truth"]
     assert (predicted["prediction"].reindex(truth.index) == truth).mean() > 0.7
+
+
+def test_predictions_do_not_depend_on_the_shards_that_they_are_made_in(trained, dumps, client, monkeypatch):
+    whole = trained.predict(dumps[1], client=client).set_index("author")
+
     monkeypatch.setattr(fans, "ROWS_PER_SHARD", 40_000)
-    pd.testing.assert_frame_equal(trained.predict(dumps[1], client=client).set_index("author").sort_index(), predicted)
+    sharded = trained.predict(dumps[1], client=client).set_index("author")
+
+    pd.testing.assert_frame_equal(sharded.sort_index(), whole)
 
 
-def test_activity_gives_what_the_comments_that_it_counts_do(trained, dumps, lake, tmp_path, run, client):
-    activity = lake.read("comments").compute().groupby(["author", "subreddit"]).size().rename("comments")
-    activity.to_csv(tmp_path / "activity.csv")
-    found, expected = (trained.predict(path, client=client) for path in (tmp_path / "activity.csv", dumps[0]))
-    pd.testing.assert_frame_equal(found, expected)
-    job = {
-        "study": "fans",
-        "name": "job",
-        "report": False,
-        "lake": lake.url,
-        "inputs": {"activity": tmp_path / "activity.csv"},
-    }
-    again = tastemill.run(job, set={"models": ["logistic", "best"]}, client=client)
-    pd.testing.assert_frame_equal(again.metrics, trained.metrics)
+def test_a_table_of_activity_gives_the_same_as_the_comments_that_it_counts(trained, dumps, lake, tmp_path, client):
+    activity_file = tmp_path / "activity.csv"
+    comments = lake.read("comments").compute()
+    comments.groupby(["author", "subreddit"]).size().rename("comments").to_csv(activity_file)
+    job = {"study": "fans", "name": "job", "report": False, "lake": lake.url, "inputs": {"activity": activity_file}}
+
+    predicted = trained.predict(activity_file, client=client)
+    trained_on_activity = tastemill.run(job, set={"models": ["logistic", "best"]}, client=client)
+
+    pd.testing.assert_frame_equal(predicted, trained.predict(dumps[0], client=client))
+    pd.testing.assert_frame_equal(trained_on_activity.metrics, trained.metrics)
 
 
 def test_out_of_fold_predictions_give_the_scores_and_are_calibrated(run, dumps):
     trained = run(dumps)
+
     rows = trained.predictions
-    accuracy = (rows["truth"] == rows["prediction"]).groupby([rows["model"], rows["fold"]]).mean()
+
+    is_right = rows["truth"] == rows["prediction"]
+    accuracy = is_right.groupby([rows["model"], rows["fold"]]).mean()
     scores = trained.metrics.query("metric == 'accuracy' and subset == 'all'").set_index(["model", "fold"])["value"]
     assert accuracy.to_dict() == pytest.approx(scores.to_dict())
     confidence = rows[["p_hiphop", "p_rockmetal"]].max(axis=1).groupby(rows["model"]).mean()
     assert np.allclose(confidence, accuracy.groupby("model").mean(), atol=0.06)
 
 
-def test_the_command_uses_the_run_with_the_jobs_own_options(trained, job, cli, tmp_path, client):
+def test_the_command_uses_the_run_with_the_jobs_own_options_unless_another_is_named(
+    trained, job, cli, tmp_path, client
+):
     other = tastemill.run(job, set={"seed": 1}, client=client)
+    # One name looks like a formula, and the other author comments in no subreddit that the model knows.
     new = write(tmp_path / "new.gz", [comment(0, author="-=x", subreddit="AskReddit"), comment(1, subreddit="unseen")])
-    result = cli("predict", job, new, "-o", "out.csv", "--json")
-    printed = json.loads(result.stdout)
+
+    by_default = cli("predict", job, new, "-o", "out.csv", "--json")
+    by_id = cli("predict", job, new, "-o", "out.parquet", "--run", other.id, "--pseudonymise")
+
+    printed = json.loads(by_default.stdout)
     assert (printed["run"], printed["model"], printed["generated"]) == (trained.id, "best", True)
-    assert "generated data" in result.stderr
+    assert "generated data" in by_default.stderr
     assert {"metric": "authors_without_features", "value": 1, "subset": "all"} in printed["counts"]
     assert pd.read_csv(tmp_path / "out.csv")["author"].tolist() == ["'-=x"]
-    assert other.id in cli("predict", job, new, "-o", "out.parquet", "--run", other.id, "--pseudonymise").stdout
+    assert other.id in by_id.stdout
     assert pd.read_parquet(tmp_path / "out.parquet")["author"].item().startswith("user_")
-    assert "no finished run" in cli("predict", job, new, "-o", "out.csv", "--set", "seed=2", status=1).stderr
-    assert "one of the inputs" in cli("predict", job, "out.csv", "-o", "out.csv", status=2).stderr
+
+
+def test_options_that_were_never_run_are_refused(trained, job):
+    with pytest.raises(tastemill.TastemillError, match=f"(?s)no finished run.*the newest is {trained.id}"):
+        tastemill.load_run(job, set={"seed": 2})
+
+
+def test_predictions_never_replace_an_input(trained, tmp_path):
+    file = tmp_path / "comments.csv"
+    file.write_text("author,subreddit")
+    with pytest.raises(tastemill.UsageError, match="one of the inputs"):
+        trained.save_predictions(file, file)
 
 
 def test_a_trial_on_other_inputs_does_not_replace_the_jobs_run_even_when_its_files_are_gone(
     job, dumps, client, tmp_path
 ):
-    own = {"inputs.comments": shutil.copy(dumps[0], tmp_path)}
-    first = tastemill.run(job, set=own, client=client)
+    copy = shutil.copy(dumps[0], tmp_path)
+    on_copy = {"inputs.comments": copy}
+    first = tastemill.run(job, set=on_copy, client=client)
+
     tastemill.run(job, set={"inputs.comments": dumps[1]}, client=client)
-    assert tastemill.load_run(job).id == first.id
-    os.remove(own["inputs.comments"])
-    assert tastemill.load_run(job, set=own).id == first.id
+
+    assert tastemill.load_run(job).id == first.id  # the job's own file has the same contents as the copy
+    os.remove(copy)
+    assert tastemill.load_run(job, set=on_copy).id == first.id
 
 
 def test_a_run_predicts_the_same_once_its_sources_are_removed(trained, job, dumps, client):

@@ -1,21 +1,88 @@
+"""A user's own study, made with `tastemill.sdk`. `weekends.py` is the example that the manual shows."""
+
+import re
 from pathlib import Path
 
+import pytest
+
 import tastemill
+from tastemill import sdk
 from tests.dumps import MAY_2015, comment, write
 
+EXAMPLE = Path(__file__).with_name("weekends.py").read_text()
+MANUAL_PAGE = (Path(__file__).parents[2] / "docs/studies.md").read_text()
+COMMENTS = 600
+# There is a comment each hour from 1 May 2015, which was a Friday.
+IS_WEEKEND = [hour // 24 % 7 in (1, 2) for hour in range(COMMENTS)]
 
-def test_a_short_study_gets_caching_folds_a_report_and_predict(tmp_path, lake, client):
-    assert len(Path(__file__).with_name("weekends.py").read_text().splitlines()) <= 30
-    # 1 May 2015 was a Friday.
-    weekend = [hour // 24 % 7 in (1, 2) for hour in range(600)]
+
+@pytest.fixture
+def dump(tmp_path):
+    """Comments by 50 authors, whose score gives the weekend away."""
     records = [
-        comment(n, author=f"person{n % 50}", created_utc=MAY_2015 + 3600 * n, score=n % 5 + 9 * weekend[n])
-        for n in range(600)
+        comment(n, author=f"person{n % 50}", created_utc=MAY_2015 + 3600 * n, score=n % 5 + 9 * IS_WEEKEND[n])
+        for n in range(COMMENTS)
     ]
-    dump = write(tmp_path / "a.zst", records)
-    job = {"study": "tests.sdk.weekends:STUDY", "lake": lake.url, "inputs": {"comments": dump}}
-    run = tastemill.run(job, client=client, quiet=True)
-    assert run.metrics.query("metric == 'accuracy'")["value"].tolist() == [1] * 10
+    return write(tmp_path / "a.zst", records)
+
+
+@pytest.fixture
+def run_study(tmp_path, dump, client):
+    """Save a module beside a job file that names its study, and run the job."""
+
+    def run_study(module, report=False):
+        (tmp_path / "my_study.py").write_text(module)
+        (tmp_path / "job.toml").write_text(f'study = "my_study:STUDY"\n[inputs]\ncomments = "{dump.name}"')
+        return tastemill.run(tmp_path / "job.toml", set={"report": report}, client=client, quiet=True)
+
+    return run_study
+
+
+def test_the_example_is_the_manuals_and_needs_thirty_lines_and_only_the_sdk():
+    assert EXAMPLE in MANUAL_PAGE
+    assert len(EXAMPLE.splitlines()) <= 30
+    assert re.findall(r"tastemill[\w.]*", EXAMPLE) == ["tastemill.sdk"]
+
+
+def test_the_manual_names_all_that_the_sdk_has():
+    assert [name for name in sdk.__all__ if f"`{name}`" not in MANUAL_PAGE] == []
+
+
+def test_a_study_gets_scores_a_report_predictions_and_caching(run_study, dump, client):
+    run = run_study(EXAMPLE, report=True)
+
+    assert run.metrics.query("model == 'best' and metric == 'accuracy'")["value"].tolist() == [1] * 5
     assert "Was a comment written at the weekend?" in Path(run.report).read_text()
-    assert (run.predict(dump, client=client)["prediction"] == "weekend").tolist() == weekend
-    assert tastemill.run(job, client=client).work == []
+    assert (run.predict(dump, client=client)["prediction"] == "weekend").tolist() == IS_WEEKEND
+    assert run_study(EXAMPLE, report=True).work == []
+
+
+def test_each_group_stays_within_one_fold(run_study):
+    (block,) = run_study(EXAMPLE).examples()
+    authors_and_folds = set(zip(block.groups.to_pylist(), block.folds, strict=True))
+    assert len(authors_and_folds) == 50
+
+
+def test_an_edit_of_the_features_gives_a_new_run_and_never_meets_the_old_model(
+    run_study, dump, tmp_path, client, capsys
+):
+    with_score = run_study(EXAMPLE)
+
+    without_score = run_study(EXAMPLE.replace('comments["score"]', "0"))
+    predicted = tastemill.load_run(tmp_path / "job.toml", with_score.id).predict(dump, client=client)
+
+    assert without_score.record.headline.value < 0.8 < with_score.record.headline.value
+    assert "the study's features have changed" in capsys.readouterr().err
+    assert predicted.equals(without_score.predict(dump, client=client))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ('comments["score"]', 'comments["karma"]', "`dataset` failed: KeyError: 'karma'"),
+        ('True: "weekend"', 'True: "holiday"', "'holiday', which is none of the classes"),
+    ],
+)
+def test_a_mistake_in_the_function_is_named(right, wrong, message, run_study):
+    with pytest.raises(tastemill.TastemillError, match=message):
+        run_study(EXAMPLE.replace(right, wrong))
