@@ -27,7 +27,7 @@ class ClusterOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     ] = None
     workers: Annotated[
         Count | None,
-        Meta(description="To start. Default: locally, one for every 8 cores."),
+        Meta(description="The workers to start. Default: locally, one for every 8 cores."),
     ] = None
     threads: Annotated[
         Count | None,
@@ -43,7 +43,7 @@ class ClusterOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, re
     ] = None
     arguments: Annotated[
         dict[str, Any],
-        Meta(description="For that class."),
+        Meta(description="Keyword arguments for the `class`."),
     ] = {}
     wait: Annotated[
         str | None,
