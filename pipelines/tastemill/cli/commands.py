@@ -1,8 +1,12 @@
-"""The commands and their flags. Each imports what it needs, so that `--help` is quick."""
+"""The commands. Each converts its flags, calls the Python API and prints the result.
+
+Typer builds `--help` from the signatures and docstrings here. To keep `--help` instant, nothing heavy is imported at
+the top: `tastemill.run`, `tastemill.Lake` and the like load on first use, and other imports are inside the commands.
+"""
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
@@ -19,8 +23,12 @@ app = Typer(
 )
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _open_lake(url: str | None) -> "tastemill.Lake":
+    return tastemill.Lake(url or flags.DEFAULT_LAKE)
+
+
+def _print_version(requested: bool) -> None:
+    if requested:
         print(f"tastemill {tastemill.__version__}")
         raise Exit
 
@@ -31,7 +39,7 @@ def before_any_command(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Declare the flags that come before a command, and check that it can run here."""
+    """Declare the flags that come before a command, and check that Tastemill supports this platform."""
     check_platform()
 
 
@@ -40,7 +48,7 @@ def run(
     job: Annotated[Path, Argument(help="A job file.")],
     settings: flags.Settings = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and why.")] = False,
-    every: Annotated[str | None, Option(metavar="TIME", help="Run again and again, such as every 1h.")] = None,
+    every: Annotated[str | None, Option(metavar="TIME", help="Repeat the job at this interval, such as 1h.")] = None,
     detach: Annotated[bool, Option("--detach", help="Hand the job to the scheduler, and print its id.")] = False,
     quiet: Annotated[bool, Option("--quiet", help="No progress, and no output when nothing is new.")] = False,
     lake: flags.LakeUrl = None,
@@ -51,27 +59,38 @@ def run(
     as_json: flags.AsJson = False,
 ) -> None:
     """Ingest a job's new inputs, run its study and print the scores."""
-    changes = _changes(settings, lake, flags.cluster(scheduler, workers, threads, memory_limit))
-
-    def one_round() -> None:
-        finished = tastemill.run(job, set=changes, quiet=quiet)
-        if quiet and finished.notices:
-            print(*finished.notices, sep="\n", file=sys.stderr)
-        if finished.work or as_json or not quiet:
-            output.show_run(finished, as_json, briefly=not finished.work and (bool(every) or not sys.stdout.isatty()))
-
-    if dry_run + detach + bool(every) > 1:
+    cluster = flags.cluster_options(scheduler, workers, threads, memory_limit)
+    overrides = flags.job_overrides(settings, lake, cluster)
+    modes = [mode for mode in (dry_run, detach, every) if mode]
+    if len(modes) > 1:
         raise UsageError("Give only one of --dry-run, --detach and --every.")
+
+    def run_once() -> None:
+        finished = tastemill.run(job, set=overrides, quiet=quiet)
+        if quiet:
+            # Notices are part of the progress output, and must be seen even without it.
+            for notice in finished.notices:
+                print(notice, file=sys.stderr)
+
+        if finished.work or as_json:
+            output.show_run(finished, as_json)
+        elif quiet:
+            return
+        elif every or not sys.stdout.isatty():
+            output.show_nothing_new(finished)  # a log should not fill up with the same scores
+        else:
+            output.show_run(finished, as_json)
+
     if dry_run:
-        output.show_plan(tastemill.dry_run(job, set=changes), as_json)
+        output.show_plan(tastemill.dry_run(job, set=overrides), as_json)
     elif detach:
-        output.show_detached(tastemill.detach(job, set=changes), as_json)
+        output.show_detached(tastemill.detach(job, set=overrides), as_json)
     elif every is not None:
         from tastemill.cluster.options import parse_duration
 
-        schedule.repeat(one_round, max(parse_duration(every), 1), as_json)
+        schedule.repeat(run_once, parse_duration(every), as_json)
     else:
-        one_round()
+        run_once()
 
 
 @app.command()
@@ -100,12 +119,12 @@ def ingest(
     as_json: flags.AsJson = False,
 ) -> None:
     """Store files in a table of the lake, as Parquet."""
-    options = flags.given(table=table, exclude=exclude, columns=flags.names(columns)) | flags.filters(
-        subreddits, authors, since, until
-    )
-    options |= flags.hints(encoding, rename, header, date_format, max_bad_share)
-    cluster = flags.cluster(scheduler, workers, threads, memory_limit)
-    output.show_ingest(tastemill.Lake(lake or "lake").ingest(kind, paths, cluster=cluster, **options), as_json)
+    options = flags.without_unset(table=table, exclude=exclude, columns=flags.split_list(columns))
+    filters = flags.filter_options(subreddits, authors, since, until)
+    hints = flags.hint_options(encoding, rename, header, date_format, max_bad_share)
+    cluster = flags.cluster_options(scheduler, workers, threads, memory_limit)
+    sources = _open_lake(lake).ingest(kind, paths, cluster=cluster, **options, **filters, **hints)
+    output.show_ingest(sources, as_json)
 
 
 @app.command()
@@ -114,7 +133,7 @@ def predict(
     inputs: Annotated[list[str], Argument(help="Files, folders, globs or URLs.")],
     out: flags.Output,
     model: Annotated[str | None, Option(metavar="NAME", help="Default: best.")] = None,
-    run: Annotated[str | None, Option(metavar="ID", help="Default: that of the job's inputs and options.")] = None,
+    run: Annotated[str | None, Option(metavar="ID", help="Default: the run with the job's inputs and options.")] = None,
     submission: Annotated[bool, Option("--submission", help="For cities: write only id,subreddit.")] = False,
     pseudonymise: flags.Pseudonymise = False,
     settings: flags.Settings = None,
@@ -130,14 +149,15 @@ def predict(
     memory_limit: flags.MemoryLimit = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Apply a run's model to new files: to .csv, .ndjson or .parquet, or for skips to a submission's .txt."""
-    changes = _changes(settings, lake, flags.cluster(scheduler, workers, threads, memory_limit))
-    hints = flags.hints(encoding, rename, header, date_format, max_bad_share)
-    finished = tastemill.load_run(job, run, set=changes)
+    """Apply a run's model to new files. Writes .csv, .ndjson or .parquet, or for skips a submission's .txt."""
+    cluster = flags.cluster_options(scheduler, workers, threads, memory_limit)
+    overrides = flags.job_overrides(settings, lake, cluster)
+    hints = flags.hint_options(encoding, rename, header, date_format, max_bad_share)
+    finished = tastemill.load_run(job, run, set=overrides)
     saved = finished.save_predictions(
         inputs, out, model=model, submission=submission, pseudonymise=pseudonymise, **hints
     )
-    output.show_saved(saved, as_json)
+    output.show_predictions(saved, as_json)
 
 
 @app.command()
@@ -147,11 +167,10 @@ def runs(
     as_json: flags.AsJson = False,
 ) -> None:
     """List the runs. Given ids, show what differs in their options, inputs and scores."""
-    opened = tastemill.Lake(lake or "lake")
     if ids:
-        output.show_differences(ids, opened.compare(*ids), as_json)
+        output.show_differences(ids, _open_lake(lake).compare(*ids), as_json)
     else:
-        output.show_runs(opened.runs(), as_json)
+        output.show_runs(_open_lake(lake).runs(), as_json)
 
 
 @app.command()
@@ -161,7 +180,7 @@ def report(
     as_json: flags.AsJson = False,
 ) -> None:
     """Print the path of a run's HTML page."""
-    output.show_report(tastemill.Lake(lake or "lake").report(id), as_json)
+    output.show_report(_open_lake(lake).report(id), as_json)
 
 
 @app.command()
@@ -178,20 +197,22 @@ def export(
     as_json: flags.AsJson = False,
 ) -> None:
     """Write a table, or a slice of it, to a .csv, .ndjson or .parquet file or to a folder."""
-    options = flags.given(columns=flags.names(columns)) | flags.filters(subreddits, authors, since, until)
-    output.show_export(tastemill.Lake(lake or "lake").export(table, out, pseudonymise=pseudonymise, **options), as_json)
+    options = flags.without_unset(columns=flags.split_list(columns))
+    filters = flags.filter_options(subreddits, authors, since, until)
+    exported = _open_lake(lake).export(table, out, pseudonymise=pseudonymise, **options, **filters)
+    output.show_export(exported, as_json)
 
 
 @app.command()
 def status(lake: flags.LakeUrl = None, as_json: flags.AsJson = False) -> None:
     """Show the lake's tables and their sources."""
-    output.show_status(tastemill.Lake(lake or "lake").status(), as_json)
+    output.show_status(_open_lake(lake).status(), as_json)
 
 
 @app.command()
 def verify(lake: flags.LakeUrl = None, scheduler: flags.Scheduler = None, as_json: flags.AsJson = False) -> None:
     """Check every file of the lake against its recorded size, rows and checksum."""
-    verified = tastemill.Lake(lake or "lake").verify(cluster=flags.given(scheduler=scheduler))
+    verified = _open_lake(lake).verify(cluster=flags.without_unset(scheduler=scheduler))
     output.show_verified(verified, as_json)
     if verified.damage:
         raise Exit(1)
@@ -200,19 +221,19 @@ def verify(lake: flags.LakeUrl = None, scheduler: flags.Scheduler = None, as_jso
 @app.command()
 def clean(
     runs_older_than: Annotated[
-        str | None, Option(metavar="TIME", help="Also runs older than this, such as 30d, but not a job's newest.")
+        str | None, Option(metavar="TIME", help="Also remove runs older than this, such as 30d, but not a job's newest.")
     ] = None,
-    steps: Annotated[bool, Option("--steps", help="Also the cached steps that no remaining run needs.")] = False,
+    steps: Annotated[bool, Option("--steps", help="Also remove the cached steps that no remaining run needs.")] = False,
     source: Annotated[
-        list[str] | None, Option(metavar="[TABLE/]KEY", help="Also this source, with its rejects.")
+        list[str] | None, Option(metavar="[TABLE/]KEY", help="Also remove this source, with its rejects.")
     ] = None,
-    damaged: Annotated[bool, Option("--damaged", help="Also damaged steps, runs and reports.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go.")] = False,
+    damaged: Annotated[bool, Option("--damaged", help="Also remove damaged steps, runs and reports.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would be removed.")] = False,
     lake: flags.LakeUrl = None,
     as_json: flags.AsJson = False,
 ) -> None:
-    """Remove what stopped commands left in the lake, and on request more."""
-    cleaned = tastemill.Lake(lake or "lake").clean(
+    """Remove the leftovers of interrupted commands from the lake, and whatever the flags add."""
+    cleaned = _open_lake(lake).clean(
         runs_older_than=runs_older_than, steps=steps, sources=source or [], damaged=damaged, dry_run=dry_run
     )
     output.show_cleaned(cleaned, dry_run, as_json)
@@ -222,7 +243,7 @@ def clean(
 def sample(
     kind: Annotated[str, Argument(help="comments, sessions, songs, lyrics, hits or posts")],
     folder: Annotated[Path, Argument(metavar="DIR")],
-    rows: Annotated[int, Option(min=1, metavar="N", help="Rows in all.")],
+    rows: Annotated[int, Option(min=1, metavar="N", help="The total number of rows.")],
     seed: Annotated[int, Option(min=0, metavar="S")] = 0,
     format: Annotated[
         str | None, Option(help="Comments: zst, bz2, xz, gz, ndjson, sqlite. Others: csv.gz, csv.")
@@ -233,7 +254,8 @@ def sample(
     """Write generated inputs, with realistic proportions and a planted signal."""
     from tastemill.sample import write_sample
 
-    output.show_files(write_sample(kind, folder, rows, seed, format, files), as_json)
+    paths = write_sample(kind, folder, rows, seed, format, files)
+    output.show_sample(paths, as_json)
 
 
 @app.command()
@@ -248,13 +270,6 @@ def demo(
     """Write generated inputs and a job for each study, and run them."""
     from tastemill.sample.demo import write_demo
 
-    cluster = flags.cluster(scheduler, workers, threads, memory_limit)
-    output.show_demo({job: tastemill.run(job, set={"cluster": cluster}) for job in write_demo(folder)}, as_json)
-
-
-def _changes(settings: list[str] | None, lake: str | None, cluster: dict[str, Any]) -> dict[str, Any]:
-    """What the command line replaces in a job."""
-    from tastemill.runs.settings import parse_setting
-
-    changes = dict(map(parse_setting, settings or [])) | {f"cluster.{name}": value for name, value in cluster.items()}
-    return changes | ({"lake.path": lake if "://" in lake else Path(lake).expanduser().absolute()} if lake else {})
+    cluster = flags.cluster_options(scheduler, workers, threads, memory_limit)
+    finished = {job: tastemill.run(job, set={"cluster": cluster}) for job in write_demo(folder)}
+    output.show_demo(finished, as_json)

@@ -1,68 +1,122 @@
-"""The flags that several commands share."""
+"""The flags that several commands share, and their conversion to the arguments of the Python API.
 
+Each flag is an annotated type, which Typer reads. Unless the flag names itself, it takes its parameter's name.
+"""
+
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from tastemill.errors import UsageError
 
-Text = str | None
+DEFAULT_LAKE = "lake"
 
-LakeUrl = Annotated[Text, Option("--lake", metavar="URL", help="A folder or fsspec URL. Default: lake.")]
+LakeUrl = Annotated[str | None, Option("--lake", metavar="URL", help="A folder or fsspec URL. Default: lake.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[str, Option("--output", "-o", metavar="OUT", help="Where to write. Its suffix names the format.")]
 Pseudonymise = Annotated[bool, Option("--pseudonymise", "--pseudonymize", help="Replace user names by a keyed hash.")]
 Settings = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a value of the job: options.seed=1.")
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a value of the job, such as options.seed=1.")
 ]
 
-Scheduler = Annotated[Text, Option(metavar="ADDRESS", help="A running scheduler. Default: a local cluster.")]
-Workers = Annotated[int | None, Option(min=1, metavar="N", help="Local workers.")]
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads of each local worker.")]
-MemoryLimit = Annotated[Text, Option(metavar="SIZE", help="Memory of each local worker, such as 4GB.")]
+# The cluster.
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A running scheduler. Default: a local cluster.")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="The number of local workers.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="The threads of each local worker.")]
+MemoryLimit = Annotated[str | None, Option(metavar="SIZE", help="The memory of each local worker, such as 4GB.")]
 
-Names = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these, in any case. @FILE names a list.")]
-Since = Annotated[Text, Option(metavar="DATE", help="From the start of this year, month, day or time, in UTC.")]
-Until = Annotated[Text, Option(metavar="DATE", help="Up to the end of this year, month, day or time, in UTC.")]
+# Filters, which select rows.
+Names = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Keep only these, ignoring case. @FILE reads the list from a file.")
+]
+Since = Annotated[str | None, Option(metavar="DATE", help="From the start of this year, month, day or time, in UTC.")]
+Until = Annotated[str | None, Option(metavar="DATE", help="Up to the end of this year, month, day or time, in UTC.")]
 
-Encoding = Annotated[Text, Option(metavar="NAME", help="Of text files, such as cp1252. Default: detected.")]
-Rename = Annotated[list[str] | None, Option(metavar="OLD=NEW", help="A column's name, and the field that it is.")]
-Header = Annotated[Text, Option(metavar="A,B", help="The names of the columns, for a file with none.")]
-DateFormat = Annotated[Text, Option(metavar="FORMAT", help="For ambiguous dates, such as %d/%m/%Y.")]
+# Hints, which say how to read a file.
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of text files, such as cp1252. Default: detected.")
+]
+Rename = Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Read the file's column OLD as the field NEW.")]
+Header = Annotated[str | None, Option(metavar="A,B", help="The names of the columns, for a file with none.")]
+DateFormat = Annotated[str | None, Option(metavar="FORMAT", help="The format of ambiguous dates, such as %d/%m/%Y.")]
 MaxBadShare = Annotated[
     float | None, Option(metavar="SHARE", help="The share of bad rows that fails a file. Default: 0.001.")
 ]
 
 
-def given(**flags: Any) -> dict[str, Any]:
+def without_unset(**flags: Any) -> dict[str, Any]:
+    """Return the flags that the user gave, so that the API's defaults apply to the others."""
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def cluster(scheduler: Text, workers: int | None, threads: int | None, memory_limit: Text) -> dict[str, Any]:
-    return given(scheduler=scheduler, workers=workers, threads=threads, memory_limit=memory_limit)
+def split_list(text: str | None) -> list[str] | None:
+    """Split a flag's comma-separated list. An empty string is an empty list, and an absent flag stays None."""
+    if text is None:
+        return None
+    if not text:
+        return []
+    return [name.strip() for name in text.split(",")]
 
 
-def filters(subreddits: list[str] | None, authors: list[str] | None, since: Text, until: Text) -> dict[str, Any]:
-    subreddit_list, author_list = (names and ",".join(names) for names in (subreddits, authors))
-    return given(subreddits=subreddit_list, authors=author_list, since=since, until=until)
-
-
-def hints(
-    encoding: Text, rename: list[str] | None, header: Text, date_format: Text, max_bad_share: float | None
+def cluster_options(
+    scheduler: str | None, workers: int | None, threads: int | None, memory_limit: str | None
 ) -> dict[str, Any]:
-    # A comma parts two pairs only where a pair ends: a column's name may hold one.
-    pairs = [pair for text in rename or [] for pair in (text.split(",") if text.count("=") > 1 else [text])]
-    if not all("=" in pair for pair in pairs):
-        raise UsageError("--rename takes OLD=NEW, such as Benutzer=author.")
-    renamed = {old.strip(): new.strip() for old, _, new in (pair.rpartition("=") for pair in pairs)}
-    return given(
+    """Collect the flags that choose or size the cluster."""
+    return without_unset(scheduler=scheduler, workers=workers, threads=threads, memory_limit=memory_limit)
+
+
+def filter_options(
+    subreddits: list[str] | None, authors: list[str] | None, since: str | None, until: str | None
+) -> dict[str, Any]:
+    """Collect the flags that select rows. A repeated flag adds to its list."""
+    return without_unset(
+        subreddits=",".join(subreddits) if subreddits else None,
+        authors=",".join(authors) if authors else None,
+        since=since,
+        until=until,
+    )
+
+
+def hint_options(
+    encoding: str | None,
+    rename: list[str] | None,
+    header: str | None,
+    date_format: str | None,
+    max_bad_share: float | None,
+) -> dict[str, Any]:
+    """Collect the flags that say how to read a file."""
+    return without_unset(
         encoding=encoding,
-        rename=renamed or None,
-        header=names(header),
+        rename=_parse_renames(rename) if rename else None,
+        header=split_list(header),
         date_format=date_format,
         max_bad_share=max_bad_share,
     )
 
 
-def names(text: Text) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if text]
+def job_overrides(settings: list[str] | None, lake: str | None, cluster: dict[str, Any]) -> dict[str, Any]:
+    """Collect the values of a job file that the command line replaces, by their dotted keys."""
+    from tastemill.runs.job import parse_setting
+
+    overrides = dict(parse_setting(setting) for setting in settings or [])
+    for name, value in cluster.items():
+        overrides[f"cluster.{name}"] = value
+    if lake:
+        # A relative path in a job starts at the job's file, but one on the command line at the current folder.
+        overrides["lake.path"] = lake if "://" in lake else Path(lake).expanduser().absolute()
+    return overrides
+
+
+def _parse_renames(values: list[str]) -> dict[str, str]:
+    """Map each old name to its new one. A value of `--rename` is OLD=NEW, or several such pairs with commas."""
+    renames = {}
+    for value in values:
+        # In a single pair, a comma is part of the column's name.
+        pairs = value.split(",") if value.count("=") > 1 else [value]
+        for pair in pairs:
+            old, equals, new = pair.rpartition("=")
+            if not equals:
+                raise UsageError("--rename takes OLD=NEW, such as Benutzer=author.")
+            renames[old.strip()] = new.strip()
+    return renames

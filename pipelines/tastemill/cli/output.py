@@ -1,9 +1,14 @@
-"""Results on stdout, as text or JSON."""
+"""Prints each command's result on stdout, as text for people or as JSON for programs.
+
+With `--json`, a result is one object on one line. Its `status` is done, unchanged, planned, detached or failed.
+"""
 
 from __future__ import annotations
 
 import itertools
+import json
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,165 +27,99 @@ if TYPE_CHECKING:
     from tastemill.runs.listing import ListedRun
 
 
-def show_run(run: Run, as_json: bool, briefly: bool = False) -> None:
-    if as_json:
-        return _print_json(_run_json(run))
-    if briefly:
-        return print(f"Run {run.id} of {run.record.spec.job}: nothing new")
-    from tastemill.learn.scores import score_tables
+def print_json_failure(error: str) -> None:
+    """Print the JSON result of a command that failed."""
+    print(json.dumps({"status": "failed", "error": error}))
 
-    record = run.record
-    print(f"Run {run.id} of {record.spec.job}{'' if run.work else ': nothing new'}\n")
-    counts: dict[str, list[str]] = {}
-    for count in record.counts:
-        if count.subset.partition(" ")[0] in record.spec.parts:
-            continue
-        subset = "" if count.subset == "all" else f" {count.subset}"
-        counts.setdefault(count.metric.replace("_", " "), []).append(f"{count.value:,}{subset}")
-    _print_table([[metric, ", ".join(values)] for metric, values in counts.items()])
+
+# Running jobs
+
+
+def show_run(run: Run, as_json: bool) -> None:
+    """Print a finished run: counts of its data, its scores, and where its results are."""
+    if as_json:
+        _print_json(_run_as_json(run))
+        return
+    print(_run_title(run))
     print()
-    tables = score_tables(record.scores)
-    rows = tables.pop(record.headline.subset)
-    _print_table(rows)
-    if tables:
-        print(f"\nAlso scored: {format_list(tables)}.", end="")
-    print("\nMeans over the folds, with 95% intervals.", *record.notes, sep="\n")
+    _print_counts(run)
+    print()
+    _print_scores(run)
+    _print_lines(run.record.notes)
     print(f"Metrics: {run.lake.url}/metrics/run={run.id}")
     if run.report:
-        print(f"Report: {run.report}\nThe job's latest: {run.latest_report}")
+        print(f"Report: {run.report}")
+        print(f"The job's latest: {run.latest_report}")
 
 
-def show_detached(id: str, as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "detached", "run": id})
-    print(id)
-
-
-def show_runs(runs: list[ListedRun], as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done", "runs": runs})
-    rows = [["run", "job", "study", "status", "time (UTC)", ""]]
-    for run in runs:
-        score = f"{run.score.model} {run.score.metric} {run.score.value:.4f}" if run.score else ""
-        outcome = run.cause.partition("\n")[0] or score + f", as run {run.run}" * bool(run.run)
-        rows.append([run.id, run.job, run.study, run.status, f"{run.time:%Y-%m-%d %H:%M}", outcome])
-        rows += [[""] * 5 + [notice] for notice in run.notices]
-    _print_table(rows)
-
-
-def show_verified(verified: VerifyResult, as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "failed" if verified.damage else "done", **msgspec.to_builtins(verified)})
-    for (folder, remedy), damage in itertools.groupby(verified.damage, lambda one: (one.folder, one.remedy)):
-        print(*(f"{folder}: {one.problem}" for one in damage), f"  {remedy}", sep="\n")
-    for note in verified.notes:
-        print(note)
-    found = f"{len(verified.damage):,} faults" if verified.damage else "no damage"
-    print(
-        f"Checked {verified.files:,} files ({verified.bytes / 1e6:,.1f} MB) in {verified.folders:,} folders: {found}."
-    )
-
-
-def show_cleaned(cleaned: CleanResult, dry_run: bool, as_json: bool) -> None:
-    if as_json:
-        status = "unchanged" if not cleaned.removed else "planned" if dry_run else "done"
-        return _print_json({"status": status, **msgspec.to_builtins(cleaned)})
-    _print_table([[gone.path, f"{gone.bytes / 1e6:,.1f} MB", gone.why] for gone in cleaned.removed])
-    total = f"{len(cleaned.removed):,} items, {sum(gone.bytes for gone in cleaned.removed) / 1e6:,.1f} MB."
-    print(*cleaned.notes, f"{'Would remove' if dry_run else 'Removed'} {total}", sep="\n")
-
-
-def show_differences(ids: list[str], differences: list[Difference], as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done", "runs": ids, "differences": differences})
-    if not differences:
-        return print("Nothing differs.")
-    _print_table([["", "", *ids], *([row.kind, row.name, *map(_spelled, row.values)] for row in differences)])
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, list):
-        return format_list(map(str, value), limit=4)
-    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
-
-
-def show_report(page: str, as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done", "report": page})
-    print(page)
+def show_nothing_new(run: Run) -> None:
+    """Print a single line for a run that the lake held already."""
+    print(_run_title(run))
 
 
 def show_demo(runs: dict[Path, Run], as_json: bool) -> None:
+    """Print the run of each of the demo's job files."""
     if as_json:
-        return _print_json({"status": "done", "generated": True, "runs": [_run_json(run) for run in runs.values()]})
-    for job, run in runs.items():
-        show_run(run, as_json)
-        print(f"Job: {job}\n")
+        _print_json({"status": "done", "generated": True, "runs": [_run_as_json(run) for run in runs.values()]})
+        return
+    for job_file, run in runs.items():
+        show_run(run, as_json=False)
+        print(f"Job: {job_file}\n")
 
 
-def show_plan(work: list[Work], as_json: bool) -> None:
+def show_plan(steps: list[Work], as_json: bool) -> None:
+    """Print the steps that a dry run found to do, and the reason for each."""
     if as_json:
-        return _print_json({"status": "planned" if work else "unchanged", "steps": work})
-    if not work:
-        return print("Nothing to do: the lake holds this run.")
-    alike = Counter((f"{item.step} {item.label}".strip(), item.why) for item in work)
-    _print_table(
-        [["would run", "because"], *([f"{name} (x{n})" if n > 1 else name, why] for (name, why), n in alike.items())]
-    )
-
-
-def show_ingest(sources: list[IngestResult], as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done" if any(s.new for s in sources) else "unchanged", "sources": sources})
-    rows = [
-        [s.file, s.table, f"{s.rows:,}", f"{s.repeats:,}", f"{s.rejects:,}", "stored" if s.new else "already there"]
-        for s in sources
-    ]
-    _print_table([["file", "table", "rows", "repeats", "rejects", ""], *rows])
-
-
-def show_saved(saved: SavedPredictions, as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done", **msgspec.to_builtins(saved)})
-    source = f"{saved.model} of run {saved.run}{', trained on generated data' if saved.generated else ''}"
-    print(f"Wrote {saved.rows:,} predictions by {source}, to {saved.file}")
-    for count in saved.counts:
-        if count.value:
-            print(f"{count.metric.replace('_', ' ')}: {count.value:,}")
-
-
-def show_export(exported: ExportResult, as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done", **msgspec.to_builtins(exported)})
-    print(f"Wrote {exported.rows:,} rows to {format_list(exported.files, limit=3)}", *exported.notes, sep="\n")
-
-
-def show_status(tables: list[TableStatus], as_json: bool) -> None:
-    if as_json:
-        return _print_json({"status": "done", "tables": tables})
-    rows = [["table, source", "rows", "months", "size", "rejects", ""]]
-    for table in tables:
-        rows.append([table.table, *_measures(table), "" if table.holds == table.table else table.holds])
-        rows += [[f"  {s.source}", *_measures(s), s.file + " (generated)" * s.generated] for s in table.sources]
+        _print_json({"status": "planned" if steps else "unchanged", "steps": steps})
+        return
+    if not steps:
+        print("Nothing to do: the lake holds this run.")
+        return
+    occurrences = Counter((f"{step.step} {step.label}".strip(), step.why) for step in steps)
+    rows = [["would run", "because"]]
+    for (name, reason), count in occurrences.items():
+        rows.append([name if count == 1 else f"{name} (x{count})", reason])
     _print_table(rows)
-    for table in tables:
-        for overlap in table.overlaps:
-            found = "overlap, and lack ids" if overlap.shared is None else f"overlap in {overlap.shared:,} comments"
-            print(f"In {table.table}, {' and '.join(overlap.sources)} {found}.")
 
 
-def _measures(held: TableStatus | SourceStatus) -> list[str]:
-    months = f"{held.months[0]} to {held.months[-1]} ({len(held.months)})" if held.months[1:] else "".join(held.months)
-    return [f"{held.rows:,}", months, f"{held.bytes / 1e6:,.1f} MB", f"{held.rejects:,}"]
-
-
-def show_files(paths: list[Path], as_json: bool) -> None:
+def show_detached(run_id: str, as_json: bool) -> None:
+    """Print the id of a run that was handed to the scheduler."""
     if as_json:
-        return _print_json({"status": "done", "generated": True, "files": list(map(str, paths))})
-    print(*paths, sep="\n")
+        _print_json({"status": "detached", "run": run_id})
+        return
+    print(run_id)
 
 
-def _run_json(run: Run) -> dict[str, Any]:
+def _run_title(run: Run) -> str:
+    title = f"Run {run.id} of {run.record.spec.job}"
+    return title if run.work else f"{title}: nothing new"
+
+
+def _print_counts(run: Run) -> None:
+    """Print the counts of a run's data, with a line for each thing counted: "fans  900, 500 rap, 400 metal"."""
+    values_by_name: dict[str, list[str]] = {}
+    for count in run.record.counts:
+        # A study may be repeated on parts of its data. The counts of those repeats are left to the table `metrics`.
+        if count.subset.partition(" ")[0] in run.record.spec.parts:
+            continue
+        value = f"{count.value:,}" if count.subset == "all" else f"{count.value:,} {count.subset}"
+        values_by_name.setdefault(count.metric.replace("_", " "), []).append(value)
+    _print_table([[name, ", ".join(values)] for name, values in values_by_name.items()])
+
+
+def _print_scores(run: Run) -> None:
+    """Print the scores on the subset of the data that the run's headline is about, and name the other subsets."""
+    from tastemill.runs.record import score_tables
+
+    tables_by_subset = score_tables(run.record.scores)
+    _print_table(tables_by_subset.pop(run.record.headline.subset))
+    print()
+    if tables_by_subset:
+        print(f"Also scored: {format_list(tables_by_subset)}.")
+    print("Means over the folds, with 95% intervals.")
+
+
+def _run_as_json(run: Run) -> dict[str, Any]:
     record = run.record
     return {
         "status": "done" if run.work else "unchanged",
@@ -200,11 +139,196 @@ def _run_json(run: Run) -> dict[str, Any]:
     }
 
 
+# Using earlier runs
+
+
+def show_runs(runs: list[ListedRun], as_json: bool) -> None:
+    """Print a line for each run, and below it any notices that the run gave."""
+    if as_json:
+        _print_json({"status": "done", "runs": runs})
+        return
+    rows = [["run", "job", "study", "status", "time (UTC)", ""]]
+    for run in runs:
+        rows.append([run.id, run.job, run.study, run.status, f"{run.time:%Y-%m-%d %H:%M}", _outcome(run)])
+        for notice in run.notices:
+            rows.append(["", "", "", "", "", notice])
+    _print_table(rows)
+
+
+def show_differences(run_ids: list[str], differences: list[Difference], as_json: bool) -> None:
+    """Print what differs between runs, with a column for each run."""
+    if as_json:
+        _print_json({"status": "done", "runs": run_ids, "differences": differences})
+        return
+    if not differences:
+        print("Nothing differs.")
+        return
+    rows = [["", "", *run_ids]]
+    for difference in differences:
+        rows.append([difference.kind, difference.name, *map(_format_value, difference.values)])
+    _print_table(rows)
+
+
+def show_report(page: str, as_json: bool) -> None:
+    """Print the path of a run's HTML page."""
+    if as_json:
+        _print_json({"status": "done", "report": page})
+        return
+    print(page)
+
+
+def show_predictions(saved: SavedPredictions, as_json: bool) -> None:
+    """Print how many predictions were written, by which model, and any counts of rows that got none."""
+    if as_json:
+        _print_json({"status": "done", **msgspec.to_builtins(saved)})
+        return
+    model = f"{saved.model} of run {saved.run}"
+    if saved.generated:
+        model += ", trained on generated data"
+    print(f"Wrote {saved.rows:,} predictions by {model}, to {saved.file}")
+    for count in saved.counts:
+        if count.value:
+            print(f"{count.metric.replace('_', ' ')}: {count.value:,}")
+
+
+def _outcome(run: ListedRun) -> str:
+    """Describe how a run ended: by the first line of its error, or else by its headline score."""
+    error = run.cause.partition("\n")[0]
+    if error:
+        return error
+    outcome = f"{run.score.model} {run.score.metric} {run.score.value:.4f}" if run.score else ""
+    if run.run:  # a detached job has an id of its own, and names the run that it produced
+        outcome += f", as run {run.run}"
+    return outcome
+
+
+def _format_value(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, list):
+        return format_list(map(str, value), limit=4)
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return str(value)
+
+
+# Moving data in and out
+
+
+def show_sample(paths: list[Path], as_json: bool) -> None:
+    """Print the files of a generated sample."""
+    if as_json:
+        _print_json({"status": "done", "generated": True, "files": [str(path) for path in paths]})
+        return
+    _print_lines(paths)
+
+
+def show_ingest(sources: list[IngestResult], as_json: bool) -> None:
+    """Print what the lake holds of each file, and whether this command stored it."""
+    if as_json:
+        stored_any = any(source.new for source in sources)
+        _print_json({"status": "done" if stored_any else "unchanged", "sources": sources})
+        return
+    rows = [["file", "table", "rows", "repeats", "rejects", ""]]
+    for source in sources:
+        counts = [f"{source.rows:,}", f"{source.repeats:,}", f"{source.rejects:,}"]
+        rows.append([source.file, source.table, *counts, "stored" if source.new else "already there"])
+    _print_table(rows)
+
+
+def show_export(exported: ExportResult, as_json: bool) -> None:
+    """Print how many rows were exported, and to which files."""
+    if as_json:
+        _print_json({"status": "done", **msgspec.to_builtins(exported)})
+        return
+    print(f"Wrote {exported.rows:,} rows to {format_list(exported.files, limit=3)}")
+    _print_lines(exported.notes)
+
+
+# Looking after the lake
+
+
+def show_status(tables: list[TableStatus], as_json: bool) -> None:
+    """Print each table with its sources, which are the files ingested into it, and then the sources that overlap."""
+    if as_json:
+        _print_json({"status": "done", "tables": tables})
+        return
+    rows = [["table, source", "rows", "months", "size", "rejects", ""]]
+    for table in tables:
+        description = "" if table.holds == table.table else table.holds
+        rows.append([table.table, *_size_cells(table), description])
+        for source in table.sources:
+            file = f"{source.file} (generated)" if source.generated else source.file
+            rows.append([f"  {source.source}", *_size_cells(source), file])
+    _print_table(rows)
+
+    for table in tables:
+        for overlap in table.overlaps:
+            finding = "overlap, and lack ids" if overlap.shared is None else f"overlap in {overlap.shared:,} comments"
+            print(f"In {table.table}, {' and '.join(overlap.sources)} {finding}.")
+
+
+def show_verified(verified: VerifyResult, as_json: bool) -> None:
+    """Print the damage that was found, with its remedies, and how much was checked."""
+    if as_json:
+        _print_json({"status": "failed" if verified.damage else "done", **msgspec.to_builtins(verified)})
+        return
+    # Faults of one folder that have the same remedy share its line.
+    for (folder, remedy), faults in itertools.groupby(verified.damage, key=lambda fault: (fault.folder, fault.remedy)):
+        for fault in faults:
+            print(f"{folder}: {fault.problem}")
+        print(f"  {remedy}")
+    _print_lines(verified.notes)
+    finding = f"{len(verified.damage):,} faults" if verified.damage else "no damage"
+    size = _megabytes(verified.bytes)
+    print(f"Checked {verified.files:,} files ({size}) in {verified.folders:,} folders: {finding}.")
+
+
+def show_cleaned(cleaned: CleanResult, dry_run: bool, as_json: bool) -> None:
+    """Print what was removed and why, or in a dry run what would be."""
+    if as_json:
+        status = "planned" if dry_run else "done"
+        _print_json({"status": status if cleaned.removed else "unchanged", **msgspec.to_builtins(cleaned)})
+        return
+    _print_table([[removal.path, _megabytes(removal.bytes), removal.why] for removal in cleaned.removed])
+    _print_lines(cleaned.notes)
+    verb = "Would remove" if dry_run else "Removed"
+    total_bytes = sum(removal.bytes for removal in cleaned.removed)
+    print(f"{verb} {len(cleaned.removed):,} items, {_megabytes(total_bytes)}.")
+
+
+def _size_cells(status: TableStatus | SourceStatus) -> list[str]:
+    """Return the cells for the columns rows, months, size and rejects."""
+    return [f"{status.rows:,}", _month_range(status.months), _megabytes(status.bytes), f"{status.rejects:,}"]
+
+
+def _month_range(months: list[str]) -> str:
+    if not months:
+        return ""
+    if len(months) == 1:
+        return months[0]
+    return f"{months[0]} to {months[-1]} ({len(months)})"
+
+
+def _megabytes(n_bytes: int) -> str:
+    return f"{n_bytes / 1e6:,.1f} MB"
+
+
+# Printing
+
+
 def _print_json(result: dict[str, Any]) -> None:
     print(msgspec.json.encode(result).decode())
 
 
+def _print_lines(lines: Iterable[object]) -> None:
+    for line in lines:
+        print(line)
+
+
 def _print_table(rows: list[list[str]]) -> None:
+    """Print rows of equal length in left-aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join(cells).rstrip())
