@@ -221,7 +221,8 @@ def verify(lake: flags.LakeUrl = None, scheduler: flags.Scheduler = None, as_jso
 @app.command()
 def clean(
     runs_older_than: Annotated[
-        str | None, Option(metavar="TIME", help="Also remove runs older than this, such as 30d, but not a job's newest.")
+        str | None,
+        Option(metavar="TIME", help="Also remove runs older than this, such as 30d, but not a job's newest."),
     ] = None,
     steps: Annotated[bool, Option("--steps", help="Also remove the cached steps that no remaining run needs.")] = False,
     source: Annotated[
