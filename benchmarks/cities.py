@@ -1,6 +1,6 @@
 """The city study beside plain scikit-learn, on generated posts."""
 
-from race import Row, agree, headline, peer, printed, race, run_command, sample
+from harness import Row, agree, headline, peer, printed, race, run_command, sample
 
 PUBLISHED = ["bernoulli_nb", "logistic", "linear_svm", "sgd_huber"]
 

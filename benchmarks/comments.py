@@ -3,7 +3,7 @@
 import json
 
 import zstandard
-from race import TASTEMILL, Row, agree, checksum, parquet_bytes, peer, race, sample
+from harness import TASTEMILL, Row, agree, checksum, parquet_bytes, peer, race, sample
 
 from tastemill.sample.comments import ZSTD_PARAMETERS
 
@@ -91,7 +91,7 @@ def sliced(folder, rounds):
     for rows in (ROWS, MONTH_ROWS):
         ours, file = folder / "tastemill", next(sample("comments", folder, rows, "zst").iterdir())
         ingest = [*TASTEMILL, "ingest", "comments", file, "--subreddits", ",".join(ONE_PERCENT), "--lake", ours]
-        alone = {folder / "peer": ["zstd", "-t", "--long=31", file], folder / "other": peer("inflate", file)}
+        alone = {folder / "peer": ["zstd", "-t", "--long=31", file], folder / "other": peer("decompress", file)}
         timing, *others = race({ours: ingest, **alone}, rounds)
         names = "`zstd -t`", "inflating in Python"
         name, fastest = min(zip(names, others, strict=True), key=lambda pair: pair[1].seconds)

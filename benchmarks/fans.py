@@ -7,8 +7,8 @@ import shutil
 import numpy as np
 import pandas as pd
 from comments import MONTH_ROWS, dump, piped
+from harness import Row, agree, headline, peer, printed, race, race_here, run_command, sample, timed
 from peers import fan_matrix
-from race import Row, agree, headline, peer, printed, race, race_here, run_command, sample, timed
 
 import tastemill
 from tastemill.cluster import ClusterOptions

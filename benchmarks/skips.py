@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+from harness import TASTEMILL, Row, agree, checksum, headline, peer, printed, race, race_here, run_command, sample
 from peers import polars_features
-from race import TASTEMILL, Row, agree, checksum, headline, peer, printed, race, race_here, run_command, sample
 
 import tastemill
 from tastemill.learn.threads import one_blas_thread

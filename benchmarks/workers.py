@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 
 from distributed import Client
-from race import TASTEMILL, Row, agree, checksum, race, sample
+from harness import TASTEMILL, Row, agree, checksum, race, sample
 
 DASK = [sys.executable, "-m", "dask"]
 LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
