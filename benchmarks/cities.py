@@ -1,16 +1,40 @@
-"""The city study beside plain scikit-learn, on generated posts."""
+"""A benchmark of the city study, which tells a post's city from its text, beside plain scikit-learn."""
 
-from harness import Row, agree, headline, peer, printed, race, run_command, sample
+from collections.abc import Iterator
+from pathlib import Path
 
-PUBLISHED = ["bernoulli_nb", "logistic", "linear_svm", "sgd_huber"]
+from harness import (
+    Result,
+    headline_scores,
+    job_command,
+    output_folders,
+    peer_command,
+    printed_json,
+    require_agreement,
+    sample_file,
+)
+from timing import time_commands
+
+POSTS = 100_000
+PUBLISHED_MODELS = ["bernoulli_nb", "logistic", "linear_svm", "sgd_huber"]
+ACCURACY_TOLERANCE = 0.01
 
 
-def posts(folder, rounds):
-    """One round: the peer takes minutes."""
-    (file,), ours, theirs = sample("posts", folder, 100_000, "csv").iterdir(), folder / "tastemill", folder / "peer"
-    command = run_command(folder, "cities", {"posts": file}, ours, models=PUBLISHED)
-    timings = race({ours: command, theirs: peer("sklearn_cities", file)}, 1)
-    scores, expected = headline(printed(ours)), printed(theirs)
-    agree(all(abs(scores[model] - expected[model]) < 0.01 for model in PUBLISHED), scores, expected)
-    note = f"linear_svm {scores['linear_svm']:.3f}, the peer {expected['linear_svm']:.3f}"
-    yield Row("four grid searches on 100,000 posts", "scikit-learn with joblib", *timings, 2, 2, note)
+def grid_searches(folder: Path, rounds: int) -> Iterator[Result]:
+    """Cross-validate the four published models, each with a grid search. The peer takes minutes: one round."""
+    posts = sample_file(folder, "posts", POSTS, "csv")
+    lake, peer_folder = output_folders(folder)
+    commands = {
+        lake: job_command(lake, "cities", {"posts": posts}, models=PUBLISHED_MODELS),
+        peer_folder: peer_command("sklearn_cities", posts),
+    }
+    ours, theirs = time_commands(commands, rounds=1)
+
+    our_scores = headline_scores(lake)
+    their_scores = printed_json(peer_folder)
+    largest_gap = max(abs(our_scores[model] - their_scores[model]) for model in PUBLISHED_MODELS)
+    require_agreement(largest_gap < ACCURACY_TOLERANCE, our_scores, their_scores)
+
+    note = f"linear_svm {our_scores['linear_svm']:.3f}, the peer {their_scores['linear_svm']:.3f}"
+    work = f"four grid searches on {POSTS:,} posts"
+    yield Result(work, "scikit-learn with joblib", ours, theirs, floor=2, goal=2, note=note)

@@ -1,110 +1,86 @@
-"""Generated dumps to Parquet. Needs the commands `zstd` and `bzip2`."""
+"""Benchmarks of ingest, from a comment dump to Parquet. Needs the commands `zstd` and `bzip2`."""
 
-import json
+from collections.abc import Iterator
+from pathlib import Path
 
-import zstandard
-from harness import TASTEMILL, Row, agree, checksum, parquet_bytes, peer, race, sample
+import dumps
+from harness import TASTEMILL, UNZSTD, Result, checksum, output_folders, peer_command, piped, require_agreement
+from timing import Command, Timing, fastest, time_commands
 
-from tastemill.sample.comments import ZSTD_PARAMETERS
-
-ROWS, MONTH_ROWS = 6_000_000, 54_504_410
-COLUMNS = ["id", "author", "subreddit", "created_utc", "score", "parent_id", "link_id", "body"]
-ONE_PERCENT = ["gaming", "topic300", "topic301", "topic302"]
-# What a row of 2023 has beyond one of 2015. Most of these hold the same value in nearly all real rows too.
-LATER_FIELDS = {
-    **dict.fromkeys(
-        """approved_at_utc approved_by associated_award author_flair_background_color author_flair_template_id
-        author_flair_text_color banned_at_utc banned_by collapsed_because_crowd_control collapsed_reason
-        collapsed_reason_code comment_type likes mod_note mod_reason_by mod_reason_title num_reports report_reasons
-        top_awarded_type unrepliable_reason""".split()
-    ),
-    **dict.fromkeys(
-        """author_is_blocked author_patreon_flair author_premium can_gild can_mod_post collapsed is_submitter locked
-        no_follow saved send_replies stickied""".split(),
-        False,
-    ),
-    **{
-        name: []
-        for name in "all_awardings author_flair_richtext awarders mod_reports treatment_tags user_reports".split()
-    },
-    "author_flair_type": "text",
-    "author_fullname": "t2_8xk2m4qa",
-    "gildings": {},
-    "permalink": "/r/AskReddit/comments/13x5k2p/what_is_something_that_everyone_should_know/jmfq3zt/",
-    "subreddit_name_prefixed": "r/AskReddit",
-    "subreddit_type": "public",
-    "total_awards_received": 0,
-}
+FOUR_COLUMNS = "id,author,subreddit,created_utc"
+EIGHT_COLUMNS = f"{FOUR_COLUMNS},score,parent_id,link_id,body"
+SUBREDDITS_OF_ONE_PERCENT = "gaming,topic300,topic301,topic302"  # of the generated comments
 
 
-def dump(folder, format="zst"):
-    return next(sample("comments", folder, ROWS, format).iterdir())
+def zst_beside_duckdb(folder: Path, rounds: int) -> Iterator[Result]:
+    """Ingest the narrow rows of 2015 and the wide rows of 2023, with and without their text."""
+    for year, dump in [(2015, dumps.dump_of_2015(folder)), (2023, dumps.dump_of_2023(folder))]:
+        for n_columns, columns, floor in [(8, EIGHT_COLUMNS, 1.4), (4, FOUR_COLUMNS, 1.5)]:
+            peer = piped(UNZSTD, dump, peer_command("duckdb_comments", columns, _peer_file(folder)))
+            ours, theirs, note = _time_ingest(folder, dump, columns, peer, rounds)
+            work = f"zst of {year} rows, {n_columns} columns"
+            yield Result(work, "zstd into DuckDB", ours, theirs, floor=floor, goal=2, note=note)
 
 
-def wide_dump(folder):
-    if not (wide := folder / "wide.zst").exists():
-        fields = [json.dumps({name: value}, separators=",:")[1:-1] for name, value in LATER_FIELDS.items()]
-        before, after = (",".join(half).encode() for half in (fields[::2], fields[1::2]))
-        reader = zstandard.open(
-            dump(folder), "rt", zstandard.ZstdCompressor(), zstandard.ZstdDecompressor(max_window_size=2**31)
-        )
-        with (
-            reader,
-            zstandard.open(folder / "aside", "wb", zstandard.ZstdCompressor(compression_params=ZSTD_PARAMETERS)) as out,
-        ):
-            while lines := reader.readlines(1 << 24):
-                out.write(b"".join(b"{%s,%s,%s}\n" % (before, line.encode()[1:-2], after) for line in lines))
-        (folder / "aside").rename(wide)
-    return wide
+def zst_beside_json_loads(folder: Path, rounds: int) -> Iterator[Result]:
+    """Ingest beside the script that most people would write. It is slow, so there is one round."""
+    dump = dumps.dump_of_2015(folder)
+    peer = peer_command("json_loads", dump, EIGHT_COLUMNS, _peer_file(folder))
+    ours, theirs, note = _time_ingest(folder, dump, EIGHT_COLUMNS, peer, rounds=1)
+    yield Result("zst of 2015 rows, 8 columns", "a `json.loads` script", ours, theirs, floor=4, goal=7, note=note)
 
 
-def piped(inflate, file, command):
-    return ["bash", "-c", f'set -o pipefail; {inflate} "$0" | "$@"', file, *command]
+def filtering_beside_decompressing(folder: Path, rounds: int) -> Iterator[Result]:
+    """Ingest 1% of a dump's rows, beside only decompressing the dump, which no reader can avoid.
+
+    The larger dump shows the steady rate, once the start and the page faults on zstd's window are over.
+    """
+    lake, peer_folder = output_folders(folder)
+    for rows, get_dump in [(dumps.DUMP_ROWS, dumps.dump_of_2015), (dumps.FULL_MONTH_ROWS, dumps.full_month)]:
+        dump = get_dump(folder)
+        commands = {
+            lake: [*TASTEMILL, "ingest", "comments", dump, "--subreddits", SUBREDDITS_OF_ONE_PERCENT, "--lake", lake],
+            peer_folder: ["zstd", "-t", "--long=31", dump],
+            folder / "second_peer": peer_command("decompress", dump),
+        }
+        ours, by_zstd, by_python = time_commands(commands, rounds)
+        peer, theirs = fastest({"`zstd -t`": by_zstd, "inflating in Python": by_python})
+        rows_kept, _ = checksum(lake, "id")
+        work = f"1% of the rows of a zst of {rows / 1e6:.3g}M"
+        yield Result(work, peer, ours, theirs, floor=0.7, goal=0.9, note=f"{rows_kept:,} rows kept")
 
 
-def against(folder, file, columns, make_peer, rounds):
-    ours, theirs, names = folder / "tastemill", folder / "peer", ",".join(COLUMNS[:columns])
-    ingest = [*TASTEMILL, "ingest", "comments", file, "--columns", names, "--lake", ours]
-    timings = race({ours: ingest, theirs: make_peer(names, theirs / "comments.parquet")}, rounds)
-    agree(checksum(ours, names) == checksum(theirs, names))
-    return timings, f"files {parquet_bytes(ours) / parquet_bytes(theirs):.2f}x the size"
+def bz2_beside_duckdb(folder: Path, rounds: int) -> Iterator[Result]:
+    """Ingest a bz2 dump. The peer is slow, so there is one round."""
+    dump = dumps.dump_of_2015(folder, "bz2")
+    peer = piped("bzip2 -dc", dump, peer_command("duckdb_comments", EIGHT_COLUMNS, _peer_file(folder)))
+    ours, theirs, note = _time_ingest(folder, dump, EIGHT_COLUMNS, peer, rounds=1)
+    yield Result("bz2 to Parquet", "bzip2 into DuckDB", ours, theirs, floor=1.5, goal=2, note=note)
 
 
-def against_duckdb(folder, file, columns, inflate, rounds):
-    return against(folder, file, columns, lambda *given: piped(inflate, file, peer("duckdb_comments", *given)), rounds)
+def sqlite_beside_pandas(folder: Path, rounds: int) -> Iterator[Result]:
+    """Ingest a database like Kaggle's of May 2015, in at most two rounds."""
+    database = dumps.dump_of_2015(folder, "sqlite")
+    peer = peer_command("pandas_sqlite", database, EIGHT_COLUMNS, _peer_file(folder))
+    ours, theirs, note = _time_ingest(folder, database, EIGHT_COLUMNS, peer, rounds=min(rounds, 2))
+    yield Result("SQLite to Parquet", "`sqlite3` with pandas", ours, theirs, floor=4, goal=6, note=note)
 
 
-def zst(folder, rounds):
-    for rows, file in {"2015": dump(folder), "2023": wide_dump(folder)}.items():
-        for columns, floor in ((8, 1.4), (4, 1.5)):
-            timings, note = against_duckdb(folder, file, columns, "zstd -dc --long=31", rounds)
-            yield Row(f"zst of {rows} rows, {columns} columns", "zstd into DuckDB", *timings, floor, 2, note)
+def _peer_file(folder: Path) -> Path:
+    """Return the Parquet file that a peer is to write."""
+    _, peer_folder = output_folders(folder)
+    return peer_folder / "comments.parquet"
 
 
-def script(folder, rounds):
-    timings, note = against(folder, dump(folder), 8, lambda *given: peer("json_loads", dump(folder), *given), 1)
-    yield Row("zst of 2015 rows, 8 columns", "a `json.loads` script", *timings, 4, 7, note)
+def _time_ingest(folder: Path, dump: Path, columns: str, peer: Command, rounds: int) -> tuple[Timing, Timing, str]:
+    """Time an ingest and a peer that must store the same rows. Return both timings, and a note on the files' sizes."""
+    lake, peer_folder = output_folders(folder)
+    ingest = [*TASTEMILL, "ingest", "comments", dump, "--columns", columns, "--lake", lake]
+    ours, theirs = time_commands({lake: ingest, peer_folder: peer}, rounds)
+    require_agreement(checksum(lake, columns) == checksum(peer_folder, columns))
+    size_ratio = _parquet_bytes(lake) / _parquet_bytes(peer_folder)
+    return ours, theirs, f"files {size_ratio:.2f}x the size"
 
 
-def sliced(folder, rounds):
-    """The larger dump shows the rate once the start, and the page faults on the window, are behind."""
-    for rows in (ROWS, MONTH_ROWS):
-        ours, file = folder / "tastemill", next(sample("comments", folder, rows, "zst").iterdir())
-        ingest = [*TASTEMILL, "ingest", "comments", file, "--subreddits", ",".join(ONE_PERCENT), "--lake", ours]
-        alone = {folder / "peer": ["zstd", "-t", "--long=31", file], folder / "other": peer("decompress", file)}
-        timing, *others = race({ours: ingest, **alone}, rounds)
-        names = "`zstd -t`", "inflating in Python"
-        name, fastest = min(zip(names, others, strict=True), key=lambda pair: pair[1].seconds)
-        note = f"{checksum(ours, 'id')[0][0]:,} rows kept"
-        yield Row(f"1% of the rows of a zst of {rows / 1e6:.3g}M", name, timing, fastest, 0.7, 0.9, note)
-
-
-def bz2(folder, rounds):
-    timings, note = against_duckdb(folder, dump(folder, "bz2"), 8, "bzip2 -dc", 1)
-    yield Row("bz2 to Parquet", "bzip2 into DuckDB", *timings, 1.5, 2, note)
-
-
-def sqlite(folder, rounds):
-    file = dump(folder, "sqlite")
-    timings, note = against(folder, file, 8, lambda *given: peer("pandas_sqlite", file, *given), min(rounds, 2))
-    yield Row("SQLite to Parquet", "`sqlite3` with pandas", *timings, 4, 6, note)
+def _parquet_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*.parquet"))

@@ -1,134 +1,122 @@
-"""Timing whole processes side by side."""
+"""What the benchmarks share: their generated inputs, their commands, the checks of their outputs, and their results.
+
+A benchmark times Tastemill beside a peer, which is the same work done with other tools. Most peers are scripts in
+`peers/`. A benchmark is a function of a working folder and a number of rounds. It yields a `Result` for each row of
+the printed table.
+"""
 
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import statistics
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import msgspec
+from timing import STDOUT_FILE, Command, Timing, time_command
 
-HERE = Path(__file__).parent
 TASTEMILL = [sys.executable, "-m", "tastemill"]
-# A process starts with its parent's peak of memory, so a small one must stand between.
-WATCHER = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print("", time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
-"""
+PEERS = Path(__file__).parent / "peers"
+UNZSTD = "zstd -dc --long=31"  # dumps have a window of 2 GiB
+ALL_COLUMNS = "whole_row"  # for `checksum`, where it is the table's alias
 
 
 @dataclass(frozen=True)
-class Timing:
-    seconds: float
-    peak_bytes: int  # of the largest process
+class Result:
+    """One comparison of Tastemill with a peer, which becomes a row of the printed table."""
 
-    def __str__(self) -> str:
-        return f"{self.seconds:.3g} s" + f", {self.peak_bytes / 1e9:.1f} GB" * bool(self.peak_bytes)
-
-
-def timed(command: list[object], stdout: Path | None = None) -> Timing:
-    with open(stdout or os.devnull, "wb") as output:
-        watched = [sys.executable, "-S", "-c", WATCHER, *map(str, command)]
-        result = subprocess.run(watched, stdout=output, stderr=subprocess.PIPE, text=True)
-    if result.returncode:
-        sys.exit(f"{command} failed:\n{result.stderr[-2000:]}")
-    seconds, kilobytes = result.stderr.split()[-2:]
-    return Timing(float(seconds), int(kilobytes) * 1024)
-
-
-@dataclass(frozen=True)
-class Row:
     work: str
     peer: str
     ours: Timing
     theirs: Timing
-    floor: float
-    goal: float
+    floor: float  # the least speedup that is accepted
+    goal: float  # the speedup to aim for
     note: str = ""
 
     @property
-    def ratio(self) -> float:
+    def speedup(self) -> float:
+        """How many times as fast as the peer Tastemill is."""
         return self.theirs.seconds / self.ours.seconds
 
-
-def race(runners: dict[Path, list[object]], rounds: int) -> list[Timing]:
-    """Run the commands in turn, each into its emptied folder, where `printed` gets its output. The median of each."""
-    timings = {folder: [] for folder in runners}
-    for _ in range(rounds):
-        for folder, command in runners.items():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            os.sync()  # or one command pays for flushing what the last one wrote
-            timings[folder].append(timed(command, folder / "printed"))
-    return list(map(_median, timings.values()))
+    @property
+    def misses_floor(self) -> bool:
+        """Whether Tastemill is too slow."""
+        return self.speedup < self.floor
 
 
-def race_here(works: list[Callable[[], object]], rounds: int) -> list[Timing]:
-    """The same inside this process, for work that is a small part of a command."""
-
-    def clocked(work: Callable[[], object]) -> Timing:
-        started = time.perf_counter()
-        work()
-        return Timing(time.perf_counter() - started, 0)
-
-    return list(map(_median, zip(*([clocked(work) for work in works] for _ in range(rounds)), strict=True)))
+# Inputs and outputs
 
 
-def run_command(folder: Path, study: str, inputs: dict[str, object], lake: Path, **options: object) -> list[object]:
-    """`tastemill run`, without the report that no peer writes."""
+def sample_folder(folder: Path, kind: str, rows: int, format: str, files: int = 1) -> Path:
+    """Return a folder with the output of `tastemill sample`. It is generated once, and kept for the next time."""
+    target = folder / f"{kind}-{rows}-{format}-{files}"
+    if not target.exists():
+        unfinished = folder / "unfinished"
+        shutil.rmtree(unfinished, ignore_errors=True)
+        time_command([*TASTEMILL, "sample", kind, unfinished, "--rows", rows, "--format", format, "--files", files])
+        unfinished.rename(target)
+    return target
+
+
+def sample_file(folder: Path, kind: str, rows: int, format: str) -> Path:
+    """Return the file of a sample that has only one."""
+    (file,) = sample_folder(folder, kind, rows, format).iterdir()
+    return file
+
+
+def output_folders(folder: Path) -> tuple[Path, Path]:
+    """Return the folders for Tastemill's output, which is a lake, and for the peer's."""
+    return folder / "tastemill", folder / "peer"
+
+
+# Commands
+
+
+def job_command(lake: Path, study: str, inputs: dict[str, object], **options: object) -> Command:
+    """Write a job file beside the lake, and return the command that runs it. Like the peers, it writes no report."""
     job = {"study": study, "lake": lake, "report": False, "inputs": inputs, "options": options}
-    (file := folder / f"{lake.name}.toml").write_bytes(msgspec.toml.encode(job, enc_hook=str))
-    return [*TASTEMILL, "run", file, "--json"]
+    job_file = lake.with_name(f"{lake.name}.toml")
+    job_file.write_bytes(msgspec.toml.encode(job, enc_hook=str))
+    return [*TASTEMILL, "run", job_file, "--json"]
 
 
-def peer(name: str, *arguments: object) -> list[object]:
-    return [sys.executable, HERE / "peers" / f"{name}.py", *arguments]
+def peer_command(script: str, *arguments: object) -> Command:
+    """Return the command that runs a script in `peers/`."""
+    return [sys.executable, PEERS / f"{script}.py", *arguments]
 
 
-def printed(folder: Path) -> Any:
-    return json.loads((folder / "printed").read_text())
+def piped(decompressor: str, file: Path, command: Command) -> Command:
+    """Return a command that runs the shell command `decompressor` on the file, and pipes its output into `command`."""
+    return ["bash", "-c", f'set -o pipefail; {decompressor} "$0" | "$@"', file, *command]
 
 
-def headline(result: dict[str, Any]) -> dict[str, float]:
-    """Each model's first score."""
-    return {score["model"]: score["value"] for score in reversed(result["scores"])}
+# Checking that both sides did the same work
 
 
-def agree(holds: object, *shown: object) -> None:
-    if not holds:
-        sys.exit(f"The outputs differ. {shown}")
+def printed_json(output_folder: Path) -> Any:
+    """Return the JSON that the command with this output folder printed."""
+    return json.loads((output_folder / STDOUT_FILE).read_text())
 
 
-def checksum(folder: Path, columns: str) -> list[tuple[int, int]]:
-    files = f"read_parquet('{folder}/**/*.parquet', hive_partitioning = false) AS t"
-    return duckdb.sql(f"SELECT count(*), sum(hash({columns})) FROM {files}").fetchall()
+def headline_scores(lake: Path) -> dict[str, float]:
+    """Return the first score of each model, as the `job_command` of this lake printed it."""
+    scores = {}
+    for score in printed_json(lake)["scores"]:
+        scores.setdefault(score["model"], score["value"])
+    return scores
 
 
-def sample(kind: str, folder: Path, rows: int, format: str, files: int = 1) -> Path:
-    """Generated once, and kept for the next time."""
-    if not (place := folder / f"{kind}-{rows}-{format}-{files}").exists():
-        aside = place.with_name("unfinished")
-        shutil.rmtree(aside, ignore_errors=True)
-        timed([*TASTEMILL, "sample", kind, aside, "--rows", rows, "--format", format, "--files", files])
-        aside.rename(place)
-    return place
+def checksum(folder: Path, columns: str = ALL_COLUMNS) -> tuple[int, int]:
+    """Return the number of rows in the Parquet files below a folder, and a hash of them that ignores their order."""
+    table = f"read_parquet('{folder}/**/*.parquet', hive_partitioning = false) AS {ALL_COLUMNS}"
+    (count_and_hash,) = duckdb.sql(f"SELECT count(*), sum(hash({columns})) FROM {table}").fetchall()
+    return count_and_hash
 
 
-def parquet_bytes(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*.parquet"))
-
-
-def _median(timings: Sequence[Timing]) -> Timing:
-    middle = statistics.median_low(timing.seconds for timing in timings)
-    return next(timing for timing in timings if timing.seconds == middle)
+def require_agreement(outputs_agree: bool, *evidence: object) -> None:
+    """Exit unless the outputs agree. A time means nothing if the work was different."""
+    if not outputs_agree:
+        sys.exit(f"The outputs differ. {evidence}")

@@ -1,4 +1,8 @@
-"""Each kind of work beside its peer, on generated data. Needs the extra `benchmark`. Fails if a floor is missed."""
+"""Time Tastemill beside its peers, which do the same work with other tools, and print a Markdown table.
+
+The inputs are generated. Each row has a floor, the least speedup that is accepted, and the exit status is 1 if any is
+missed. Needs the extra `benchmark`, and the commands zstd, bzip2 and taskset.
+"""
 
 import argparse
 import sys
@@ -9,24 +13,60 @@ import comments
 import fans
 import skips
 import workers
+from harness import Result
 
-WORKS = [comments.zst, comments.script, comments.sliced, comments.bz2, comments.sqlite]
-WORKS += [fans.study, fans.sweeps, fans.matrix, fans.month, skips.logs, skips.features, skips.chained, cities.posts]
-WORKS += [workers.workers]
-BY_NAME = {work.__name__: work for work in WORKS}
+BENCHMARKS = {
+    "zst": comments.zst_beside_duckdb,
+    "script": comments.zst_beside_json_loads,
+    "sliced": comments.filtering_beside_decompressing,
+    "bz2": comments.bz2_beside_duckdb,
+    "sqlite": comments.sqlite_beside_pandas,
+    "study": fans.dump_to_metrics,
+    "sweeps": fans.sweeps_on_a_large_matrix,
+    "matrix": fans.matrix_for_new_groups,
+    "month": fans.one_more_month,
+    "logs": skips.logs_to_parquet,
+    "features": skips.session_features,
+    "chained": skips.log_to_score,
+    "posts": cities.grid_searches,
+    "workers": workers.two_workers_beside_one,
+}
+COLUMNS = ["work", "peer", "Tastemill", "the peer", "speed", "floor", "goal", "note"]
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("folder", type=Path, help="for the inputs, which are kept, and the outputs: about 35 GB")
-parser.add_argument("--only", choices=BY_NAME, nargs="+", default=list(BY_NAME))
-parser.add_argument("--rounds", type=int, default=3)
-arguments = parser.parse_args()
-arguments.folder.mkdir(parents=True, exist_ok=True)
 
-print("| work | peer | Tastemill | the peer | speed | floor | goal | |\n" + "|---" * 8 + "|")
-missed = 0
-for row in (row for name in arguments.only for row in BY_NAME[name](arguments.folder.absolute(), arguments.rounds)):
-    missed += row.ratio < row.floor
-    speed = f"{row.ratio:.2f}x" + ", a miss" * (row.ratio < row.floor)
-    cells = row.work, row.peer, row.ours, row.theirs, speed, f"{row.floor}x", f"{row.goal}x", row.note
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-sys.exit(f"{missed} floors were missed." if missed else 0)
+def main() -> None:
+    """Run the chosen benchmarks, and print each row as soon as it is known."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the inputs, which are kept, and the outputs: about 35 GB")
+    parser.add_argument("--only", choices=BENCHMARKS, nargs="+", default=list(BENCHMARKS), help="default: all")
+    parser.add_argument("--rounds", type=int, default=3, help="default: 3. The slowest benchmarks run fewer")
+    arguments = parser.parse_args()
+    folder = arguments.folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+
+    _print_row(COLUMNS)
+    print("|---" * len(COLUMNS) + "|")
+    misses = 0
+    for name in arguments.only:
+        for result in BENCHMARKS[name](folder, arguments.rounds):
+            _print_row(_cells(result))
+            if result.misses_floor:
+                misses += 1
+    if misses:
+        sys.exit(f"{misses} floors were missed.")
+
+
+def _cells(result: Result) -> list[str]:
+    speed = f"{result.speedup:.2f}x"
+    if result.misses_floor:
+        speed += ", a miss"
+    timings = [str(result.ours), str(result.theirs)]
+    return [result.work, result.peer, *timings, speed, f"{result.floor}x", f"{result.goal}x", result.note]
+
+
+def _print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

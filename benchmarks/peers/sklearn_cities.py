@@ -1,6 +1,8 @@
-"""The four published models in plain scikit-learn: `sklearn_cities.py CSV`.
+"""Cross-validate the city study's four published models in plain scikit-learn, and print their accuracies.
 
-It has Tastemill's stop words, grids and inner split. The text is prepared once, and the folds run side by side.
+Usage: sklearn_cities.py POSTS_CSV
+
+It has Tastemill's stop words, grids and inner split. The text is prepared once, and the folds run in parallel.
 """
 
 import functools
@@ -21,28 +23,44 @@ from sklearn.svm import LinearSVC
 
 from tastemill.features.text import ENGLISH, FRENCH, STOP_WORDS
 
-GRIDS = {
+# For each model: its classifier and its grid.
+MODELS = {
     "bernoulli_nb": (BernoulliNB(), {"alpha": [0.03, 0.1, 0.3, 1]}),
     "logistic": (LogisticRegression(max_iter=1000), {"C": [0.3, 1, 3, 10]}),
     "linear_svm": (LinearSVC(), {"C": [0.03, 0.1, 0.3, 1]}),
     "sgd_huber": (SGDClassifier("modified_huber", random_state=0), {"alpha": [3e-3, 1e-3, 1e-4, 1e-5]}),
 }
-stop_words = {"en": set(STOP_WORDS[ENGLISH].split()), "fr": set(STOP_WORDS[FRENCH].split())}
-lemma = functools.cache(simplemma.lemmatize)
-py3langid.set_languages(["en", "fr"])
+STOP_WORDS_BY_LANGUAGE = {"en": set(STOP_WORDS[ENGLISH].split()), "fr": set(STOP_WORDS[FRENCH].split())}
+
+_lemmatize = functools.cache(simplemma.lemmatize)
 
 
-def prepare(text):
-    language, words = py3langid.classify(text)[0], re.findall(r"\w+", html.unescape(text).lower())
-    return " ".join(lemma(word, language) for word in words if word not in stop_words[language])
+def main(posts_csv: str) -> None:
+    """Print a JSON object with each model's mean accuracy over the folds."""
+    py3langid.set_languages(list(STOP_WORDS_BY_LANGUAGE))
+    posts = pd.read_csv(posts_csv)
+    texts = posts["body"].map(_to_lemmas).to_numpy()
+    labels, _ = posts["subreddit"].factorize()
+
+    inner_split = StratifiedShuffleSplit(1, test_size=1 / 3, random_state=0)
+    folds = GroupKFold(10, shuffle=True, random_state=0)  # a thread's posts stay in one fold
+    accuracies = {}
+    for name, (classifier, grid) in MODELS.items():
+        # With the search inside the pipeline, a fold's words are counted once for its whole grid.
+        search = GridSearchCV(classifier, grid, cv=inner_split)
+        pipeline = make_pipeline(TfidfVectorizer(min_df=2, sublinear_tf=True), search)
+        scores = cross_val_score(pipeline, texts, labels, groups=posts["link_id"], cv=folds, n_jobs=-1)
+        accuracies[name] = scores.mean()
+    print(json.dumps(accuracies))
 
 
-posts = pd.read_csv(sys.argv[1])
-texts, y = posts["body"].map(prepare).to_numpy(), posts["subreddit"].factorize()[0]
-inner, outer = StratifiedShuffleSplit(1, test_size=1 / 3, random_state=0), GroupKFold(10, shuffle=True, random_state=0)
-results = {}
-for name, search in GRIDS.items():
-    # With the search inside the pipeline, a fold's words are counted once for its whole grid.
-    pipeline = make_pipeline(TfidfVectorizer(min_df=2, sublinear_tf=True), GridSearchCV(*search, cv=inner))
-    results[name] = cross_val_score(pipeline, texts, y, groups=posts["link_id"], cv=outer, n_jobs=-1).mean()
-print(json.dumps(results))
+def _to_lemmas(text: str) -> str:
+    """Drop the stop words of the text's language, and replace each other word by its lemma."""
+    language, _ = py3langid.classify(text)
+    stop_words = STOP_WORDS_BY_LANGUAGE[language]
+    words = re.findall(r"\w+", html.unescape(text).lower())
+    return " ".join(_lemmatize(word, language) for word in words if word not in stop_words)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

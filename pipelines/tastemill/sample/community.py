@@ -133,8 +133,8 @@ def _popularity() -> NDArray[np.float64]:
 
 def _cdf(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     cumulative = weights.cumsum()
-    total: float = cumulative[-1]
-    return cumulative / total
+    cumulative /= cumulative[-1]
+    return cumulative
 
 
 def _uniform_hash(keys: NDArray[np.int64], salt: int) -> NDArray[np.float64]:
