@@ -85,7 +85,8 @@ def matrix_for_new_groups(folder: Path, rounds: int) -> Iterator[Result]:
     last_matrices = {}
 
     def by_tastemill(groups: Groups) -> csr_matrix:
-        plan = plan_as_ingested(load_job(job, {"groups": groups, "models": ["logistic"]}), builder.cluster)
+        loaded = load_job(job, {"groups": groups, "models": ["logistic"]})
+        plan = plan_study(loaded, ingested_inputs(loaded, builder.cluster))
         builder.build([plan.experiment.examples]).raise_if_failed()
         return concat_blocks(plan.experiment.examples.load(builder.lake).blocks).X
 

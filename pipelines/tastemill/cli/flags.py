@@ -97,7 +97,7 @@ def hint_options(
 
 def job_overrides(settings: list[str] | None, lake: str | None, cluster: dict[str, Any]) -> dict[str, Any]:
     """Collect the values of a job file that the command line replaces, by their dotted keys."""
-    from tastemill.runs.job import parse_setting
+    from tastemill.runs.settings import parse_setting
 
     overrides = dict(parse_setting(setting) for setting in settings or [])
     for name, value in cluster.items():

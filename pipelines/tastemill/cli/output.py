@@ -109,7 +109,7 @@ def _print_counts(run: Run) -> None:
 
 def _print_scores(run: Run) -> None:
     """Print the scores on the subset of the data that the run's headline is about, and name the other subsets."""
-    from tastemill.runs.record import score_tables
+    from tastemill.learn.scores import score_tables
 
     tables_by_subset = score_tables(run.record.scores)
     _print_table(tables_by_subset.pop(run.record.headline.subset))
