@@ -94,6 +94,6 @@ def best(training: TrainingData, **params: float) -> Estimator:
 
 
 def _likeness(_: TrainingData, ranker: Estimator | None, prior: float, top_share: float) -> Estimator:
-    from tastemill.studies.hits.likeness import Likeness
+    from tastemill.studies.hits.estimators import Likeness
 
     return Likeness(ranker, prior, top_share)
