@@ -11,7 +11,7 @@ from tastemill import InputError
 from tastemill.learn.examples import concat_blocks
 from tastemill.learn.trees import BoostedTrees
 from tastemill.sample import write_sample
-from tastemill.studies.hits.models import SIX
+from tastemill.studies.hits.features import DEFAULT_FEATURES as SIX
 
 
 @pytest.fixture(scope="module")

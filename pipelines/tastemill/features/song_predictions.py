@@ -1,60 +1,80 @@
-"""Songs to predict on: an example for each row of a file, whether or not it can be used, and a row back."""
+"""Predicting on new files of songs, for the valence and hit studies.
+
+Each row of a file becomes an example and gets an output row, even a repeated or unusable one. So the output lines up
+with the input. An unusable row gets nulls, and a note with the reason.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from tastemill.engine.storage import LazySequence
 from tastemill.errors import InputError, format_list
-from tastemill.features.songs import OPTIONAL, SongFile, faults, features, song_files
+from tastemill.features.song_files import SongFile, list_song_files
+from tastemill.features.songs import feature_frame, required, unusable_reasons
 from tastemill.lake.sources import Source
-from tastemill.learn.examples import UNUSABLE_REASON, Block, DatasetMetadata, Examples
+from tastemill.learn.examples import NO_LABEL, UNUSABLE_REASON, Block, DatasetMetadata, Examples
 from tastemill.learn.predictions import NOTE, Predictions
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def song_files_to_predict(sources: list[Source], wanted: Sequence[str]) -> list[tuple[SongFile, list[str]]]:
-    """Each file of songs, and which of the `wanted` features it has."""
-    sheets, _ = song_files(sources)
-    if not sheets:
+MAX_LISTED_FEATURES = 20
+
+
+def files_to_predict(sources: list[Source], model_features: Sequence[str]) -> list[tuple[SongFile, list[str]]]:
+    """Return each file of songs, with those of the model's features that the file has."""
+    files = list_song_files(sources).audio
+    if not files:
         raise InputError("These files hold only lyrics. Give the table of songs with them.")
-    found = [(sheet, [name for name in wanted if name in sheet.filled]) for sheet in sheets]
-    for sheet, names in found:
-        if not set(names) - set(OPTIONAL):
-            raise InputError(f"{sheet.file} has none of the model's features: {format_list(wanted, limit=20)}.")
-    return found
+
+    files_with_features = []
+    for file in files:
+        feature_names = [name for name in model_features if name in file.filled_columns]
+        if not required(feature_names):  # categories alone, such as the key, are too little to predict from
+            listed = format_list(model_features, limit=MAX_LISTED_FEATURES)
+            raise InputError(f"{file.name} has none of the model's features: {listed}.")
+        files_with_features.append((file, feature_names))
+    return files_with_features
 
 
-def predicted_songs(predictions: Predictions, **answers: Any) -> pa.Table:
-    """A row for each song, with the study's own columns after `prediction`."""
-    (y, prediction, _), about = predictions.outcome, predictions.table
-    truth = pa.array(y.astype(np.int8), mask=y < 0)
-    said = pa.array(prediction.astype(np.int8), mask=~predictions.answered)
-    names = {"artist": about["artist"], "title": about["title"]}
-    return pa.table({**names, "truth": truth, "prediction": said, **answers, NOTE: predictions.notes})
-
-
-def song_rows(
-    sheet: SongFile, names: list[str], classes: list[str], extend: Callable[[pa.Table, Block], None] | None = None
+def unlabelled_songs(
+    file: SongFile,
+    feature_names: list[str],
+    classes: list[str],
+    make_features: Callable[[pa.Table, list[str]], pd.DataFrame] = feature_frame,
 ) -> Examples:
-    """`extend` adds features to a block, given its rows."""
+    """Return an example for each row of a file. `make_features(rows, feature_names)` gives a block's X."""
 
-    def block(number: int) -> Block:
-        rows = sheet.read(number).combine_chunks()
+    def load_block(number: int) -> Block:
+        rows = file.read_part(number).combine_chunks()
+        titles = rows["title"].chunk(0)
         tags = {
             "artist": rows["artist"].chunk(0),
-            "title": rows["title"].chunk(0),
-            UNUSABLE_REASON: faults(rows, names),
+            "title": titles,
+            UNUSABLE_REASON: unusable_reasons(rows, feature_names),
         }
-        songs = Block(tags["title"], features(rows, names), np.full(len(rows), -1), tags)
-        if extend:
-            extend(rows, songs)
-        return songs
+        return Block(ids=titles, X=make_features(rows, feature_names), y=np.full(len(rows), NO_LABEL), tags=tags)
 
-    return Examples(
-        LazySequence([partial(block, n) for n in range(len(sheet.parts))]), DatasetMetadata(classes, names, [], [])
+    blocks = LazySequence([partial(load_block, number) for number in range(len(file.parts))])
+    return Examples(blocks, DatasetMetadata(classes, feature_names))
+
+
+def song_output_rows(predictions: Predictions, **study_columns: Any) -> pa.Table:
+    """Return a row for each song: `artist`, `title`, `truth`, `prediction`, the study's own columns, and `note`."""
+    y, prediction, _ = predictions.outcome
+    return pa.table(
+        {
+            "artist": predictions.table["artist"],
+            "title": predictions.table["title"],
+            "truth": pa.array(y.astype(np.int8), mask=y == NO_LABEL),
+            "prediction": pa.array(prediction.astype(np.int8), mask=~predictions.answered),
+            **study_columns,
+            NOTE: predictions.notes,
+        }
     )

@@ -1,8 +1,17 @@
-"""From any way to rank songs to what users get: a score, a percentile, a probability and the nearest hit."""
+"""Turning any ranking of songs into the hit study's outputs: a score, a percentile, a probability and the nearest hit.
+
+The training songs are known hits, and optionally a catalogue of songs that are not known to be hits. Three values
+follow from one another:
+
+- A song's raw score only orders songs. It is a ranker's logit, or else minus the distance to the nearest hit.
+- Its density ratio says how much more common such songs are among hits than in the catalogue.
+- Its score is what users see, from 0 to 1.
+"""
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,111 +24,165 @@ from sklearn.linear_model import LogisticRegression
 
 from tastemill.errors import InputError
 from tastemill.learn.arrays import Floats, Ints
-from tastemill.learn.examples import Block, concat_blocks
 from tastemill.learn.fitting import Estimator
-from tastemill.learn.fold import TrainingData
-from tastemill.learn.sampling import stable_hash
-from tastemill.learn.splits import inner_splits
+from tastemill.learn.splits import Split
+from tastemill.studies.hits.dataset import CATALOGUE, HIT
 
-MAX_CATALOGUE = 50_000  # songs to train on
-PERCENTILES = np.linspace(0, 100, 2001)
+PERCENTILES = np.linspace(0, 100, 2001)  # at which a scorer keeps the distribution of its reference scores
+THRESHOLD_WITHOUT_CATALOGUE = 0.5  # the score of the median held-out hit
+MIN_SLOPE = 1e-3  # of the calibration, which must neither flatten nor reverse the ranking
+MAX_LOG_RATIO = 30
+MIN_PROBABILITY = 1e-9  # keeps a ranker's logit finite
+NAME_SEPARATOR = "\0"
+
+HALF_HEIGHT_DISTANCE = np.sqrt(2 * np.log(2))  # in standard deviations: where a Gaussian falls to half its height
+MIN_DISTANCE = 1e-9
+
+
+@dataclass
+class HitScorer:
+    """Scores songs by how much they are like hits."""
+
+    ranker: Estimator | None  # a classifier of hits against the catalogue. None: rank by the nearest hit
+    prior: float  # the assumed fraction of hits among songs like the catalogue's
+    top_share: float  # the fraction of the catalogue that is predicted to be hits
+
+    def fit(
+        self, X: pd.DataFrame, y: Ints, *, artists: Ints, hit_names: Sequence[str], splits: Sequence[Split]
+    ) -> Self:
+        """Fit the ranking, and calibrate it on the inner `splits` if there is a catalogue.
+
+        `artists` has a code for the artist of each song, and `hit_names` a name for each hit, in the order of X.
+        """
+        self.hit_names_ = NAME_SEPARATOR.join(hit_names)  # one string is far quicker to store than many
+        # The slope and intercept that turn a raw score into the log of the density ratio.
+        self.calibration_: tuple[float, float] | None = None
+        self._fit_ranking(X, y, artists)
+
+        # A song's percentile is among the reference scores: those of held-out hits, or of held-out catalogue songs.
+        if (y == HIT).all():
+            self.reference_scores_ = np.percentile(self.nearest_hit_.held_out_similarities_, PERCENTILES)
+            self.threshold_ = THRESHOLD_WITHOUT_CATALOGUE
+            return self
+
+        raw_scores, labels = self._held_out_raw_scores(X, y, artists, splits)
+        self.calibration_ = _fit_calibration(raw_scores, labels)
+        self.reference_scores_ = np.percentile(self._scores(raw_scores[labels == CATALOGUE]), PERCENTILES)
+        self.threshold_ = float(np.interp(100 * (1 - self.top_share), PERCENTILES, self.reference_scores_))
+        return self
+
+    def predict_with_columns(self, X: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
+        """Return (songs, 2) with each score and whether it reaches the threshold, and the further output columns."""
+        raw_scores = self._raw_scores(X)
+        scores = self._scores(raw_scores)
+        _, nearest_rows = self.nearest_hit_.query(X.to_numpy())
+        columns = {
+            "score": scores,
+            "percentile": np.interp(scores, self.reference_scores_, PERCENTILES),
+            "p_hit": self._hit_probabilities(raw_scores),
+            "nearest_hit": pa.array(self.hit_names_.split(NAME_SEPARATOR)).take(nearest_rows),
+        }
+        return np.column_stack([scores, scores >= self.threshold_]), columns
+
+    def _fit_ranking(self, X: pd.DataFrame, y: Ints, artists: Ints) -> None:
+        features = X.to_numpy()
+        is_hit = y == HIT
+        self.nearest_hit_ = NearestHit().fit(features[is_hit], artists=artists[is_hit])
+        if self.ranker is not None:
+            self.ranker.fit(features, y)
+
+    def _held_out_raw_scores(
+        self, X: pd.DataFrame, y: Ints, artists: Ints, splits: Sequence[Split]
+    ) -> tuple[Floats, Ints]:
+        """Return the raw scores and labels of each split's validation songs, from a ranking that did not see them."""
+        if not splits:
+            raise InputError("The hits or the catalogue have too few artists to calibrate a model. Add songs.")
+        raw_scores = []
+        labels = []
+        for train, validation in splits:
+            scorer = copy.deepcopy(self)
+            scorer._fit_ranking(X.iloc[train], y[train], artists[train])
+            raw_scores.append(scorer._raw_scores(X.iloc[validation]))
+            labels.append(y[validation])
+        return np.concatenate(raw_scores), np.concatenate(labels)
+
+    def _raw_scores(self, X: pd.DataFrame) -> Floats:
+        if self.ranker is None:
+            distances, _ = self.nearest_hit_.query(X.to_numpy())
+            return -distances
+        probabilities = self.ranker.predict_proba(X.to_numpy())[:, HIT]
+        return np.asarray(logit(probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)))
+
+    def _scores(self, raw_scores: Floats) -> Floats:
+        """Return the probability of a hit among equally many hits and catalogue songs, or else the similarity."""
+        if self.ranker is None:
+            return self.nearest_hit_.similarity(distances=-raw_scores)
+        return np.asarray(expit(self._log_density_ratios(raw_scores)))
+
+    def _hit_probabilities(self, raw_scores: Floats) -> pa.Array:
+        """Return the prior times the density ratio, which is Bayes' rule. Without a catalogue, return nulls."""
+        if self.calibration_ is None:
+            return pa.nulls(len(raw_scores), pa.float64())
+        density_ratios = np.exp(self._log_density_ratios(raw_scores))
+        return pa.array(np.minimum(self.prior * density_ratios, 1))
+
+    def _log_density_ratios(self, raw_scores: Floats) -> Floats:
+        assert self.calibration_ is not None
+        slope, intercept = self.calibration_
+        return np.minimum(slope * raw_scores + intercept, MAX_LOG_RATIO)
+
+
+def _fit_calibration(raw_scores: Floats, y: Ints) -> tuple[float, float]:
+    """Return the slope and intercept that turn a raw score into the log of the density ratio."""
+    platt_scaling = LogisticRegression(class_weight="balanced").fit(raw_scores[:, None], y)
+    slope = max(float(platt_scaling.coef_[0, 0]), MIN_SLOPE)
+    # This intercept makes the ratio average 1 over the catalogue, as a true one does. So `p_hit` averages the prior.
+    mean_ratio = np.exp(slope * raw_scores[y == CATALOGUE]).mean()
+    return slope, -float(np.log(mean_ratio))
 
 
 @dataclass
 class NearestHit:
-    """The highest of Gaussians of height 1, one on each hit, over standardised features."""
+    """Finds a song's nearest hit over standardised features. Their similarity is a Gaussian of height 1."""
 
-    def fit(self, hits: Floats, artists: Ints) -> Self:
-        """The width gives the median hit 0.5 when its own artist's songs are held out."""
-        self.centre_, self.scale_ = hits.mean(axis=0), np.where(hits.std(axis=0) > 0, hits.std(axis=0), 1)
-        self.hits_ = (hits - self.centre_) / self.scale_
+    def fit(self, X: Floats, *, artists: Ints) -> Self:
+        """Store the hits, and choose the Gaussian's width. X is (hits, features), and `artists` a code for each hit.
+
+        The width gives the median hit a similarity of 0.5 when the songs of its own artist are held out.
+        """
         if len(np.unique(artists)) < 2:
             raise InputError("The hits of a training fold are all by one artist. Add hits by others.")
-        tree, apart = KDTree(self.hits_), np.empty(len(hits))
-        for artist in np.unique(artists):
-            own = artists == artist
-            distances, rows = tree.query(self.hits_[own], range(1, own.sum() + 2))
-            apart[own] = np.where(own[rows], np.inf, distances).min(axis=1)
-        self.width_ = max(float(np.median(apart)), 1e-9) / np.sqrt(2 * np.log(2))
-        self.held_out_ = self.height(apart)
+        deviations = X.std(axis=0)
+        self.mean_ = X.mean(axis=0)
+        self.scale_ = np.where(deviations > 0, deviations, 1)
+        self.hits_ = self._standardise(X)
+
+        distances = _distances_to_other_artists(self.hits_, artists)
+        self.width_ = max(float(np.median(distances)), MIN_DISTANCE) / HALF_HEIGHT_DISTANCE
+        self.held_out_similarities_ = self.similarity(distances)
         return self
 
-    def nearest(self, songs: Floats) -> tuple[Floats, Ints]:
-        distances, rows = KDTree(self.hits_).query((songs - self.centre_) / self.scale_)
+    def query(self, X: Floats) -> tuple[Floats, Ints]:
+        """Return for each song the distance to its nearest hit, and that hit's row."""
+        distances, rows = KDTree(self.hits_).query(self._standardise(X))
         return distances, rows
 
-    def height(self, distances: Floats) -> Floats:
+    def similarity(self, distances: Floats) -> Floats:
+        """Return the height of the Gaussian at each distance."""
         return np.asarray(np.exp(-((distances / self.width_) ** 2) / 2))
 
-
-@dataclass
-class Likeness:
-    """`ranker` tells hits from the catalogue. Without one, the nearest hit ranks the songs."""
-
-    ranker: Estimator | None
-    prior: float
-    top_share: float
-
-    def fit_blocks(self, training: TrainingData) -> Self:
-        songs = _thinned(concat_blocks(training.blocks), training.seed)
-        hits = songs.take(np.flatnonzero(songs.y))
-        names = zip(hits.tags["artist"].to_pylist(), hits.tags["title"].to_pylist(), strict=True)
-        self.names_ = "\0".join(" - ".join(filter(None, name)) for name in names)
-        self.calibration_: tuple[float, float] | None = None
-        self._fit_ranking(songs)
-        if len(hits) == len(songs):
-            self.reference_, self.cut_ = np.percentile(self.nearest_.held_out_, PERCENTILES), 0.5
-            return self
-        # What a rank is worth is learned from songs that the ranking had not seen.
-        if not (splits := inner_splits(songs, training.seed)):
-            raise InputError("The hits or the catalogue have too few artists to calibrate a model. Add songs.")
-        inner = (copy.deepcopy(self)._fit_ranking(songs.take(train)) for train, _ in splits)
-        ranks = np.concatenate([one._rank(songs.take(check).X) for one, (_, check) in zip(inner, splits, strict=True)])
-        y = np.concatenate([songs.y[check] for _, check in splits])
-        platt = LogisticRegression(class_weight="balanced").fit(ranks[:, None], y)
-        slope = max(float(platt.coef_[0, 0]), 1e-3)
-        # Over the catalogue a density ratio averages 1, so p_hit averages the prior.
-        self.calibration_ = slope, -float(np.log(np.exp(slope * ranks[y == 0]).mean()))
-        self.reference_ = np.percentile(self._score(ranks[y == 0]), PERCENTILES)
-        self.cut_ = float(np.interp(100 * (1 - self.top_share), PERCENTILES, self.reference_))
-        return self
-
-    def predict_with_columns(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
-        ranks = self._rank(songs)
-        score, p_hit = self._score(ranks), pa.nulls(len(songs), pa.float64())
-        if self.calibration_:
-            p_hit = pa.array(np.minimum(self.prior * np.exp(self._log_ratio(ranks)), 1))
-        remarks = {
-            "score": score,
-            "percentile": np.interp(score, self.reference_, PERCENTILES),
-            "p_hit": p_hit,
-            "nearest_hit": pa.array(self.names_.split("\0")).take(self.nearest_.nearest(songs.to_numpy())[1]),
-        }
-        return np.column_stack([score, score >= self.cut_]), remarks
-
-    def _fit_ranking(self, songs: Block) -> Self:
-        X, hit = songs.X.to_numpy(), songs.y == 1
-        self.nearest_ = NearestHit().fit(X[hit], songs.groups.dictionary_encode().indices.to_numpy()[hit])
-        if self.ranker:
-            self.ranker.fit(X, songs.y)
-        return self
-
-    def _rank(self, songs: pd.DataFrame) -> Floats:
-        if self.ranker:
-            return np.asarray(logit(self.ranker.predict_proba(songs.to_numpy())[:, 1].clip(1e-9, 1 - 1e-9)))
-        return -self.nearest_.nearest(songs.to_numpy())[0]
-
-    def _score(self, ranks: Floats) -> Floats:
-        """The Gaussian's height, or else the probability of a hit among equally many hits and catalogue songs."""
-        return np.asarray(expit(self._log_ratio(ranks))) if self.ranker else self.nearest_.height(-ranks)
-
-    def _log_ratio(self, ranks: Floats) -> Floats:
-        assert self.calibration_
-        return np.minimum(self.calibration_[0] * ranks + self.calibration_[1], 30)
+    def _standardise(self, X: Floats) -> Floats:
+        return np.asarray((X - self.mean_) / self.scale_)
 
 
-def _thinned(songs: Block, seed: int) -> Block:
-    """In a seeded order, with all hits."""
-    order = np.argsort(stable_hash(songs.ids, seed, purpose="thinning"))
-    hit = songs.y[order] == 1
-    return songs.take(order[hit | ((~hit).cumsum() <= MAX_CATALOGUE)])
+def _distances_to_other_artists(hits: Floats, artists: Ints) -> Floats:
+    """Return the distance from each hit to the nearest hit by another artist."""
+    tree = KDTree(hits)
+    nearest_distances = np.empty(len(hits))
+    for artist in np.unique(artists):
+        by_artist = artists == artist
+        # With one more neighbour than the artist has hits, at least one is by another artist.
+        n_neighbours = by_artist.sum() + 1
+        distances, rows = tree.query(hits[by_artist], range(1, n_neighbours + 1))
+        nearest_distances[by_artist] = np.where(by_artist[rows], np.inf, distances).min(axis=1)
+    return nearest_distances

@@ -1,4 +1,10 @@
-"""Ways to tell hits from a catalogue whose songs are not known to be misses. The songs come in a shuffled order."""
+"""Classifiers that rank songs, by telling known hits from a catalogue of unlabelled songs.
+
+Some catalogue songs may be hits too. Elkan and Noto showed that a classifier of positive against unlabelled examples
+still ranks as one of positives against negatives would. Only that ranking is used: `HitScorer` calibrates it.
+
+X is (songs, features), with the songs in a shuffled order.
+"""
 
 from __future__ import annotations
 
@@ -15,88 +21,116 @@ from tastemill.learn.arrays import Floats, Ints
 from tastemill.learn.fitting import Estimator
 from tastemill.learn.logistic import logistic_regression
 from tastemill.learn.trees import BoostedTrees
+from tastemill.studies.hits.dataset import CATALOGUE, HIT
 
-MAX_KERNELS = 1500  # of each density
-KNOTS = 6
-FLOOR = 0.02  # of the mean density, added to both: far from all songs their ratio is noise
+MIN_DEVIATION = 1e-9
+
+MAX_KERNELS = 1500  # of each class's density
+DENSITY_BATCH_SONGS = 256  # bounds the size of the kernel matrix
+# Far from all songs the ratio of two densities is noise, so this fraction of the catalogue's mean is added to both.
+DENSITY_FLOOR = 0.02
+
+KNOTS = 6  # of each feature's spline
+KNOT_SPREAD = 1e-6  # knots must differ, even where a feature's quantiles do not
+
+ENSEMBLE_TREES = 300
 
 
 @dataclass
 class SingleFeature:
-    """The feature that ranks the training songs best, upward or downward."""
+    """Ranks by the one feature that ranks the training songs best, whether upward or downward."""
 
     def fit(self, X: Floats, y: Ints) -> Self:
-        lifts = np.array([roc_auc_score(y, column) - 0.5 for column in X.T])
-        self.column_ = int(np.abs(lifts).argmax())
-        self.centre_ = float(X[:, self.column_].mean())
-        self.slope_ = float(np.copysign(1 / max(X[:, self.column_].std(), 1e-9), lifts[self.column_]))
+        """Choose the feature whose AUC is furthest from chance."""
+        auc_above_chance = np.array([roc_auc_score(y, column) - 0.5 for column in X.T])
+        self.column_ = int(np.abs(auc_above_chance).argmax())
+        values = X[:, self.column_]
+        self.mean_ = float(values.mean())
+        inverse_deviation = 1 / max(values.std(), MIN_DEVIATION)
+        self.slope_ = float(np.copysign(inverse_deviation, auc_above_chance[self.column_]))
         return self
 
     def predict_proba(self, X: Floats) -> Floats:
-        return _both(self.slope_ * (X[:, self.column_] - self.centre_))
+        """Return class probabilities, with the standardised feature as their logit."""
+        return _probabilities(self.slope_ * (X[:, self.column_] - self.mean_))
 
 
 @dataclass
 class DensityRatio:
-    """The hits' kernel density over the catalogue's, both as wide as Scott's rule makes the hits'."""
+    """Ranks by the hits' Gaussian kernel density over the catalogue's."""
 
     def fit(self, X: Floats, y: Ints) -> Self:
+        """Put a kernel on the first songs of each class. Both densities get the hits' bandwidth, by Scott's rule."""
         self.scaler_ = StandardScaler().fit(X)
-        self.centres_ = [self.scaler_.transform(X[y == label][:MAX_KERNELS]) for label in (0, 1)]
-        self.gamma_ = len(self.centres_[1]) ** (2 / (X.shape[1] + 4)) / 2
-        self.floor_ = FLOOR * float(self._density(self.centres_[0], 0).mean())
+        self.centres_ = [self.scaler_.transform(X[y == label][:MAX_KERNELS]) for label in (CATALOGUE, HIT)]
+        # Scott's bandwidth is n ** (-1 / (d + 4)), and gamma is 1 / (2 * bandwidth ** 2).
+        n_hits, n_features = self.centres_[HIT].shape
+        self.gamma_ = n_hits ** (2 / (n_features + 4)) / 2
+        self.floor_ = DENSITY_FLOOR * float(self._density(self.centres_[CATALOGUE], CATALOGUE).mean())
         return self
 
     def predict_proba(self, X: Floats) -> Floats:
-        catalogue, hits = (self._density(self.scaler_.transform(X), label) + self.floor_ for label in (0, 1))
-        return _both(np.log(hits / catalogue))
+        """Return class probabilities, with the density ratio as their odds."""
+        scaled = self.scaler_.transform(X)
+        catalogue_density = self._density(scaled, CATALOGUE) + self.floor_
+        hit_density = self._density(scaled, HIT) + self.floor_
+        return _probabilities(np.log(hit_density / catalogue_density))
 
-    def _density(self, X: Floats, label: int) -> Floats:
-        chunks = np.array_split(X, len(X) // 256 + 1)
-        return np.concatenate([rbf_kernel(chunk, self.centres_[label], self.gamma_).mean(axis=1) for chunk in chunks])
+    def _density(self, scaled: Floats, label: int) -> Floats:
+        batches = np.array_split(scaled, len(scaled) // DENSITY_BATCH_SONGS + 1)
+        return np.concatenate([rbf_kernel(batch, self.centres_[label], self.gamma_).mean(axis=1) for batch in batches])
 
 
 @dataclass
-class SmoothClassifier:
-    """After Elkan and Noto: a classifier of known hits against unlabelled songs ranks as one of hits against misses."""
+class SplineLogistic:
+    """A logistic regression on a cubic spline of each feature."""
 
     def fit(self, X: Floats, y: Ints) -> Self:
+        """Place the knots at each feature's quantiles, and fit the regression."""
         quantiles = np.linspace(0, 1, KNOTS)
-        self.knots_ = np.quantile(X, quantiles, axis=0) + 1e-6 * quantiles[:, None]  # which must differ
-        self.logistic_ = logistic_regression(C=0.5, solver="newton-cholesky").fit(self._splines(X), y)
+        self.knots_ = np.quantile(X, quantiles, axis=0) + KNOT_SPREAD * quantiles[:, None]
+        self.logistic_ = logistic_regression(C=0.5, solver="newton-cholesky").fit(self._spline_basis(X), y)
         return self
 
     def decision_function(self, X: Floats) -> Floats:
-        return np.asarray(self.logistic_.decision_function(self._splines(X)))
+        """Return the logit of a hit."""
+        return np.asarray(self.logistic_.decision_function(self._spline_basis(X)))
 
     def predict_proba(self, X: Floats) -> Floats:
-        return _both(self.decision_function(X))
+        """Return the probability of each class."""
+        return _probabilities(self.decision_function(X))
 
-    def _splines(self, X: Floats) -> Floats:
-        """Made anew each time: a fitted one holds SciPy's functions, which a stored model may not."""
-        return np.asarray(SplineTransformer(knots=self.knots_).fit(self.knots_).transform(X))
+    def _spline_basis(self, X: Floats) -> Floats:
+        # The transformer is not kept: once fitted it holds SciPy's functions, which a stored model may not.
+        transformer = SplineTransformer(knots=self.knots_).fit(self.knots_)
+        return np.asarray(transformer.transform(X))
 
 
 @dataclass
-class Committee:
-    """The mean logit of that classifier and of two sets of shallow trees, one with random splits."""
+class Ensemble:
+    """Averages the logits of a `SplineLogistic` and of two sets of shallow boosted trees, one with random splits."""
 
     seed: int
 
     def fit(self, X: Floats, y: Ints) -> Self:
-        cautious = {"learning_rate": 0.06, "min_data_in_leaf": min(100, len(y) // 20 + 1), "lambda_l2": 15}
-        greedy = cautious | {"num_leaves": 3, "feature_fraction": 0.5}
-        random = cautious | {"num_leaves": 16, "feature_fraction": 0.7, "extra_trees": True}
+        """Fit each member on all songs."""
+        common_params = {"learning_rate": 0.06, "min_data_in_leaf": min(100, len(y) // 20 + 1), "lambda_l2": 15}
+        greedy_params = common_params | {"num_leaves": 3, "feature_fraction": 0.5}
+        randomised_params = common_params | {"num_leaves": 16, "feature_fraction": 0.7, "extra_trees": True}
         members: list[Estimator] = [
-            SmoothClassifier(),
-            *(BoostedTrees(300, params, self.seed) for params in (greedy, random)),
+            SplineLogistic(),
+            BoostedTrees(ENSEMBLE_TREES, greedy_params, self.seed),
+            BoostedTrees(ENSEMBLE_TREES, randomised_params, self.seed),
         ]
         self.members_ = [member.fit(X, y) for member in members]
         return self
 
     def predict_proba(self, X: Floats) -> Floats:
-        return _both(np.mean([member.decision_function(X) for member in self.members_], axis=0))
+        """Return the probability of each class."""
+        logits = [member.decision_function(X) for member in self.members_]
+        return _probabilities(np.mean(logits, axis=0))
 
 
-def _both(logits: Floats) -> Floats:
-    return np.column_stack([expit(-logits), expit(logits)])
+def _probabilities(hit_logits: Floats) -> Floats:
+    """Return (songs, 2): the probability of the catalogue, and that of a hit."""
+    return np.column_stack([expit(-hit_logits), expit(hit_logits)])

@@ -1,4 +1,7 @@
-"""Songs with their labels, and the words of their lyrics."""
+"""The examples of the valence study, and how they are split and scored.
+
+An example is a distinct song. It is positive if its valence reaches the job's threshold.
+"""
 
 from __future__ import annotations
 
@@ -6,76 +9,91 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tastemill.engine.task import report_progress
+from tastemill.engine.step import step
 from tastemill.errors import InputError
-from tastemill.features.song_names import exact_keys, match_keys
-from tastemill.features.song_predictions import song_rows
-from tastemill.features.songs import SongFile, distinct_songs, features, lacking_notes
-from tastemill.features.text import ENGLISH, normalise_text, porter_stemmer, reduce_words, repair_text, split_words
-from tastemill.learn.examples import GROUP, Block, Count, DatasetMetadata, Examples
+from tastemill.features.song_files import SongFile, list_song_files
+from tastemill.features.songs import distinct_songs, missing_column_notes, song_tags
+from tastemill.learn.arrays import Ints
+from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples
+from tastemill.learn.experiment import Experiment
+from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.metrics import accuracy, auc, balanced_accuracy
+from tastemill.learn.predictions import Predictions
+from tastemill.learn.scores import Scoring
+from tastemill.learn.splits import GroupKFold
+from tastemill.learn.study import Inputs
+from tastemill.studies.valence.features import WORDS, choose_features, plan_lyrics, song_features
+from tastemill.studies.valence.options import ValenceOptions
 
 CLASSES = ["negative", "positive"]
-WORDS = "words"  # the column of X
-SECTION_MARK = r"\[[^]\n]{0,80}\]"  # such as [Chorus]
-MIN_WORDS = 3  # less is a remark such as "Instrumental"
-MIN_MATCHES = 20
+POSITIVE = 1  # the label
+
+# Tags of each example.
+HAS_LYRICS = "has_lyrics"
+MARGIN = "margin"  # its valence minus the threshold
+
+MIN_SONGS_WITH_LYRICS = 20
 
 
-def lyric_words(sheets: Sequence[SongFile]) -> pa.Table:
-    """The stems of each song's lyrics, the longest first."""
-    tables = []
-    for rows in (sheet.read(number) for sheet in sheets for number in range(len(sheet.parts))):
-        report_progress()
-        text = pc.replace_substring_regex(rows["lyrics"].combine_chunks(), SECTION_MARK, " ")
-        words = split_words(repair_text(normalise_text(text)))
-        stems = reduce_words(words, ENGLISH, drop_stop_words=True, root=porter_stemmer())
-        keys = {"match": match_keys(rows), "exact": exact_keys(rows), "length": pc.list_value_length(words)}
-        usable = pc.and_(pc.greater_equal(keys["length"], MIN_WORDS), rows["title"].is_valid())
-        tables.append(pa.table({**keys, WORDS: stems}).filter(usable))
-    return pa.concat_tables(tables).sort_by([("length", "descending"), (WORDS, "ascending")])
+def plan_experiment(inputs: Inputs, options: ValenceOptions) -> Experiment:
+    """Plan the examples, with folds that keep each artist's songs together."""
+    files = list_song_files(inputs["songs"]).audio
+    feature_names = choose_features(files, options.extra_features())
+    lyrics = plan_lyrics(inputs.get("lyrics", []))
+    arguments = (files, feature_names, lyrics, options.threshold)
+    examples = step("labelled_songs", labelled_songs, *arguments, stored_as=FRAME_EXAMPLES)
+    scoring = Scoring({"accuracy": accuracy, "balanced_accuracy": balanced_accuracy, "auc": auc}, lyrics_subset)
+    return Experiment(examples, GroupKFold(options.folds, "artists"), scoring, options.seed, options.repeats)
 
 
-def labelled_songs(sheets: Sequence[SongFile], names: list[str], lyrics: pa.Table | None, threshold: float) -> Examples:
-    songs, counts = distinct_songs(sheets, [*names, "valence"])
-    valence = songs["valence"].to_numpy()
-    y = (valence >= np.float32(threshold)).astype(np.int8)
+def labelled_songs(
+    files: Sequence[SongFile], feature_names: list[str], lyrics: pa.Table | None, threshold: float
+) -> Examples:
+    """Return the distinct songs as one block of examples. `lyrics` holds the stemmed lyrics, if the job has any."""
+    needed_columns = [*feature_names, "valence"]
+    songs, counts = distinct_songs(files, needed_columns)
+
+    # Valence is stored as float32. Against a float64 threshold, a song that lies exactly on it could fall short.
+    margins = songs["valence"].to_numpy() - np.float32(threshold)
+    y = (margins >= 0).astype(np.int8)
     if len(np.unique(y)) < 2:
         raise InputError(
-            f"Of {len(y):,} usable songs, {y.sum():,} have a valence of {threshold} or more. Both kinds are needed."
+            f"Of {len(y):,} usable songs, {y.sum():,} have a valence of {threshold} or more. "
+            "The study needs both positive and negative songs."
         )
-    words = _words_of(songs, lyrics)
-    matched, notes = len(words) - words.null_count, lacking_notes(sheets, [*names, "valence"])
-    counts += [Count("songs", int(size), name) for name, size in zip(CLASSES, np.bincount(y), strict=True)]
+    for name, size in zip(CLASSES, np.bincount(y), strict=True):
+        counts.append(Count("songs", int(size), name))
+
+    X = song_features(songs, feature_names, lyrics)
+    has_lyrics = X[WORDS].notna().to_numpy()
     if lyrics is not None:
-        if matched < MIN_MATCHES:
-            raise InputError(
-                f"Only {matched} of {len(songs):,} songs match one of the {len(lyrics):,} lyrics by artist and title.\n"
-                "Check that both tables have these columns, or leave the lyrics out."
-            )
-        counts += [Count("lyrics", len(lyrics)), Count("songs_with_lyrics", matched)]
-        counts.append(Count("match_rate", round(matched / len(songs), 4)))
-    if songs["artist"].null_count:
-        notes.append(f"{songs['artist'].null_count:,} songs name no artist, so the folds cannot keep theirs apart.")
-    tags = {name: songs[name].chunk(0) for name in ("artist", "title", GROUP)}
-    tags |= {"has_lyrics": words.is_valid(), "margin": pa.array(valence - np.float32(threshold))}
-    X = features(songs, names).assign(**{WORDS: words.to_pandas()})
-    return Examples([Block(songs["id"].chunk(0), X, y, tags)], DatasetMetadata(CLASSES, names, counts, notes))
+        counts += _lyrics_counts(n_songs=len(songs), n_lyrics=len(lyrics), n_matched=int(has_lyrics.sum()))
+
+    notes = missing_column_notes(files, needed_columns)
+    n_without_artist = songs["artist"].null_count
+    if n_without_artist:
+        notes.append(f"{n_without_artist:,} songs name no artist, so one artist's songs may be in several folds.")
+
+    tags = {**song_tags(songs), HAS_LYRICS: pa.array(has_lyrics), MARGIN: pa.array(margins)}
+    block = Block(songs["id"].chunk(0), X, y, tags)
+    return Examples([block], DatasetMetadata(CLASSES, feature_names, counts, notes))
 
 
-def new_songs(sheet: SongFile, names: list[str], lyrics: pa.Table | None) -> Examples:
-    def add_words(rows: pa.Table, block: Block) -> None:
-        block.X[WORDS] = _words_of(rows, lyrics).to_pandas()
-
-    return song_rows(sheet, names, CLASSES, add_words)
+def lyrics_subset(fold: Predictions, _seed: int) -> dict[str, Ints]:
+    """Select the songs with lyrics. They are the only ones that every model answers, and so can be compared on."""
+    return {"with_lyrics": np.flatnonzero(fold.tag(HAS_LYRICS))}
 
 
-def _words_of(songs: pa.Table, lyrics: pa.Table | None) -> pa.Array:
-    """One lyric at most for each song: that of the same version, or else of any."""
-    if lyrics is None:
-        return pa.nulls(len(songs), pa.string())
-    found = pc.coalesce(
-        pc.index_in(exact_keys(songs), lyrics["exact"]), pc.index_in(match_keys(songs), lyrics["match"])
-    )
-    return lyrics[WORDS].take(found).combine_chunks()
+def _lyrics_counts(n_songs: int, n_lyrics: int, n_matched: int) -> list[Count]:
+    """Report how many songs were matched to lyrics. Raise an InputError if too few were."""
+    if n_matched < MIN_SONGS_WITH_LYRICS:
+        raise InputError(
+            f"Only {n_matched} of {n_songs:,} songs match one of the {n_lyrics:,} lyrics by artist and title.\n"
+            "Check that both tables have these columns, or leave the lyrics out."
+        )
+    return [
+        Count("lyrics", n_lyrics),
+        Count("songs_with_lyrics", n_matched),
+        Count("match_rate", round(n_matched / n_songs, 4)),
+    ]

@@ -1,13 +1,17 @@
-"""The valence study's own estimators, on a table of songs."""
+"""The valence study's own estimators.
+
+X is a DataFrame of audio features, with the stems of each song's lyrics in the column WORDS, or null if it has none.
+"""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import expit
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -17,104 +21,159 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from tastemill.errors import InputError
-from tastemill.features.songs import CATEGORIES
+from tastemill.features.songs import CATEGORICAL_FEATURES
 from tastemill.features.word_counts import WordCounts
-from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.arrays import Bools, Floats, Ints
 from tastemill.learn.fitting import Estimator
 from tastemill.learn.predictions import NOTE
 from tastemill.learn.trees import fit_trees, raw_scores
-from tastemill.studies.valence.dataset import WORDS
+from tastemill.studies.valence.features import WORDS
 
-MAX_CATEGORIES = 128
-# Most songs have next to none of these, so a model sees the log of each, with this added.
-SKEWED = {"acousticness": 0.1, "instrumentalness": 1e-4, "liveness": 0.01, "speechiness": 0.005, "duration_ms": 1000}
-LANDMARKS = 700
+MAX_CATEGORIES = 128  # of one feature
+
+# The settings of `AudioLyricsEnsemble`.
+# These features are skewed toward small values, so it takes the log of each, after adding this offset.
+LOG_OFFSETS = {
+    "acousticness": 0.1,
+    "instrumentalness": 1e-4,
+    "liveness": 0.01,
+    "speechiness": 0.005,
+    "duration_ms": 1000,
+}
+MAX_STANDARD_SCORE = 4  # outliers are clipped to so many standard deviations
+CATEGORY_WEIGHT = 0.5  # a category counts less in the kernel's distances than a number does
+MARGIN_SCALE = 0.3  # the margin at which a song counts as about three quarters of its class
+KERNEL_LANDMARKS = 700
 MAX_KERNEL_SONGS = 40_000
-SOFTNESS = 0.3  # the distance in valence from the threshold at which a song counts as three quarters of its class
-TREES = {"objective": "l2", "learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.7, "extra_trees": True}
-MIN_LYRICS = 20
+KERNEL_BATCH_SONGS = 5000  # bounds the size of the kernel matrix
+TREE_PARAMS = {"objective": "l2", "learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.7, "extra_trees": True}
+MIN_TREES, MAX_TREES = 50, 1000
+MIN_LYRICS = 20  # with fewer to train on, the lyrics are not used
+MIN_SLOPE = 0.1
 
 
-def audio_columns(songs: pd.DataFrame) -> ColumnTransformer:
-    numbers = [name for name in songs if name not in (*CATEGORIES, WORDS)]
-    categories = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
-    steps = [("numbers", StandardScaler(), numbers), ("categories", categories, [n for n in songs if n in CATEGORIES])]
-    return ColumnTransformer(steps, verbose_feature_names_out=False)
+def audio_encoder(X: pd.DataFrame) -> ColumnTransformer:
+    """Make a transformer that standardises the numbers in X, one-hot encodes the categories, and drops the lyrics."""
+    numbers = [name for name in X if name not in (*CATEGORICAL_FEATURES, WORDS)]
+    categories = [name for name in X if name in CATEGORICAL_FEATURES]
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MAX_CATEGORIES, sparse_output=False)
+    transformers = [("numbers", StandardScaler(), numbers), ("categories", one_hot, categories)]
+    return ColumnTransformer(transformers, verbose_feature_names_out=False)
 
 
 @dataclass
-class OnLyrics:
-    """It has no answer for a song without lyrics."""
+class LyricsClassifier:
+    """Applies a text classifier to the lyrics. It has no answer for a song without lyrics."""
 
     pipeline: Estimator
 
-    def fit(self, songs: pd.DataFrame, y: Ints) -> Self:
+    def fit(self, X: pd.DataFrame, y: Ints) -> Self:
+        """Fit on songs that all have lyrics."""
         if len(np.unique(y)) < 2:
             raise InputError(
                 "Too few songs have lyrics: in a fold, they are all of one class. Add lyrics, or omit them."
             )
-        self.pipeline.fit(songs[WORDS], y)
+        self.pipeline.fit(X[WORDS], y)
         return self
 
-    def predict_with_columns(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
-        p, known = np.full((len(songs), 2), np.nan), songs[WORDS].notna().to_numpy()
-        if known.any():
-            p[known] = self.pipeline.predict_proba(songs[WORDS][known])
-        return p, _note("it has no lyrics", ~known)
+    def predict_with_columns(self, X: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
+        """Return the class probabilities, and a column of notes. A song without lyrics gets NaN and a note."""
+        has_lyrics = _has_lyrics(X)
+        probabilities = np.full((len(X), 2), np.nan)
+        if has_lyrics.any():
+            probabilities[has_lyrics] = self.pipeline.predict_proba(X[WORDS][has_lyrics])
+        return probabilities, _note_column("it has no lyrics", ~has_lyrics)
 
 
 @dataclass
-class SoundAndWords:
-    """Boosted trees and a kernel regression on the audio, and a regression of what they miss on the lyrics.
+class AudioLyricsEnsemble:
+    """Averages boosted trees and a kernel regression on the audio, and adds a regression of the residual on the lyrics.
 
-    They learn how far a song's valence lies from the threshold, which says more than on which side it lies.
+    All three learn a song's margin, which is its valence minus the threshold. That says more than its class does.
     """
 
     seed: int
 
-    def fit(self, songs: pd.DataFrame, margin: Floats) -> Self:
-        target = np.tanh(margin / (2 * SOFTNESS))
-        self.columns_ = audio_columns(songs).fit(_unskewed(songs))
-        audio, some = self._audio(songs), slice(None, None, -(-len(songs) // MAX_KERNEL_SONGS))
-        kernel = Nystroem(gamma=0.06, n_components=min(LANDMARKS, len(audio[some])), random_state=self.seed)
-        self.kernel_ = make_pipeline(kernel, Ridge(0.5)).fit(audio[some], target[some])
-        trees = int(np.clip(5 * np.sqrt(len(songs)), 50, 1000))
-        self.trees_ = fit_trees(audio, target, trees, TREES, self.seed)
-        # The kernel regression is smooth, so its errors on training songs are nearly those on new ones.
-        smooth, known = self._smooth(audio), songs[WORDS].notna().to_numpy()
-        self.words_ = None
-        if known.sum() >= MIN_LYRICS:
-            self.words_ = make_pipeline(
-                WordCounts(5), TfidfTransformer(sublinear_tf=True), Ridge(4, solver="sparse_cg")
-            )
-            self.words_.fit(songs[WORDS][known], (target - smooth)[known])
-        both = np.concatenate([smooth, -smooth])[:, None], np.concatenate([margin >= 0, margin < 0])
-        self.slope_ = max(float(LogisticRegression().fit(*both).coef_[0, 0]), 0.1)
+    def fit(self, X: pd.DataFrame, y: Floats) -> Self:
+        """Fit the three regressions, and the slope that turns their estimate into a logit. `y` holds the margins."""
+        target = np.tanh(y / (2 * MARGIN_SCALE))  # a soft label, from -1 to 1
+        self.encoder_ = audio_encoder(X).fit(_with_logs(X))
+        audio = self._encode(X)
+
+        self.kernel_ = self._fit_kernel_regression(audio, target)
+        n_trees = int(np.clip(5 * np.sqrt(len(X)), MIN_TREES, MAX_TREES))
+        self.trees_ = fit_trees(audio, target, n_trees, TREE_PARAMS, self.seed)
+
+        # The kernel regression is smooth, so its errors on training songs are nearly those on new ones. That spares
+        # inner folds for the residuals and the slope.
+        kernel_estimates = self._kernel_estimates(audio)
+        self.lyrics_ = _fit_lyrics_regression(X, residuals=target - kernel_estimates)
+        self.slope_ = _fit_slope(kernel_estimates, is_positive=y >= 0)
         return self
 
-    def predict_with_columns(self, songs: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
-        audio, known = self._audio(songs), songs[WORDS].notna().to_numpy()
-        estimate = (self._smooth(audio) + raw_scores(self.trees_, audio)) / 2
-        if self.words_ and known.any():
-            estimate[known] += self.words_.predict(songs[WORDS][known])
-        p = expit(self.slope_ * estimate)
-        return np.column_stack([1 - p, p]), _note(
-            "it has no lyrics, so audio alone decides", ~known & bool(self.words_)
-        )
+    def predict_with_columns(self, X: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
+        """Return the class probabilities, and a column of notes. If lyrics were learned, a song without gets a note."""
+        audio = self._encode(X)
+        estimates = (self._kernel_estimates(audio) + raw_scores(self.trees_, audio)) / 2
 
-    def _audio(self, songs: pd.DataFrame) -> Floats:
-        """A category weighs less in a distance than a number does."""
-        columns = self.columns_.transform(_unskewed(songs)).clip(-4, 4)
-        columns[:, self.columns_.output_indices_["categories"]] *= 0.5
-        return np.asarray(columns)
+        lacks_lyrics = np.zeros(len(X), bool)
+        if self.lyrics_ is not None:
+            has_lyrics = _has_lyrics(X)
+            lacks_lyrics = ~has_lyrics
+            if has_lyrics.any():
+                estimates[has_lyrics] += self.lyrics_.predict(X[WORDS][has_lyrics])
 
-    def _smooth(self, audio: Floats) -> Floats:
-        return np.concatenate([self.kernel_.predict(some) for some in np.array_split(audio, len(audio) // 5000 + 1)])
+        p_positive = expit(self.slope_ * estimates)
+        notes = _note_column("it has no lyrics, so audio alone decides", lacks_lyrics)
+        return np.column_stack([1 - p_positive, p_positive]), notes
+
+    def _encode(self, X: pd.DataFrame) -> Floats:
+        audio = self.encoder_.transform(_with_logs(X)).clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE)
+        audio[:, self.encoder_.output_indices_["categories"]] *= CATEGORY_WEIGHT
+        return np.asarray(audio)
+
+    def _fit_kernel_regression(self, audio: Floats, target: Floats) -> Estimator:
+        """Fit an approximate kernel ridge regression on at most `MAX_KERNEL_SONGS` evenly spaced songs."""
+        stride = math.ceil(len(audio) / MAX_KERNEL_SONGS)
+        sample = audio[::stride]
+        kernel = Nystroem(gamma=0.06, n_components=min(KERNEL_LANDMARKS, len(sample)), random_state=self.seed)
+        return make_pipeline(kernel, Ridge(alpha=0.5)).fit(sample, target[::stride])
+
+    def _kernel_estimates(self, audio: Floats) -> Floats:
+        batches = np.array_split(audio, len(audio) // KERNEL_BATCH_SONGS + 1)
+        return np.concatenate([self.kernel_.predict(batch) for batch in batches])
 
 
-def _unskewed(songs: pd.DataFrame) -> pd.DataFrame:
-    return songs.assign(**{name: np.log(songs[name] + least) for name, least in SKEWED.items() if name in songs})
+def _fit_lyrics_regression(X: pd.DataFrame, residuals: Floats) -> Estimator | None:
+    """Fit a ridge regression of the residuals on the tf-idf of the lyrics. Return None if too few songs have any."""
+    has_lyrics = _has_lyrics(X)
+    if has_lyrics.sum() < MIN_LYRICS:
+        return None
+    pipeline = make_pipeline(
+        WordCounts(min_count=5), TfidfTransformer(sublinear_tf=True), Ridge(alpha=4, solver="sparse_cg")
+    )
+    return pipeline.fit(X[WORDS][has_lyrics], residuals[has_lyrics])
 
 
-def _note(text: str, where: Any) -> dict[str, Any]:
-    return {NOTE: pa.array(np.where(where, text, None), pa.string())}  # type: ignore[call-overload]
+def _fit_slope(estimates: Floats, is_positive: Bools) -> float:
+    """Return the factor that turns an estimate into the logit of a positive song."""
+    # Adding the mirror image of each song makes the intercept 0, so an estimate of 0 keeps a probability of 0.5.
+    mirrored_estimates = np.concatenate([estimates, -estimates])
+    mirrored_labels = np.concatenate([is_positive, ~is_positive])
+    regression = LogisticRegression().fit(mirrored_estimates[:, None], mirrored_labels)
+    return max(float(regression.coef_[0, 0]), MIN_SLOPE)
+
+
+def _with_logs(X: pd.DataFrame) -> pd.DataFrame:
+    """Replace each skewed feature by its log."""
+    logs = {name: np.log(X[name] + offset) for name, offset in LOG_OFFSETS.items() if name in X}
+    return X.assign(**logs)
+
+
+def _has_lyrics(X: pd.DataFrame) -> Bools:
+    return X[WORDS].notna().to_numpy()
+
+
+def _note_column(text: str, applies: Bools) -> dict[str, Any]:
+    """Return the output column NOTE, with the text for each song that it applies to and null for the others."""
+    return {NOTE: pc.if_else(applies, text, None)}

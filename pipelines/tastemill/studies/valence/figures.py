@@ -1,93 +1,124 @@
-"""The figures of the valence study."""
+"""The figures of the valence study: ROC curves, the effect of each audio feature, and the words of each class."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tastemill.features.discriminative import discriminative_words
-from tastemill.features.songs import CATEGORIES
+from tastemill.features.songs import CATEGORICAL_FEATURES
 from tastemill.figures import Figure, Lines, to_columns
-from tastemill.learn.examples import Examples, concat_blocks
+from tastemill.learn.arrays import Floats
+from tastemill.learn.examples import Block, Examples, concat_blocks
 from tastemill.learn.fitting import Estimator
-from tastemill.learn.model import headline_model
+from tastemill.learn.model import MAJORITY, headline_model
 from tastemill.learn.predictions import Predictions, raw_output
 from tastemill.learn.study import FigureStep, Results, figure_step
 from tastemill.learn.threads import IMPORT_LOCK
-from tastemill.studies.valence.dataset import WORDS
-from tastemill.studies.valence.models import ValenceOptions
+from tastemill.studies.valence.dataset import CLASSES, HAS_LYRICS, POSITIVE
+from tastemill.studies.valence.features import WORDS
+from tastemill.studies.valence.options import ValenceOptions
 
-ROC_POINTS = 41
-EFFECT_SONGS = 400
-QUANTILES = np.linspace(0.02, 0.98, 9)
-
-
-def figures(results: Results[ValenceOptions]) -> list[FigureStep]:
-    learnings = {name: learning for name, learning in results.models.items() if name != "majority"}
-    found = [
-        figure_step(
-            "roc_curves", roc_curves, list(learnings), *(learning.predictions for learning in learnings.values())
-        )
-    ]
-    if on_audio := [learning for name, learning in learnings.items() if not name.startswith("lyrics_")]:
-        leading = learnings[headline_model(steps.model.name for steps in on_audio)]
-        found.append(
-            figure_step(
-                "feature_effects", feature_effects, leading.model.name, leading.refits, results.experiment.examples
-            )
-        )
-    return [*found, figure_step("words_of_each_kind", words_of_each_kind, results.experiment.examples)]
+ROC_GRID = np.linspace(0, 1, 41) ** 1.5  # false positive rates, closer together where the curves are steep
+MAX_EFFECT_SONGS = 400  # that a feature's effect is averaged over
+EFFECT_QUANTILES = np.linspace(0.02, 0.98, 9)  # of a feature, at which its effect is measured
+MS_PER_MINUTE = 60_000
 
 
-def roc_curves(names: list[str], *by_model: Sequence[Predictions]) -> list[Figure]:
+def plan_figures(results: Results[ValenceOptions]) -> list[FigureStep]:
+    """Plan the figures of a run."""
+    examples = results.experiment.examples
+    models = {name: steps for name, steps in results.models.items() if name != MAJORITY.name}
+    predictions = [(name, steps.predictions) for name, steps in models.items()]
+    figures = [figure_step("roc_curves", roc_curves, predictions)]
+
+    audio_models = [name for name in models if not name.startswith("lyrics_")]
+    if audio_models:
+        name = headline_model(audio_models)
+        (refit,) = models[name].refits
+        figures.append(figure_step("feature_effects", feature_effects, name, refit, examples))
+
+    figures.append(figure_step("words_of_each_class", words_of_each_class, examples))
+    return figures
+
+
+def roc_curves(predictions_by_model: Sequence[tuple[str, Sequence[Predictions]]]) -> list[Figure]:
+    """Draw each model's ROC curve, from its name and its predictions for each fold."""
+    rows = []
+    for model_name, folds in predictions_by_model:
+        for subset, true_positive_rates in _roc_by_subset(list(folds)):
+            rows += [(subset, model_name, *point) for point in zip(ROC_GRID, true_positive_rates, strict=True)]
+    x_axis = "share of negative songs called positive"
+    y_axis = "share of positive songs found"
+    figure = Figure(
+        name="roc",
+        title="ROC curves",
+        caption="Each curve pools the held-out songs of all folds.",
+        table=to_columns(["songs", "model", x_axis, y_axis], rows),
+        chart=Lines(x_axis, y_axis, by="model", panel="songs", diagonal=True),
+    )
+    return [figure]
+
+
+def feature_effects(model_name: str, estimator: Estimator, examples: Examples) -> list[Figure]:
+    """Draw a model's partial dependence on each numeric feature."""
+    songs = concat_blocks(examples.blocks)
+    stride = len(songs) // MAX_EFFECT_SONGS + 1
+    sample = songs.take(np.arange(0, len(songs), stride))
+    numeric_features = [name for name in examples.metadata.feature_names if name not in CATEGORICAL_FEATURES]
+
+    rows = []
+    for feature in numeric_features:
+        values = np.unique(np.quantile(songs.X[feature], EFFECT_QUANTILES))
+        probabilities = _partial_dependence(estimator, sample, feature, values)
+        panel = feature
+        if feature == "duration_ms":
+            panel = "duration in minutes"
+            values = values / MS_PER_MINUTE
+        rows += [(panel, *point) for point in zip(values, probabilities, strict=True)]
+    figure = Figure(
+        name="feature_effects",
+        title=f"The effect of each feature on the model {model_name}",
+        caption="Partial dependence: the mean probability that a song is positive when one feature is set to a value "
+        "and the others stay as they are. It describes the model, and does not show what causes valence.",
+        table=to_columns(["feature", "value", "probability"], rows),
+        chart=Lines("value", "probability", panel="feature", same_y=True),
+    )
+    return [figure]
+
+
+def words_of_each_class(examples: Examples) -> list[Figure]:
+    """Rank the stems that best tell positive from negative songs. Without lyrics there is no figure."""
+    songs = concat_blocks(examples.blocks)
+    with_lyrics = songs.take(np.flatnonzero(songs.tag(HAS_LYRICS)))
+    if not len(with_lyrics):
+        return []
+    return [discriminative_words(with_lyrics.X[WORDS], with_lyrics.y, CLASSES, "song")]
+
+
+def _roc_by_subset(folds: list[Predictions]) -> Iterator[tuple[str, Floats]]:
+    """Yield the true positive rates at `ROC_GRID`, for each subset that has both classes and is answered in full."""
     with IMPORT_LOCK:
         from sklearn.metrics import roc_curve
 
-    grid, rows = np.linspace(0, 1, ROC_POINTS) ** 1.5, []
-    for name, lazy in zip(names, by_model, strict=True):
-        folds = list(lazy)
-        y, p = (np.concatenate(part) for part in zip(*((f.outcome.y, f.outcome.p[:, 1]) for f in folds), strict=True))
-        lyrics = np.concatenate([fold.tag("has_lyrics") for fold in folds])
-        for songs, kept in {"all songs": np.ones(len(y), bool), "songs with lyrics": lyrics}.items():
-            if len(np.unique(y[kept])) == 2 and not np.isnan(p[kept]).any():
-                false, true, _ = roc_curve(y[kept], p[kept])
-                rows += [(songs, name, *point) for point in zip(grid, np.interp(grid, false, true), strict=True)]
-    axes = "share of negative songs called positive", "share of positive songs found"
-    table = to_columns(["songs", "model", *axes], rows)
-    return [
-        Figure(
-            "roc", "ROC curves", "Of all held-out songs together.", table, Lines(*axes, "model", "songs", diagonal=True)
-        )
-    ]
+    y = np.concatenate([fold.outcome.y for fold in folds])
+    p_positive = np.concatenate([fold.outcome.p[:, POSITIVE] for fold in folds])
+    subsets = {
+        "all songs": np.ones(len(y), bool),
+        "songs with lyrics": np.concatenate([fold.tag(HAS_LYRICS) for fold in folds]),
+    }
+    for subset, in_subset in subsets.items():
+        if len(np.unique(y[in_subset])) < 2 or np.isnan(p_positive[in_subset]).any():
+            continue
+        false_positive_rates, true_positive_rates, _ = roc_curve(y[in_subset], p_positive[in_subset])
+        yield subset, np.interp(ROC_GRID, false_positive_rates, true_positive_rates)
 
 
-def feature_effects(model: str, estimators: Sequence[Estimator], examples: Examples) -> list[Figure]:
-    songs, estimator = concat_blocks(examples.blocks), estimators[0]
-    some, rows = songs.take(np.arange(0, len(songs), len(songs) // EFFECT_SONGS + 1)), []
-    for name in (name for name in examples.metadata.feature_names if name not in CATEGORIES):
-        values = np.unique(np.quantile(songs.X[name], QUANTILES))
-        varied = some.take(np.tile(np.arange(len(some)), len(values)))
-        varied.X[name] = np.repeat(values, len(some))
-        p = np.array(raw_output(estimator, varied)["output"].to_pylist())[:, 1].reshape(len(values), -1).mean(axis=1)
-        minutes = name == "duration_ms"
-        rows += [
-            ("duration in minutes" if minutes else name, *point)
-            for point in zip(values / (60_000 if minutes else 1), p, strict=True)
-        ]
-    return [
-        Figure(
-            "feature_effects",
-            f"The effect of each feature on {model}",
-            "Partial dependence: the mean probability of a positive song when one feature is set to a value, and the "
-            "rest stay as they are. It describes the model, and is no cause.",
-            to_columns(["feature", "value", "probability"], rows),
-            Lines("value", "probability", panel="feature", same_y=True),
-        )
-    ]
-
-
-def words_of_each_kind(examples: Examples) -> list[Figure]:
-    songs = concat_blocks(examples.blocks)
-    sung = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
-    return [discriminative_words(sung.X[WORDS], sung.y, examples.metadata.classes, "song")] if len(sung) else []
+def _partial_dependence(estimator: Estimator, songs: Block, feature: str, values: Floats) -> Floats:
+    """Return for each value the songs' mean probability of being positive, with their feature set to that value."""
+    copies = songs.take(np.tile(np.arange(len(songs)), len(values)))
+    copies.X[feature] = np.repeat(values, len(songs))
+    probabilities = np.array(raw_output(estimator, copies)["output"].to_pylist())
+    by_value = probabilities[:, POSITIVE].reshape(len(values), len(songs))
+    return np.asarray(by_value.mean(axis=1))

@@ -1,168 +1,183 @@
-"""The options and models of the valence study. X is a table of audio features, with the lyrics' stems in `words`."""
+"""The models of the valence study: classifiers of the audio features, classifiers of the lyrics, and `best` on both.
+
+X is a DataFrame of audio features, with the stems of each song's lyrics in the column `words`.
+"""
 
 from __future__ import annotations
 
-from typing import Annotated
+from collections.abc import Callable
 
 import numpy as np
-from msgspec import Meta
 
-from tastemill.ingest.kinds.songs import AUDIO
 from tastemill.learn.examples import Block, concat_blocks
 from tastemill.learn.fitting import Estimator
 from tastemill.learn.fold import TrainingData
-from tastemill.learn.model import MAJORITY, Model
-from tastemill.learn.options import Folds, Options
+from tastemill.learn.model import BEST, MAJORITY, Model
 from tastemill.learn.sampling import balanced_rows
 from tastemill.learn.splits import inner_splits
 from tastemill.learn.threads import IMPORT_LOCK
+from tastemill.studies.valence.dataset import HAS_LYRICS, MARGIN
+from tastemill.studies.valence.options import ValenceOptions
 
-NEIGHBOURS = (15, 50, 150)
-SONGS_PER_USE = 100  # in a small corpus, a word must be used once for so many songs
+NEIGHBOUR_COUNTS = (15, 50, 150)  # that `knn` chooses from
 
-
-class ValenceOptions(Options, frozen=True):
-    threshold: Annotated[float, Meta(gt=0, lt=1, description="The valence from which a song is positive.")] = 0.5
-    folds: Folds = 5
-    balanced: Annotated[bool, Meta(description="Train on as many positive songs as negative ones.")] = False
-    genre: Annotated[bool, Meta(description="Use the genre as a feature.")] = False
-    popularity: Annotated[bool, Meta(description="Use the popularity as a feature.")] = False
-    min_word_count: Annotated[
-        Annotated[int, Meta(ge=1)] | None, Meta(description="Of a word in the lyrics. Default: 200, or less if few.")
-    ] = None
-    max_word_share: Annotated[float, Meta(gt=0, le=1, description="Of the songs that may have a word.")] = 0.7
-
-    def extras(self) -> list[str]:
-        return [name for name in ("genre", "popularity") if getattr(self, name)]
-
-    def features(self) -> list[str]:
-        audio = [name for name in AUDIO if name != "valence"]
-        return [*audio, "duration_ms", "key", "mode", "time_signature", *self.extras()]
-
-
-def _training_songs(training: TrainingData, balanced: bool, lyrics_only: bool = False) -> Block:
-    songs = concat_blocks(training.blocks)
-    if lyrics_only:
-        songs = songs.take(np.flatnonzero(songs.tag("has_lyrics")))
-    if balanced:
-        songs = songs.take(balanced_rows(songs.ids, songs.y, training.seed, purpose="balancing"))
-    return songs
+# By default, a word is in the vocabulary if it occurs once for each so many lyrics. The count is kept within a range.
+LYRICS_PER_OCCURRENCE = 100
+MIN_WORD_COUNT_RANGE = (2, 200)
 
 
 def models(options: ValenceOptions) -> list[Model]:
-    plain = {"balanced": options.balanced}
+    """Return the built-in models."""
+    fit_params = {"balanced": options.balanced}
+    # The table `metrics` shows the two options under these keys.
     vocabulary = {"least": options.min_word_count, "share": options.max_word_share}
+
+    def lyrics_model(name: str, make: Callable[..., Estimator]) -> Model:
+        return Model(name, make, vocabulary, fit=fit_on_songs_with_lyrics, fit_params=fit_params, requires="lyrics")
+
     return [
         MAJORITY,
-        Model("logistic", logistic, fit=_fit, fit_params=plain),
-        Model("gaussian_nb", gaussian_nb, fit=_fit, fit_params=plain),
-        Model("knn", knn, fit=_choose_neighbours, fit_params=plain),
-        Model("lightgbm", lightgbm, fit=_fit, fit_params=plain),
-        *(
-            Model(
-                make.__name__, make, vocabulary, fit=_fit, fit_params={**plain, "lyrics_only": True}, requires="lyrics"
-            )
-            for make in (lyrics_logistic, lyrics_nb, lyrics_tfidf)
-        ),
-        Model("best", best, fit=_fit_margins, fit_params=plain),
+        Model("logistic", make_logistic, fit=fit_on_labels, fit_params=fit_params),
+        Model("gaussian_nb", make_gaussian_nb, fit=fit_on_labels, fit_params=fit_params),
+        Model("knn", make_knn, fit=fit_choosing_neighbours, fit_params=fit_params),
+        Model("lightgbm", make_lightgbm, fit=fit_on_labels, fit_params=fit_params),
+        lyrics_model("lyrics_logistic", make_lyrics_logistic),
+        lyrics_model("lyrics_nb", make_lyrics_nb),
+        lyrics_model("lyrics_tfidf", make_lyrics_tfidf),
+        Model(BEST, make_best, fit=fit_on_margins, fit_params=fit_params),
     ]
 
 
 def user_model(options: ValenceOptions) -> Model:
-    return Model("user", on_audio, fit=_fit, fit_params={"balanced": options.balanced})
+    """Return the model that applies a user's classifier to the audio features."""
+    return Model("user", make_audio_pipeline, fit=fit_on_labels, fit_params={"balanced": options.balanced})
 
 
-def on_audio(training: TrainingData, classifier: Estimator) -> Estimator:
-    """On scaled numbers, and a column for each category."""
+def make_audio_pipeline(training: TrainingData, classifier: Estimator) -> Estimator:
+    """Make a pipeline that gives a classifier the audio features: numbers standardised, and categories one-hot."""
     from sklearn.pipeline import Pipeline
 
-    from tastemill.studies.valence.estimators import audio_columns
+    from tastemill.studies.valence.estimators import audio_encoder
 
-    return Pipeline([("audio", audio_columns(training.blocks[0].X)), ("classifier", classifier)])
+    return Pipeline([("audio", audio_encoder(training.blocks[0].X)), ("classifier", classifier)])
 
 
-def logistic(training: TrainingData) -> Estimator:
+def make_logistic(training: TrainingData) -> Estimator:
+    """Make a logistic regression on the audio features."""
     from sklearn.linear_model import LogisticRegression
 
-    return on_audio(training, LogisticRegression(solver="newton-cg"))
+    return make_audio_pipeline(training, LogisticRegression(solver="newton-cg"))
 
 
-def gaussian_nb(training: TrainingData) -> Estimator:
+def make_gaussian_nb(training: TrainingData) -> Estimator:
+    """Make a Gaussian naive Bayes classifier on the audio features."""
     from sklearn.naive_bayes import GaussianNB
 
-    # A rare category has next to no variance, and would outweigh all else.
-    return on_audio(training, GaussianNB(var_smoothing=0.05))
+    # Without strong smoothing, a rare category has almost no variance and would outweigh every other feature.
+    return make_audio_pipeline(training, GaussianNB(var_smoothing=0.05))
 
 
-def knn(training: TrainingData) -> Estimator:
+def make_knn(training: TrainingData) -> Estimator:
+    """Make a nearest-neighbours classifier on the audio features."""
     from sklearn.neighbors import KNeighborsClassifier
 
-    return on_audio(training, KNeighborsClassifier(algorithm="brute"))
+    return make_audio_pipeline(training, KNeighborsClassifier(algorithm="brute"))
 
 
-def lightgbm(training: TrainingData) -> Estimator:
+def make_lightgbm(training: TrainingData) -> Estimator:
+    """Make boosted trees on the audio features."""
     from tastemill.learn.trees import BoostedTrees
 
     params = {"learning_rate": 0.04, "num_leaves": 15, "feature_fraction": 0.8}
-    return on_audio(training, BoostedTrees(300, params, training.seed))
+    return make_audio_pipeline(training, BoostedTrees(trees=300, params=params, random_state=training.seed))
 
 
-def lyrics_logistic(training: TrainingData, least: int | None, share: float) -> Estimator:
+def make_lyrics_logistic(training: TrainingData, least: int | None, share: float) -> Estimator:
+    """Make a logistic regression on whether each stem occurs in the lyrics."""
     from sklearn.preprocessing import Binarizer
 
     from tastemill.learn.logistic import logistic_regression
 
-    return _on_lyrics(training, least, share, Binarizer(), logistic_regression(C=0.05, solver="newton-cg"))
+    steps = [Binarizer(), logistic_regression(C=0.05, solver="newton-cg")]
+    return _lyrics_classifier(training, steps, min_count=least, max_fraction=share)
 
 
-def lyrics_nb(training: TrainingData, least: int | None, share: float) -> Estimator:
+def make_lyrics_nb(training: TrainingData, least: int | None, share: float) -> Estimator:
+    """Make a multinomial naive Bayes classifier on the counts of stems."""
     from sklearn.naive_bayes import MultinomialNB
 
-    return _on_lyrics(training, least, share, MultinomialNB())
+    return _lyrics_classifier(training, [MultinomialNB()], min_count=least, max_fraction=share)
 
 
-def lyrics_tfidf(training: TrainingData, least: int | None, share: float) -> Estimator:
+def make_lyrics_tfidf(training: TrainingData, least: int | None, share: float) -> Estimator:
+    """Make a logistic regression on the tf-idf of stems."""
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.linear_model import LogisticRegression
 
-    return _on_lyrics(
-        training, least, share, TfidfTransformer(sublinear_tf=True), LogisticRegression(solver="newton-cg")
-    )
+    steps = [TfidfTransformer(sublinear_tf=True), LogisticRegression(solver="newton-cg")]
+    return _lyrics_classifier(training, steps, min_count=least, max_fraction=share)
 
 
-def best(training: TrainingData) -> Estimator:
-    from tastemill.studies.valence.estimators import SoundAndWords
+def make_best(training: TrainingData) -> Estimator:
+    """Make the ensemble that uses the audio features, and the lyrics where a song has them."""
+    from tastemill.studies.valence.estimators import AudioLyricsEnsemble
 
-    return SoundAndWords(training.seed)
+    return AudioLyricsEnsemble(training.seed)
 
 
-def _on_lyrics(training: TrainingData, least: int | None, share: float, *steps: Estimator) -> Estimator:
+def _lyrics_classifier(
+    training: TrainingData, steps: list[Estimator], min_count: int | None, max_fraction: float
+) -> Estimator:
+    """Make a classifier that counts the stems of the lyrics, and passes the counts through `steps`."""
     from sklearn.pipeline import make_pipeline
 
     from tastemill.features.word_counts import WordCounts
-    from tastemill.studies.valence.estimators import OnLyrics
+    from tastemill.studies.valence.estimators import LyricsClassifier
 
-    songs = sum(int(block.tag("has_lyrics").sum()) for block in training.blocks)
-    return OnLyrics(make_pipeline(WordCounts(least or min(200, max(2, songs // SONGS_PER_USE)), share), *steps))
+    if min_count is None:
+        n_lyrics = sum(int(block.tag(HAS_LYRICS).sum()) for block in training.blocks)
+        min_count = int(np.clip(n_lyrics // LYRICS_PER_OCCURRENCE, *MIN_WORD_COUNT_RANGE))
+    return LyricsClassifier(make_pipeline(WordCounts(min_count, max_fraction), *steps))
 
 
-def _fit(estimator: Estimator, training: TrainingData, **selection: bool) -> Estimator:
-    songs = _training_songs(training, **selection)
+def fit_on_labels(estimator: Estimator, training: TrainingData, balanced: bool) -> Estimator:
+    """Fit a classifier on the training songs and their classes."""
+    songs = _training_songs(training, balanced)
     return estimator.fit(songs.X, songs.y)
 
 
-def _fit_margins(estimator: Estimator, training: TrainingData, **selection: bool) -> Estimator:
-    songs = _training_songs(training, **selection)
-    return estimator.fit(songs.X, songs.tag("margin"))
+def fit_on_songs_with_lyrics(estimator: Estimator, training: TrainingData, balanced: bool) -> Estimator:
+    """Fit a classifier on only those training songs that have lyrics."""
+    songs = _training_songs(training, balanced, only_with_lyrics=True)
+    return estimator.fit(songs.X, songs.y)
 
 
-def _choose_neighbours(pipeline: Estimator, training: TrainingData, balanced: bool) -> Estimator:
+def fit_on_margins(estimator: Estimator, training: TrainingData, balanced: bool) -> Estimator:
+    """Fit an estimator whose target is each song's valence minus the threshold."""
+    songs = _training_songs(training, balanced)
+    return estimator.fit(songs.X, songs.tag(MARGIN))
+
+
+def fit_choosing_neighbours(pipeline: Estimator, training: TrainingData, balanced: bool) -> Estimator:
+    """Fit `knn` with the number of neighbours that does best on inner splits, or with 1 if the songs are too few."""
     with IMPORT_LOCK:
         from sklearn.model_selection import GridSearchCV
 
     songs = _training_songs(training, balanced)
     splits = inner_splits(songs, training.seed)
-    grid = [k for k in NEIGHBOURS if splits and all(k <= len(train) for train, _ in splits)]
-    if not grid:
+    smallest_training_size = min((len(train) for train, _ in splits), default=0)
+    candidates = [count for count in NEIGHBOUR_COUNTS if count <= smallest_training_size]
+    if not candidates:
         return pipeline.set_params(classifier__n_neighbors=1).fit(songs.X, songs.y)
-    return GridSearchCV(pipeline, {"classifier__n_neighbors": grid}, cv=splits).fit(songs.X, songs.y).best_estimator_
+    search = GridSearchCV(pipeline, {"classifier__n_neighbors": candidates}, cv=splits)
+    return search.fit(songs.X, songs.y).best_estimator_
+
+
+def _training_songs(training: TrainingData, balanced: bool, only_with_lyrics: bool = False) -> Block:
+    """Load the songs to train on. If `balanced`, the larger class is sampled down to the size of the smaller."""
+    songs = concat_blocks(training.blocks)
+    if only_with_lyrics:
+        songs = songs.take(np.flatnonzero(songs.tag(HAS_LYRICS)))
+    if balanced:
+        songs = songs.take(balanced_rows(songs.ids, songs.y, training.seed, purpose="balancing"))
+    return songs
