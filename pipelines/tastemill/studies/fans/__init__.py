@@ -25,10 +25,10 @@ from tastemill.learn.scores import Scoring
 from tastemill.learn.sparse_blocks import SPARSE_EXAMPLES
 from tastemill.learn.splits import StratifiedKFold
 from tastemill.learn.study import Inputs, Study
-from tastemill.studies.fans.activity import ACTIVITY, MAX_ROWS, Activity, index_activity
+from tastemill.studies.fans.activity_index import ACTIVITY, MAX_ROWS, Activity, index_activity
 from tastemill.studies.fans.counting import STRETCH_ROWS, count_activity
+from tastemill.studies.fans.features import fan_activity, fan_matrix, matrix_like
 from tastemill.studies.fans.figures import figures
-from tastemill.studies.fans.matrix import fan_activity, fan_matrix, matrix_like
 from tastemill.studies.fans.membership import FANS, Fans, find_fans, find_others, find_people, tracked_activity
 from tastemill.studies.fans.models import models
 from tastemill.studies.fans.options import WHOLE_DUMPS, FanOptions

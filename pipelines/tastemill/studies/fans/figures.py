@@ -18,7 +18,7 @@ from tastemill.learn.model import Model
 from tastemill.learn.scores import Evaluation, Scoring
 from tastemill.learn.study import FigureStep, Results, figure_step
 from tastemill.learn.threads import IMPORT_LOCK, one_blas_thread
-from tastemill.studies.fans.matrix import ACTIVE_SUBREDDITS
+from tastemill.studies.fans.features import ACTIVE_SUBREDDITS
 from tastemill.studies.fans.models import logistic_model, narrowed
 from tastemill.studies.fans.options import FanOptions
 

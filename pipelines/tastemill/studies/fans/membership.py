@@ -15,7 +15,7 @@ from tastemill.features.bots import is_person
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Count, DatasetMetadata
-from tastemill.studies.fans.activity import Activity
+from tastemill.studies.fans.activity_index import Activity
 from tastemill.studies.fans.options import Rules, absence_note
 
 SUMMED_AT_ONCE = 16

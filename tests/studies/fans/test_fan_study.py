@@ -15,7 +15,7 @@ import tastemill
 from tastemill import InputError
 from tastemill.learn.examples import concat_blocks
 from tastemill.studies import fans as study
-from tastemill.studies.fans import matrix
+from tastemill.studies.fans import features
 from tastemill.studies.fans.agglomeration import CoPostingAgglomeration, GroupSums, PhiRanking, phi
 from tastemill.studies.fans.blend import TasteBlend
 from tastemill.studies.fans.boltzmann import DiscriminativeRBM, SparseRBM
@@ -54,7 +54,7 @@ def naive_matrix(frame, groups, min_comments, most):
 
 @given(seed=st.integers(0, 999), min_comments=st.integers(1, 2), most=st.integers(4, 30), three=st.booleans())
 def test_the_matrix_equals_a_naive_one(seed, min_comments, most, three, tmp_path_factory, run, monkeypatch):
-    monkeypatch.setattr(matrix, "BLOCK_FANS", 16)
+    monkeypatch.setattr(features, "BLOCK_FANS", 16)
     monkeypatch.setattr(study, "STRETCH_ROWS", 1)
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("matrix")
     groups = {"a": ["a1", "a2"], "b": ["b1"], **({"c": ["c1"]} if three else {})}

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from tastemill.errors import InputError
 from tastemill.learn.arrays import Ints
 from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples
-from tastemill.studies.fans.activity import Activity
+from tastemill.studies.fans.activity_index import Activity
 from tastemill.studies.fans.membership import Fans
 from tastemill.studies.fans.options import absence_note
 
