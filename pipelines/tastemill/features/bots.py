@@ -1,13 +1,13 @@
-"""The accounts that are not people."""
+"""Recognising Reddit accounts that are not people: well-known bots, and the shared accounts of moderator teams."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BOTS = """AutoModerator PoliticBot ModerationLog BotDefense RepostSleuthBot SnapshillBot TotesMessenger totes_meta_bot
+# In lower case, since Reddit ignores the case of names.
+KNOWN_BOTS = """
+    AutoModerator PoliticBot ModerationLog BotDefense RepostSleuthBot SnapshillBot TotesMessenger totes_meta_bot
     autowikibot WikiTextBot WikiSummarizerBot HelperBot_ TweetPoster TweetsInCommentsBot autotldr AmputatorBot
     sneakpeekbot xkcd_transcriber imgurtranscriber MTGCardFetcher hearthscan-bot PriceZombie LinkFixerBot
     LinkifyBot youtubefactsbot Mentioned_Videos imguralbumbot image_linker_bot gifv-bot gfy_mirror
@@ -16,10 +16,12 @@ BOTS = """AutoModerator PoliticBot ModerationLog BotDefense RepostSleuthBot Snap
     RecognizeSong songfinderbot haikusbot haikubot-1911 SokkaHaikuBot B0tRank WhyNotCollegeBoard
     GoodBot_BadBot CommonMisspellingBot BooCMB LimbRetrieval-Bot PleaseRespectTables nice-scores
     Shakespeare-Bot alphabet_order_bot LuckyNumber-Bot Paid-Not-Payed-Bot""".lower().split()
-MODERATOR_TEAM = "-modteam"  # the account that Reddit gives each subreddit's moderators
+MODERATOR_TEAM_SUFFIX = "-modteam"  # Reddit gives each subreddit's moderators an account named SUBREDDIT-ModTeam
 
 
-def is_person(authors: Any, others: list[str]) -> pa.BooleanArray:
-    """`others` are further names to leave out, in lower case."""
+def is_person(authors: pa.Array | pa.ChunkedArray, exclude_authors: list[str]) -> pa.BooleanArray:
+    """Mark the authors that are not bots, moderator teams or among `exclude_authors`, which must be in lower case."""
     lower_case = pc.utf8_lower(authors)
-    return pc.invert(pc.or_(pc.is_in(lower_case, pa.array([*BOTS, *others])), pc.ends_with(lower_case, MODERATOR_TEAM)))
+    is_listed = pc.is_in(lower_case, pa.array([*KNOWN_BOTS, *exclude_authors]))
+    is_moderator_team = pc.ends_with(lower_case, MODERATOR_TEAM_SUFFIX)
+    return pc.invert(pc.or_(is_listed, is_moderator_team))

@@ -1,4 +1,12 @@
-"""Comments counted by author and subreddit, once for each stretch of a source's month."""
+"""Counting the comments of each author in each subreddit, for one scan: a run of rows from one source and month.
+
+A *pair* is an author and a subreddit in which that author has commented. The counts are stored as a CSR matrix of
+authors by subreddits, in three files:
+
+    authors.parquet      `author`, and the number of that author's `pairs`
+    subreddits.parquet   `subreddit`, in each spelling that occurs
+    pairs.parquet        author by author: `subreddit`, as a row number in the file above, and `comments`
+"""
 
 from __future__ import annotations
 
@@ -8,33 +16,42 @@ import pyarrow as pa
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import ScanTask
 
-STRETCH_ROWS = 8_000_000
+AUTHORS_FILE = "authors.parquet"
+SUBREDDITS_FILE = "subreddits.parquet"
+PAIRS_FILE = "pairs.parquet"
+SUBREDDIT_BITS = 32  # a pair is packed into an int64, with the author's code above the subreddit's
 
 
-def count_activity(draft: Draft, stretch: ScanTask) -> int:
-    """Store the counts as a CSR matrix of authors by subreddits, and return the number of comments."""
-    counted = not stretch.month  # a table of activity, where a row stands for several comments
-    rows = pa.concat_tables(
-        stretch.read(["author", "subreddit", *["comments"] * counted], read_dictionary=["subreddit"])
-    )
-    weights = rows["comments"].to_numpy() if counted else None
-    author = rows["author"].dictionary_encode().combine_chunks()
-    subreddit = rows["subreddit"].combine_chunks()
-    del rows
+def count_activity(draft: Draft, scan: ScanTask) -> int:
+    """Write the counts of a scan's rows, and return the total number of comments."""
+    # Only the input `activity` has no months. Each of its rows stands for several comments.
+    is_precounted = not scan.month
+    columns = ["author", "subreddit"]
+    if is_precounted:
+        columns.append("comments")
+    rows = pa.concat_tables(scan.read(columns, read_dictionary=["subreddit"]))
+    row_comments = rows["comments"].to_numpy() if is_precounted else None
+    authors = rows["author"].dictionary_encode().combine_chunks()
+    subreddits = rows["subreddit"].combine_chunks()
+    del rows  # frees the authors' names before the sort
 
-    pair = author.indices.to_numpy().astype(np.int64) << 32 | subreddit.indices.to_numpy()
-    if weights is None:
-        pair, counts = np.unique(pair, return_counts=True)
+    pairs = authors.indices.to_numpy().astype(np.int64) << SUBREDDIT_BITS
+    pairs |= subreddits.indices.to_numpy()
+    if row_comments is None:
+        pairs, comments = np.unique(pairs, return_counts=True)
     else:
-        pair, place = np.unique(pair[weights > 0], return_inverse=True)
-        counts = np.bincount(place, weights[weights > 0]).astype(np.int64)
-    per_author = np.bincount(pair >> 32, minlength=len(author.dictionary))
+        has_comments = row_comments > 0
+        pairs, pair_of_row = np.unique(pairs[has_comments], return_inverse=True)
+        comments = np.bincount(pair_of_row, row_comments[has_comments]).astype(np.int64)
+    pairs_per_author = np.bincount(pairs >> SUBREDDIT_BITS, minlength=len(authors.dictionary))
+    pair_subreddits = pairs.astype(np.int32)  # the cast keeps only the low bits
 
-    tables = {
-        "authors": {"author": author.dictionary, "pairs": per_author.astype(np.int32)},
-        "subreddits": {"subreddit": subreddit.dictionary},
-        "pairs": {"subreddit": pair.astype(np.int32), "comments": counts.astype(np.int32)},
+    files = {
+        AUTHORS_FILE: pa.table({"author": authors.dictionary, "pairs": pairs_per_author.astype(np.int32)}),
+        SUBREDDITS_FILE: pa.table({"subreddit": subreddits.dictionary}),
+        PAIRS_FILE: pa.table({"subreddit": pair_subreddits, "comments": comments.astype(np.int32)}),
     }
-    for name, columns in tables.items():
-        draft.write_table(f"{name}.parquet", pa.table(columns), use_dictionary=name == "pairs", write_statistics=False)
-    return int(counts.sum())
+    for name, table in files.items():
+        values_repeat = name == PAIRS_FILE
+        draft.write_table(name, table, use_dictionary=values_repeat, write_statistics=False)
+    return int(comments.sum())

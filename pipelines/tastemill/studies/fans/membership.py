@@ -1,4 +1,9 @@
-"""Who is a fan of which group."""
+"""Choosing the people who become examples: the fans of each group, a sample of non-fans, or everyone.
+
+A *fan* has enough comments in the subreddits of one group, and none in any other tracked subreddit. The *tracked*
+subreddits are those of all groups and of the option `also_tracked`. Authors are identified by their *key*, a 64-bit
+hash of the name. Bots are never chosen.
+"""
 
 from __future__ import annotations
 
@@ -14,117 +19,150 @@ from tastemill.errors import InputError, format_list, suggest
 from tastemill.features.bots import is_person
 from tastemill.lake.publish import Draft
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.examples import Count, DatasetMetadata
-from tastemill.studies.fans.activity_index import Activity
-from tastemill.studies.fans.options import Rules, absence_note
+from tastemill.learn.arrays import Hashes, Ints
+from tastemill.learn.examples import NO_LABEL, Count, DatasetMetadata
+from tastemill.studies.fans.activity_index import ActivityIndex
+from tastemill.studies.fans.default_lists import unmatched_names_notes
+from tastemill.studies.fans.options import FanRules
 
-SUMMED_AT_ONCE = 16
-MAX_OTHERS = 50_000
+MAX_PENDING_TABLES = 16  # of activity, before their rows are added up
+MAX_NON_FANS = 50_000
+PEOPLE_FILE = "fans.arrow"
+AUTHORS_SCHEMA = pa.schema({"name": pa.string(), "key": pa.uint64()})
 
 
 @dataclass(frozen=True)
-class Fans:
-    table: pa.Table  # author, key and y
-    metadata: DatasetMetadata
+class People:
+    """Some authors, with their groups if they are fans."""
+
+    table: pa.Table  # `author`, `key`, and `y`: the number of the group, or NO_LABEL
+    metadata: DatasetMetadata  # for fans: the names of the groups, and the counts and notes to report
 
 
-def tracked_activity(activity: Activity, tracked: list[str]) -> pa.Table:
-    return activity.in_subreddits(tracked)
+def _save_people(people: People, draft: Draft) -> DatasetMetadata:
+    draft.write_mappable(PEOPLE_FILE, people.table)
+    return people.metadata
 
 
-def find_fans(tracked: Sequence[pa.Table], activity: Sequence[Activity], rules: Rules) -> Fans:
-    counts, names = _summed(tracked), rules.tracked
-    subreddit = counts["subreddit"].to_numpy()
-    notes = _check_groups(rules, {names[n] for n in np.flatnonzero(np.bincount(subreddit))}, activity)
+def _load_people(folder: StoragePath) -> People:
+    return People(pa.table(folder.read_mapped(PEOPLE_FILE)), folder.summary(DatasetMetadata))
 
-    lists = [*rules.groups.values(), rules.also_tracked]
-    list_of = {name: number for number, some in enumerate(lists) for name in some}
-    keys, first, author = np.unique(counts["key"].to_numpy(), return_index=True, return_inverse=True)
-    authors = counts["author"].take(first)
-    comments = np.zeros((len(keys), len(lists)), np.int64)
-    np.add.at(comments, (author, np.array([list_of[name] for name in names])[subreddit]), counts["comments"].to_numpy())
+
+PEOPLE = Storage(_load_people, _save_people)
+
+
+def find_fans(tracked_activity: Sequence[pa.Table], indexes: Sequence[ActivityIndex], rules: FanRules) -> People:
+    """Return the fans, sorted by key. Raise InputError if there are none, or if a group matches no subreddit.
+
+    `tracked_activity` holds the result of `in_subreddits(rules.tracked)` for each index.
+    """
+    activity = _concat_activity(tracked_activity)
+    notes = _check_subreddit_names(rules, activity, indexes)
+    authors, keys, comments = _comments_by_list(activity, rules)
     comments[~np.asarray(is_person(authors, rules.exclude_authors))] = 0
 
-    group = comments.argmax(axis=1)
-    loyal = ((comments > 0).sum(axis=1) == 1) & (group < len(rules.groups))
-    fans = pa.table({"author": authors, "key": keys, "y": group.astype(np.int32)})
-    fans = fans.filter(loyal & (comments.max(axis=1) >= rules.min_comments))
-
+    n_groups = len(rules.groups)
+    is_in_list = comments > 0
+    main_list = comments.argmax(axis=1)
+    is_in_one_group_only = (is_in_list.sum(axis=1) == 1) & (main_list < n_groups)
+    has_enough_comments = comments.max(axis=1) >= rules.min_comments
+    candidates = pa.table({"author": authors, "key": keys, "y": main_list.astype(np.int32)})
+    fans = candidates.filter(is_in_one_group_only & has_enough_comments)
     if not len(fans):
         raise InputError(
-            f"Nobody is a fan: none has {rules.min_comments:,} or more comments in one group and none in another.\n"
-            "Lower min_comments, or choose groups that share fewer people."
+            f"Nobody is a fan: no author has {rules.min_comments:,} or more comments in one group and none in another."
+            "\nLower min_comments, or choose groups that share fewer people."
         )
-    sizes = np.bincount(fans["y"].to_numpy(), minlength=len(rules.groups)).tolist()
-    facts = [Count("comments", sum(stretch.comments for stretch in activity))]
-    facts += [Count("fans", size, name) for name, size in zip(rules.groups, sizes, strict=True)]
-    facts.append(Count("in_several_groups", int(((comments[:, :-1] > 0).sum(axis=1) > 1).sum())))
-    return Fans(fans, DatasetMetadata(list(rules.groups), [], facts, notes))
+
+    group_sizes = np.bincount(fans["y"].to_numpy(), minlength=n_groups).tolist()
+    is_in_several_groups = is_in_list[:, :n_groups].sum(axis=1) > 1
+    counts = [Count("comments", sum(index.total_comments for index in indexes))]
+    counts += [Count("fans", size, group) for group, size in zip(rules.groups, group_sizes, strict=True)]
+    counts.append(Count("in_several_groups", int(is_in_several_groups.sum())))
+    return People(fans, DatasetMetadata(classes=list(rules.groups), feature_names=[], counts=counts, notes=notes))
 
 
-def find_people(activity: Sequence[Activity], exclude_authors: list[str], shard: int, shards: int) -> Fans:
-    """One share of all authors, by name, with no group."""
-    people = _no_people()
-    for month in activity:
-        people = _with(people, month.authors.filter(month.authors["key"].to_numpy() % np.uint64(shards) == shard))
-    return _without_group(people.sort_by("name"), exclude_authors)
+def sample_non_fans(indexes: Sequence[ActivityIndex], fans: People, exclude_authors: list[str]) -> People:
+    """Return the non-fans with the lowest keys. Keys are hashes, so that is a random sample."""
+    sample = AUTHORS_SCHEMA.empty_table()
+    for index in indexes:
+        # An index is sorted by key. This many authors fill the sample even if every fan is among them.
+        lowest = index.authors.slice(0, MAX_NON_FANS + len(fans.table))
+        is_fan = pc.is_in(lowest["key"], fans.table["key"])
+        sample = _union(sample, lowest.filter(pc.invert(is_fan)))[:MAX_NON_FANS]
+    return _unlabelled_people(sample, exclude_authors)
 
 
-def find_others(activity: Sequence[Activity], fans: Fans, exclude_authors: list[str]) -> Fans:
-    """A sample of the people who are no fans: those with the lowest keys."""
-    people = _no_people()
-    for month in activity:
-        first = month.authors.slice(0, MAX_OTHERS + len(fans.table))
-        people = _with(people, first.filter(pc.invert(pc.is_in(first["key"], fans.table["key"]))))[:MAX_OTHERS]
-    return _without_group(people, exclude_authors)
+def find_people(indexes: Sequence[ActivityIndex], exclude_authors: list[str], shard: int, n_shards: int) -> People:
+    """Return one shard of all authors, sorted by name and without groups."""
+    authors = AUTHORS_SCHEMA.empty_table()
+    for index in indexes:
+        is_in_shard = index.authors["key"].to_numpy() % np.uint64(n_shards) == shard
+        authors = _union(authors, index.authors.filter(is_in_shard))
+    return _unlabelled_people(authors.sort_by("name"), exclude_authors)
 
 
-def _no_people() -> pa.Table:
-    return pa.schema({"name": pa.string(), "key": pa.uint64()}).empty_table()
+def _concat_activity(tables: Sequence[pa.Table]) -> pa.Table:
+    """Join the activity of several months. An author and a subreddit may still have several rows.
 
-
-def _with(people: pa.Table, more: pa.RecordBatch) -> pa.Table:
-    """Each once, in the order of their keys."""
-    both = pa.concat_tables([people, pa.table(more.select(people.column_names))])
-    return both.take(np.unique(both["key"].to_numpy(), return_index=True)[1])
-
-
-def _without_group(people: pa.Table, exclude_authors: list[str]) -> Fans:
-    people = people.filter(is_person(people["name"], exclude_authors)).rename_columns(["author", "key"])
-    return Fans(
-        people.append_column("y", pa.array(np.full(len(people), -1, np.int32))), DatasetMetadata([], [], [], [])
-    )
-
-
-def _summed(tables: Sequence[pa.Table]) -> pa.Table:
-    """Added up now and then, so that many months take no more memory than their people do."""
-    held: list[pa.Table] = []
+    Such rows are added up from time to time, so that memory follows the number of people and not of months.
+    """
+    pending: list[pa.Table] = []
     for table in tables:
-        if len(held) == SUMMED_AT_ONCE:
-            sums = pa.concat_tables(held).group_by(["author", "key", "subreddit"], use_threads=False)
-            held = [sums.aggregate([("comments", "sum")]).rename_columns({"comments_sum": "comments"})]
-        held.append(table)
-    return pa.concat_tables(held)
+        if len(pending) == MAX_PENDING_TABLES:
+            grouped = pa.concat_tables(pending).group_by(["author", "key", "subreddit"], use_threads=False)
+            sums = grouped.aggregate([("comments", "sum")])
+            pending = [sums.rename_columns({"comments_sum": "comments"})]
+        pending.append(table)
+    return pa.concat_tables(pending)
 
 
-def _check_groups(rules: Rules, found: set[str], activity: Sequence[Activity]) -> list[str]:
+def _comments_by_list(activity: pa.Table, rules: FanRules) -> tuple[pa.ChunkedArray, Hashes, Ints]:
+    """Return the authors, their keys, and their comments in each list of subreddits.
+
+    The comments are (authors, groups + 1). The last column is for the list `also_tracked`.
+    """
+    lists = [*rules.groups.values(), rules.also_tracked]
+    list_of_name: dict[str, int] = {}
+    for number, names in enumerate(lists):
+        list_of_name |= dict.fromkeys(names, number)
+    list_of_subreddit = np.array([list_of_name[name] for name in rules.tracked])
+    list_of_row = list_of_subreddit[activity["subreddit"].to_numpy()]
+
+    keys, first_rows, author_of_row = np.unique(activity["key"].to_numpy(), return_index=True, return_inverse=True)
+    comments = np.zeros((len(keys), len(lists)), np.int64)
+    np.add.at(comments, (author_of_row, list_of_row), activity["comments"].to_numpy())
+    return activity["author"].take(first_rows), keys, comments
+
+
+def _check_subreddit_names(rules: FanRules, activity: pa.Table, indexes: Sequence[ActivityIndex]) -> list[str]:
+    """Return notes on the tracked subreddits that have no comments. Raise InputError if a whole group has none."""
+    tracked = rules.tracked
+    rows_per_subreddit = np.bincount(activity["subreddit"].to_numpy())
+    found = {tracked[position] for position in np.flatnonzero(rows_per_subreddit)}
+
     notes = []
     for group, names in rules.groups.items():
-        absent = [name for name in names if name not in found]
-        if len(absent) == len(names):
-            hint = suggest(names[0], activity[-1].subreddits["name"].to_pylist()) if names else "It lists no subreddit."
+        if found.isdisjoint(names):
+            hint = "It lists no subreddit."
+            if names:
+                hint = suggest(names[0], indexes[-1].subreddits["name"].to_pylist())
             raise InputError(f"The group {group!r} matches no subreddit in the comments: {format_list(names)}. {hint}")
-        notes += absence_note(f"Of the group {group!r}, these have no comment", absent)
-    return notes + absence_note("Of also_tracked, these have no comment", set(rules.also_tracked) - found)
+        notes += unmatched_names_notes(f"Nobody comments in these subreddits of the group {group!r}", names, found)
+    notes += unmatched_names_notes("Nobody comments in these subreddits of also_tracked", rules.also_tracked, found)
+    return notes
 
 
-def _save(fans: Fans, draft: Draft) -> DatasetMetadata:
-    draft.write_mappable("fans.arrow", fans.table)
-    return fans.metadata
+def _union(authors: pa.Table, more: pa.RecordBatch) -> pa.Table:
+    """Return the distinct authors of both tables, sorted by key."""
+    both = pa.concat_tables([authors, pa.table(more.select(AUTHORS_SCHEMA.names))])
+    _, first_rows = np.unique(both["key"].to_numpy(), return_index=True)
+    return both.take(first_rows)
 
 
-def _load(folder: StoragePath) -> Fans:
-    return Fans(pa.table(folder.read_mapped("fans.arrow")), folder.summary(DatasetMetadata))
-
-
-FANS = Storage(_load, _save)
+def _unlabelled_people(authors: pa.Table, exclude_authors: list[str]) -> People:
+    """Drop the bots and excluded authors, and give the rest no group."""
+    people = authors.filter(is_person(authors["name"], exclude_authors))
+    y = np.full(len(people), NO_LABEL, np.int32)
+    table = pa.table({"author": people["name"], "key": people["key"], "y": y})
+    return People(table, DatasetMetadata(classes=[], feature_names=[]))

@@ -1,79 +1,109 @@
-"""The options of the fan study, and the rules that they amount to."""
+"""The options of the fan study, and the rules for who is a fan that follow from them."""
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from tastemill.errors import UsageError, format_list
+from tastemill.errors import UsageError
 from tastemill.ingest.filters import normalise_name
 from tastemill.ingest.request import Input
 from tastemill.lake.pseudonyms import PLACEHOLDER_AUTHORS
 from tastemill.learn.options import Folds, Options, Settings
+from tastemill.studies.fans.default_lists import default_lists
 
-Names = list[str]
 Size = Annotated[int, Meta(ge=1, le=100_000)]
-Sizes = Size | Annotated[list[Size], Meta(min_length=1, max_length=200)]
+SizeOrSweep = Size | Annotated[list[Size], Meta(min_length=1, max_length=200)]
 Epochs = Annotated[int, Meta(ge=1, le=1000, description="Passes over the examples.")]
-SWEPT_GROUPS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 1500)
 InversePenalty = Annotated[float, Meta(gt=0, le=1e9, description="The inverse strength of the L2 penalty.")]
-WHOLE_DUMPS = (
+
+DEFAULT_AGGLOMERATION_SWEEP = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000, 1500)
+DEFAULT_RBM_SWEEP = tuple(range(10, 141, 10))
+NEEDS_WHOLE_DUMPS = (
     "The fan study cannot use a table that is filtered by subreddit: it learns from everywhere else that fans "
     "comment.\nUse whole dumps, with `columns = []` to keep them small, and name the subreddits in `groups`."
 )
 
 
-class Logistic(Settings, frozen=True):
+class LogisticOptions(Settings, frozen=True):
+    """The model `logistic`: logistic regression on whether a fan comments in each subreddit."""
+
     C: InversePenalty = 1.0
 
 
-class Agglomeration(Settings, frozen=True):
+class AgglomerationOptions(Settings, frozen=True):
+    """The model `agglomeration`: subreddits are ranked by their correlation with the label, and summed in groups."""
+
     n: Annotated[
-        Sizes | None,
-        Meta(description="The groups that the subreddits are summed into, or a list to sweep. Default: 1 to all."),
+        SizeOrSweep | None,
+        Meta(description="The number of sums, or a list of numbers to sweep. Default: from 1 to `subreddits`."),
     ] = None
 
-    def values(self, features: int) -> tuple[int, ...]:
-        return _rising(self.n or [*(n for n in SWEPT_GROUPS if n < features), features])
+    def sweep_values(self, n_features: int) -> tuple[int, ...]:
+        """Return the values of `n` to fit, in ascending order. The default ends at one sum for each feature."""
+        if self.n is not None:
+            return _ascending(self.n)
+        smaller = [n for n in DEFAULT_AGGLOMERATION_SWEEP if n < n_features]
+        return (*smaller, n_features)
 
 
-class Clustered(Settings, frozen=True):
-    clusters: Annotated[Size, Meta(description="Of subreddits, by who posts in them together.")] = 4
-    n: Annotated[Size, Meta(description="The groups by phi within each cluster.")] = 8
+class ClusteredOptions(Settings, frozen=True):
+    """The model `clustered`: `agglomeration` within clusters of subreddits that have the same commenters."""
+
+    clusters: Annotated[Size, Meta(description="The number of clusters of subreddits.")] = 4
+    n: Annotated[Size, Meta(description="The most sums that the subreddits of one cluster are divided into.")] = 8
 
 
-class Rbm(Settings, frozen=True):
-    hidden: Annotated[Sizes | None, Meta(description="Hidden units, or a list to sweep. Default: 10 to 140.")] = None
+class RbmOptions(Settings, frozen=True):
+    """The model `rbm`: logistic regression on the hidden units of a restricted Boltzmann machine."""
+
+    hidden: Annotated[
+        SizeOrSweep | None,
+        Meta(description="The number of hidden units, or a list of numbers to sweep. Default: 10, 20, ... 140."),
+    ] = None
     epochs: Epochs = 10
 
-    def values(self) -> tuple[int, ...]:
-        return _rising(self.hidden or list(range(10, 141, 10)))
+    def sweep_values(self) -> tuple[int, ...]:
+        """Return the values of `hidden` to fit, in ascending order."""
+        return DEFAULT_RBM_SWEEP if self.hidden is None else _ascending(self.hidden)
 
 
-class DiscriminativeRbm(Settings, frozen=True):
-    hidden: Size = 32
+class DiscriminativeRbmOptions(Settings, frozen=True):
+    """The model `discriminative_rbm`: a restricted Boltzmann machine that is trained to predict the label."""
+
+    hidden: Annotated[Size, Meta(description="The number of hidden units.")] = 32
     epochs: Epochs = 10
 
 
-class Incremental(Settings, frozen=True):
+class IncrementalOptions(Settings, frozen=True):
+    """The model `incremental`: logistic regression that is trained on one block of fans at a time."""
+
     C: InversePenalty = 1.0
     epochs: Epochs = 10
 
 
 @dataclass(frozen=True)
-class Rules:
-    """Who is a fan. Names are in lower case, and groups in the order of their names."""
+class FanRules:
+    """Decides who is a fan: an author with `min_comments` in one group, and none in any other tracked subreddit.
 
-    groups: dict[str, Names]
-    also_tracked: Names
+    The groups are sorted by name. Lists of subreddits and authors are sorted and in lower case.
+    """
+
+    groups: dict[str, list[str]]
+    also_tracked: list[str]
     min_comments: int
-    exclude_authors: Names
+    exclude_authors: list[str]
+
+    @property
+    def tracked(self) -> list[str]:
+        """The subreddits of all groups and of `also_tracked`, sorted."""
+        names = list(self.also_tracked)
+        for group in self.groups.values():
+            names += group
+        return sorted(names)
 
     def cache_key(self) -> dict[str, Any]:
         """Return all the rules. The groups are a list, since their order decides the classes."""
@@ -84,86 +114,84 @@ class Rules:
             "exclude_authors": self.exclude_authors,
         }
 
-    @property
-    def tracked(self) -> Names:
-        return sorted([*self.also_tracked, *(name for names in self.groups.values() for name in names)])
-
 
 class FanOptions(Options, frozen=True):
+    """The options of the fan study."""
+
     groups: Annotated[
-        dict[str, Names] | None, Meta(description="Two or more lists of subreddits. Default: hiphop and rockmetal.")
+        dict[str, list[str]] | None,
+        Meta(description="Two or more named lists of subreddits, whose fans are compared. Default: hiphop, rockmetal."),
     ] = None
     also_tracked: Annotated[
-        Names | None, Meta(description="A comment here makes nobody a fan. With the default groups: other genres.")
+        list[str] | None,
+        Meta(description="Subreddits whose commenters are never fans. Default, without `groups`: other music genres."),
     ] = None
     exclude: Annotated[
-        Names | None, Meta(description="Subreddits that are never features. With the default groups: music.")
+        list[str] | None,
+        Meta(description="Subreddits that are never features. Default, without `groups`: other music subreddits."),
     ] = None
-    exclude_authors: Annotated[Names, Meta(description="Authors to leave out, besides well-known bots.")] = []
-    min_comments: Annotated[int, Meta(ge=1, description="The comments in a group that make a fan.")] = 1
+    exclude_authors: Annotated[list[str], Meta(description="Authors to leave out, besides well-known bots.")] = []
+    min_comments: Annotated[int, Meta(ge=1, description="How many comments in a group's subreddits make a fan.")] = 1
     subreddits: Annotated[int, Meta(ge=1, description="How many of the most used subreddits are features.")] = 2000
     folds: Folds = 4
     per_month: Annotated[bool, Meta(description="Also repeat the study on each month alone.")] = False
-    logistic: Logistic = Logistic()
-    agglomeration: Agglomeration = Agglomeration()
-    clustered: Clustered = Clustered()
-    rbm: Rbm = Rbm()
-    discriminative_rbm: DiscriminativeRbm = DiscriminativeRbm()
-    incremental: Incremental = Incremental()
+    logistic: LogisticOptions = LogisticOptions()
+    agglomeration: AgglomerationOptions = AgglomerationOptions()
+    clustered: ClusteredOptions = ClusteredOptions()
+    rbm: RbmOptions = RbmOptions()
+    discriminative_rbm: DiscriminativeRbmOptions = DiscriminativeRbmOptions()
+    incremental: IncrementalOptions = IncrementalOptions()
 
     def __post_init__(self) -> None:
-        self.rules()
+        self.rules()  # refuses bad groups as soon as the job is read
 
     def check_inputs(self, inputs: Mapping[str, Input]) -> None:
         """Refuse an input that is filtered by subreddit."""
         if any(request.subreddits is not None for request in inputs.values()):
-            raise UsageError(WHOLE_DUMPS)
+            raise UsageError(NEEDS_WHOLE_DUMPS)
 
-    def rules(self) -> Rules:
-        given = default_lists()["groups"] if self.groups is None else self.groups
-        groups = {name: _plain(_words(names), "r") for name, names in sorted(given.items())}
+    def rules(self) -> FanRules:
+        """Return the rules for who is a fan. Raise UsageError if there are too few groups, or if lists overlap."""
+        given_groups = default_lists().groups if self.groups is None else self.groups
+        groups = {group: _normalised(names, prefix="r") for group, names in sorted(given_groups.items())}
         if len(groups) < 2:
             raise UsageError("`groups` needs two or more groups, each a list of subreddits.")
-        also_tracked = self._subreddits("also_tracked")
-        owners: dict[str, str] = {}
-        for owner, names in [*groups.items(), ("also_tracked", also_tracked)]:
-            for name in names:
-                if owners.setdefault(name, owner) != owner:
-                    raise UsageError(f"The subreddit {name!r} is in both {owners[name]} and {owner}. Keep it in one.")
-        authors = _plain([*PLACEHOLDER_AUTHORS, *self.exclude_authors], "u")
-        return Rules(groups, also_tracked, self.min_comments, authors)
+        also_tracked = self._given_or_default(self.also_tracked, default_lists().also_tracked)
+        _check_disjoint([*groups.items(), ("also_tracked", also_tracked)])
+        exclude_authors = _normalised([*PLACEHOLDER_AUTHORS, *self.exclude_authors], prefix="u")
+        return FanRules(groups, also_tracked, self.min_comments, exclude_authors)
 
-    def excluded(self) -> Names:
-        return self._subreddits("exclude")
+    def excluded_subreddits(self) -> list[str]:
+        """Return the subreddits of `exclude`, sorted and in lower case."""
+        return self._given_or_default(self.exclude, default_lists().exclude)
 
-    def _subreddits(self, option: str) -> Names:
-        """The default lists are about music, so they come only with the default groups."""
-        if (names := getattr(self, option)) is None:
-            names = _words(default_lists()[option]) if self.groups is None else []
-        return _plain(names, "r")
-
-
-@cache
-def default_lists() -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("defaults.toml").read_text("utf-8"))
+    def _given_or_default(self, given: list[str] | None, default: list[str]) -> list[str]:
+        """Resolve a list of subreddits. The defaults are about music, so they come only with the default groups."""
+        if given is not None:
+            return _normalised(given, prefix="r")
+        if self.groups is None:
+            return _normalised(default, prefix="r")
+        return []
 
 
-def absence_note(finding: str, absent: Iterable[str]) -> list[str]:
-    """A name that matches nothing may be a slip, unless it is from the default lists."""
-    lists = default_lists()
-    themes = [*lists["groups"].values(), lists["also_tracked"], lists["exclude"]]
-    names = sorted(set(absent) - {name.lower() for theme in themes for name in _words(theme)})
-    return [f"{finding}: {format_list(names)}."] if names else []
+def _check_disjoint(named_lists: list[tuple[str, list[str]]]) -> None:
+    """Raise UsageError if a subreddit is in two of the lists."""
+    list_of_subreddit: dict[str, str] = {}
+    for list_name, subreddits in named_lists:
+        for subreddit in subreddits:
+            first_list = list_of_subreddit.setdefault(subreddit, list_name)
+            if first_list != list_name:
+                raise UsageError(
+                    f"The subreddit {subreddit!r} is in both {first_list} and {list_name}. Keep it in one."
+                )
 
 
-def _rising(values: int | list[int]) -> tuple[int, ...]:
-    return (values,) if isinstance(values, int) else tuple(sorted(set(values)))
-
-
-def _words(names: Names | dict[str, str]) -> Names:
-    """The default lists are tables of themes, each a string of names."""
-    return " ".join(names.values()).split() if isinstance(names, dict) else names
-
-
-def _plain(names: Iterable[str], prefix: str) -> Names:
+def _normalised(names: Iterable[str], prefix: str) -> list[str]:
+    """Return the distinct names, sorted, in lower case and without a leading `r/` or `u/`."""
     return sorted({normalise_name(name, prefix) for name in names})
+
+
+def _ascending(values: int | list[int]) -> tuple[int, ...]:
+    if isinstance(values, int):
+        return (values,)
+    return tuple(sorted(set(values)))
