@@ -96,6 +96,12 @@ def test_a_users_model_of_release_0_2_predicts_what_it_did(job, unpack, client, 
     assert ("fitted again" in capsys.readouterr().err) == libraries_changed
 
 
+def test_a_run_of_release_0_2_is_found_by_a_job_that_spells_out_its_default_models(unpack):
+    job = unpack("0.2.0") / "jobs/cities.toml"
+    run = tastemill.load_run(job)
+    assert tastemill.load_run(job, set={"models": sorted(run.record.spec.params)}).id == run.id
+
+
 def test_a_rerun_on_a_lake_of_release_0_2_ingests_nothing(unpack):
     jobs = unpack("0.2.0") / "jobs"
     for job in [*STUDIES, *JOBS_WITH_USER_MODELS]:

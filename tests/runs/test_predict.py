@@ -6,6 +6,7 @@ import re
 import shutil
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -129,6 +130,7 @@ def test_a_trial_on_other_inputs_does_not_replace_the_jobs_run_even_when_its_fil
 
 def test_a_run_predicts_the_same_once_its_sources_are_removed(trained, job, dumps, client):
     before = trained.predict(dumps[1], client=client)
+    feature_names = trained.examples().feature_names
     trained.lake.clean(sources=trained.record.spec.inputs["comments"].sources)
     forget_predictions(trained)
 
@@ -136,6 +138,8 @@ def test_a_run_predicts_the_same_once_its_sources_are_removed(trained, job, dump
 
     pd.testing.assert_frame_equal(run.predict(dumps[1], client=client), before)
     pd.testing.assert_frame_equal(run.metrics, trained.metrics)
+    assert (run.classes, run.feature_names) == (["hiphop", "rockmetal"], feature_names)
+    assert "best reaches" in Path(run.lake.report(run.id, client=client)).read_text()
     with pytest.raises(tastemill.TastemillError, match="is gone from the lake"):
         run.examples()
 

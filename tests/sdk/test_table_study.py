@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
+import pandas
 import pytest
+import sklearn
 
 import tastemill
 from tastemill import sdk
@@ -86,3 +88,40 @@ def test_an_edit_of_the_features_gives_a_new_run_and_never_meets_the_old_model(
 def test_a_mistake_in_the_function_is_named(right, wrong, message, run_study):
     with pytest.raises(tastemill.TastemillError, match=message):
         run_study(EXAMPLE.replace(right, wrong))
+
+
+def test_after_upgrades_the_stored_model_is_still_used(run_study, dump, tmp_path, client, monkeypatch, capsys):
+    run_study(EXAMPLE)
+    for library in (tastemill, pandas, sklearn, sklearn.base):
+        monkeypatch.setattr(library, "__version__", "99.0")
+    (tmp_path / "my_study.py").write_text(EXAMPLE + "# So that the module is imported again.\n")
+
+    tastemill.load_run(tmp_path / "job.toml").predict(dump, client=client)
+
+    assert "fitted again" not in capsys.readouterr().err
+
+
+def test_an_edited_metric_is_measured_again(run_study):
+    def with_metric(comparison):
+        metric = f"lambda outcome: 1.0 * (outcome.y {comparison} outcome.prediction)"
+        return EXAMPLE.replace("    models=", f'    metrics={{"mine": {metric}}},\n    models=')
+
+    assert [run_study(with_metric(comparison)).record.headline.value for comparison in ("==", "!=")] == [1, 0]
+
+
+def test_classes_may_be_numbers_and_examples_may_have_ids_of_their_own(run_study, dump, client):
+    module = EXAMPLE.replace('"weekday"', "0").replace('"weekend"', "1")
+    module = module.replace("groups=", 'ids=comments["author"] + " " + comments["id"], groups=')
+
+    predicted = run_study(module).predict(dump, client=client)
+
+    assert list(predicted) == ["id", "prediction", "p_0", "p_1"]
+    assert predicted["id"].str.fullmatch(r"person\d+ \w+").all()
+
+
+def test_new_rows_that_give_other_features_are_refused(run_study, tmp_path, client):
+    run = run_study(EXAMPLE.replace("Dataset(X,", "Dataset(pd.get_dummies(X, columns=['hour']),"))
+    one_hour_only = write(tmp_path / "new.zst", [comment(0)])
+
+    with pytest.raises(tastemill.InputError, match="differ in the features hour_"):
+        run.predict(one_hour_only, client=client)

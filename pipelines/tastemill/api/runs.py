@@ -100,12 +100,12 @@ class Run:
     @property
     def classes(self) -> list[str]:
         """The names of the classes, in the order of their indices."""
-        return self.examples().classes
+        return (self._finished.manifest or self.examples()).classes
 
     @property
     def feature_names(self) -> list[str]:
         """The names of the columns of X."""
-        return self.examples().feature_names
+        return (self._finished.manifest or self.examples()).feature_names
 
     def examples(self) -> Matrix:
         """Return the blocks of the examples, with their folds, and the names of the features and classes."""

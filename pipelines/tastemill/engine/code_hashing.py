@@ -30,6 +30,7 @@ from tastemill.errors import UsageError
 
 DIGEST_LENGTH = 32  # hexadecimal digits
 PICKLE_PROTOCOL = 4
+SKLEARN_VERSION_KEY = "_sklearn_version"  # in the state of each of its estimators
 SCALAR_TYPES = (type(None), bool, int, float, complex, str, bytes, type(...))
 # Members whose names start with one of these are not hashed. Python and scikit-learn fill them in as a class is used.
 IGNORED_IN_CLASSES = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl", "__firstlineno__", "__annotations__")
@@ -43,6 +44,7 @@ class Code:
     """The code that an object would run."""
 
     digest: str  # of that code, and of the object's state
+    user_digest: str  # the same without the libraries' versions, so that only the user's own edits change it
     types: frozenset[str]  # the classes and functions that the object reaches, by their full names
     modules: frozenset[str]  # the user's own among their modules
 
@@ -103,9 +105,10 @@ def _remember_user_modules(new_module_names: set[str], job_folder: Path) -> None
 
 def inspect_code(value: Any) -> Code:
     """Hash an object together with all the code that it reaches."""
-    hasher = _ObjectHasher()
-    digest = _hash_repr(hasher.token(value))[:DIGEST_LENGTH]
-    return Code(digest, types=frozenset(hasher.type_names), modules=frozenset(hasher.user_module_names))
+    hasher = _ObjectHasher(with_library_versions=True)
+    digest = hasher.digest(value)
+    user_digest = _ObjectHasher(with_library_versions=False).digest(value)
+    return Code(digest, user_digest, types=frozenset(hasher.type_names), modules=frozenset(hasher.user_module_names))
 
 
 def pickle_by_value(value: Any, code: Code) -> bytes:
@@ -126,12 +129,17 @@ def pickle_by_value(value: Any, code: Code) -> bytes:
 class _ObjectHasher:
     """Walks a graph of objects depth first, and notes the classes, functions and user's modules that it meets."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_library_versions: bool) -> None:
+        self._with_library_versions = with_library_versions
         self.type_names: set[str] = set()
         self.user_module_names: set[str] = set()
         self._ancestor_ids: list[int] = []
         # By id. Each digest is kept with its object, so that no other object can get that id.
         self._digests: dict[int, tuple[Any, str]] = {}
+
+    def digest(self, value: Any) -> str:
+        """Hash a value and all that it reaches."""
+        return _hash_repr(self.token(value))[:DIGEST_LENGTH]
 
     def token(self, value: Any) -> Any:
         """Return what stands for a value in its parent's hash: a scalar itself, and for anything else a digest."""
@@ -155,7 +163,8 @@ class _ObjectHasher:
         if isinstance(value, set | frozenset):
             return sorted(repr(self.token(item)) for item in value)
         if type(value) is dict:
-            return [(self.token(key), self.token(item)) for key, item in value.items()]
+            keys = [key for key in value if self._with_library_versions or key != SKLEARN_VERSION_KEY]
+            return [(self.token(key), self.token(value[key])) for key in keys]
         if isinstance(value, CodeType):
             return value.co_code, value.co_names, self.token(value.co_consts), list(_lazy_import_digests(value))
         if isinstance(value, ModuleType):
@@ -211,7 +220,10 @@ class _ObjectHasher:
         if module_name == "__main__" or not module or (file and not _is_library_file(file)):
             self.user_module_names.add(module_name)
             return None
-        package = sys.modules.get(module_name.partition(".")[0])
+        package_name = module_name.partition(".")[0]
+        if not self._with_library_versions:
+            return package_name  # an upgrade may move a class within its package
+        package = sys.modules.get(package_name)
         version = getattr(package, "__version__", "")
         file_digest = None if file is None else _file_digest(file)
         return f"{module_name} {version} {file_digest}"

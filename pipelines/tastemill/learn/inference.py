@@ -49,6 +49,8 @@ class Inference(Generic[OptionsT]):
     columns: list[str] | None = None  # the optional columns that the features need. Default: those of the run's input
     preprocessing: Preprocessing | None = None  # the experiment's, to load what it stored
     submission: Submission | None = None
+    # Whether a file that lacks some features gets a model trained without them. `rows` must then have a column `note`.
+    allows_missing_features: bool = False
     # Change it when the features come to mean something else. Stored models of other versions are then fitted again.
     features_version: int | str = 1
     rows_version: int = 1  # raise it whenever the same files and model come to give other rows

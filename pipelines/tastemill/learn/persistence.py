@@ -70,7 +70,7 @@ def _load(folder: StoragePath, user_types: frozenset[str] | None = None) -> Esti
     except (TastemillError, MemoryError):
         raise
     except Exception as error:
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = str(error).strip().partition("\n")[0].rstrip(".")  # skops goes on with advice for developers
         raise UnusableModelError(f"its file in {folder.url} cannot be loaded ({cause})") from None
 
 

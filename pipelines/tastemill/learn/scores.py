@@ -24,7 +24,7 @@ class Scoring:
     metrics: Mapping[str, Metric | ForEachClass]  # by the name that `metrics` shows. The first is the headline
     # subsets(predictions, seed) returns the rows of further subsets of a fold, by name.
     subsets: Callable[[Predictions, int], dict[str, Ints]] | None = None
-    version: int = 1  # raise it whenever the same names come to mean other metrics or subsets
+    version: int | str = 1  # change it whenever the same names come to mean other metrics or subsets
 
     def cache_key(self) -> dict[str, Any]:
         """Return what decides the scores."""

@@ -43,11 +43,12 @@ DEFAULT_METRICS = {"accuracy": accuracy, "auc": auc}
 
 @dataclass(frozen=True)
 class Dataset:
-    """The examples in some rows of a table. `y` and `groups` have a value for each row of `X`."""
+    """The examples in some rows of a table. The other fields have a value for each row of `X`."""
 
     X: pd.DataFrame  # with the index of the rows that it was made from. It may leave rows out
     y: Any  # the name of each example's class, or None where that is not known
     groups: Any = None  # examples with the same value stay within one fold. Default: each is on its own
+    ids: Any = None  # what `predict` calls the examples. Default: the table's column `id`, or else a hash of the row
 
 
 class TableOptions(Options, frozen=True):
@@ -61,7 +62,7 @@ def table_study(
     *,
     kind: str,
     dataset: Callable[[pd.DataFrame], Dataset],
-    classes: Sequence[str],
+    classes: Sequence[Any],
     models: Mapping[str, Any],
     metrics: Mapping[str, Metric | ForEachClass] = DEFAULT_METRICS,
 ) -> Study[TableOptions]:
@@ -71,17 +72,19 @@ def table_study(
     its own: whatever is learned from many rows, such as a vocabulary or a scale, belongs in the `models`.
     """
     function = _UserFunction.of(dataset)
+    class_names = [str(name) for name in classes]
+    scoring = Scoring(metrics, version=inspect_code(dict(metrics)).user_digest)
 
     def plan_blocks(sources: list[Source], labelled_only: bool) -> list[Step[Examples]]:
         return [
-            step("table_block", _table_block, scan, function, list(classes), labelled_only, stored_as=FRAME_EXAMPLES)
+            step("table_block", _table_block, scan, function, class_names, labelled_only, stored_as=FRAME_EXAMPLES)
             for scan in plan_scans(sources, BLOCK_ROWS)
         ]
 
     def plan_experiment(inputs: Inputs, options: TableOptions) -> Experiment:
         blocks = plan_blocks(inputs[kind], labelled_only=True)
         examples: Step[Examples] = step("table_examples", _gather_blocks, blocks, stored_as=None)
-        return Experiment(examples, GroupKFold(options.folds), Scoring(metrics), options.seed, options.repeats)
+        return Experiment(examples, GroupKFold(options.folds), scoring, options.seed, options.repeats)
 
     def plan_new_examples(sources: list[Source], _: TrainedOn[TableOptions]) -> list[Step[Examples]]:
         return plan_blocks(sources, labelled_only=False)
@@ -111,13 +114,13 @@ class _UserFunction:
     @classmethod
     def of(cls, function: Callable[[pd.DataFrame], Dataset]) -> _UserFunction:
         code = inspect_code(function)
-        return cls(code.digest, pickle_by_value(function, code))
+        return cls(code.user_digest, pickle_by_value(function, code))
 
     def cache_key(self) -> dict[str, str]:
         return {"code": self.digest}
 
-    def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series[Any], pd.Series[Any]]:
-        """Return X, and the labels and groups aligned with it."""
+    def __call__(self, rows: pd.DataFrame) -> Dataset:
+        """Return the user's Dataset, with each field but X as a Series that is aligned with X."""
         import cloudpickle
         import pandas as pd
 
@@ -126,7 +129,8 @@ class _UserFunction:
             index = dataset.X.index
             if not index.isin(rows.index).all():
                 raise ValueError("X must keep the index of the rows that it was made from")
-            return dataset.X.rename(columns=str), pd.Series(dataset.y, index), pd.Series(dataset.groups, index)
+            y, groups, ids = (pd.Series(values, index) for values in (dataset.y, dataset.groups, dataset.ids))
+            return Dataset(dataset.X.rename(columns=str), y, groups, ids)
         except Exception as error:
             raise TastemillError(
                 f"The study's function `dataset` failed: {type(error).__name__}: {error}\n"
@@ -140,11 +144,12 @@ def _table_block(scan: ScanTask, function: _UserFunction, classes: list[str], la
     if REJECT_REASON in table.column_names:  # such rows only keep the place of a bad row, which `rejects` counts
         table = table.filter(table[REJECT_REASON].is_null()).drop_columns(REJECT_REASON)
     rows = table.to_pandas(use_threads=False)
-    X, labels, groups = function(rows)
+    dataset = function(rows)
+    X = dataset.X
 
-    ids = _row_ids(rows.loc[X.index])
-    tags = {GROUP: pc.coalesce(_as_text(groups), ids)}
-    block = Block(ids, X.reset_index(drop=True), _class_indices(labels, classes), tags)
+    ids = pc.coalesce(_as_text(dataset.ids), _row_ids(rows.loc[X.index]))
+    tags = {GROUP: pc.coalesce(_as_text(dataset.groups), ids)}
+    block = Block(ids, X.reset_index(drop=True), _class_indices(dataset.y, classes), tags)
     counts = [Count("rows", len(rows)), Count("rows_left_out", len(rows) - len(block))]
     if labelled_only:
         labelled = np.flatnonzero(block.y != NO_LABEL)

@@ -25,7 +25,8 @@ class UserEstimator:
     """Makes a fresh copy of the estimator on a worker, which need not have the user's modules."""
 
     name: str
-    digest: str  # of its parameters, and of all the user's code that it reaches
+    digest: str  # of its parameters, the user's code that it reaches, and the libraries' versions
+    user_digest: str  # without those versions
     types: frozenset[str]  # the classes and functions that it reaches, which its stored file may therefore name
     pickled: bytes = field(repr=False)
     # wrap(training, estimator, **params) fits it into the study, as by putting a scaler in front of it.
@@ -43,7 +44,7 @@ class UserEstimator:
                 raise TypeError(f"a {type(estimator).__name__} has no `fit` and `predict`")
             estimator = clone(estimator, safe=False)  # what it has learned already may be from held-out examples
             code = inspect_code(estimator)
-            return cls(name, code.digest, code.types, pickle_by_value(estimator, code))
+            return cls(name, code.digest, code.user_digest, code.types, pickle_by_value(estimator, code))
         except Exception as error:
             raise UsageError(
                 f"The model {name!r} cannot be used: {error}.\n"

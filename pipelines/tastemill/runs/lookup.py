@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+import msgspec
+
 from tastemill.cluster import Cluster
 from tastemill.errors import TastemillError, UsageError
 from tastemill.lake.publish import check_format
@@ -15,7 +17,7 @@ from tastemill.runs.listing import finished_id
 from tastemill.runs.migrations import options_without_former_defaults
 from tastemill.runs.plan import describe_inputs, plan_study
 from tastemill.runs.record import Record, records
-from tastemill.runs.settings import convert
+from tastemill.runs.settings import convert, without_unknown_keys
 
 
 def find_run(job: Job, run_id: str | None, cluster: Cluster) -> FinishedRun:
@@ -35,9 +37,15 @@ def find_run(job: Job, run_id: str | None, cluster: Cluster) -> FinishedRun:
     on_same_sources = [run for run in runs if run.record.spec.inputs == present_sources]
     on_same_requests = [run for run in runs if run.record.spec.requests == job.requests]
     for candidates in (on_same_sources, on_same_requests):
-        for run in candidates:
-            if _has_options_of(job, run.record) or _has_steps_of(job, run):
+        with_same_options = [run for run in candidates if _has_options_of(job, run.record)]
+        if len(with_same_options) == 1:
+            return with_same_options[0]
+        # Only where the options do not settle it is the study planned.
+        for run in with_same_options or candidates:
+            if _has_steps_of(job, run):
                 return run
+        if with_same_options:
+            return with_same_options[0]
 
     problem = f"The lake {job.lake.url} has no finished run of {job.name} with the job's present inputs and options."
     if not runs:
@@ -70,8 +78,13 @@ def _has_options_of(job: Job, record: Record) -> bool:
     if record.spec.written_options == job.written_options:
         return True
     for options in (record.spec.options, options_without_former_defaults(record)):
-        with suppress(UsageError):  # the user's own study may have lost an option since
-            if convert(options, job.study.options) == job.options:
+        with suppress(UsageError):  # the study may no longer accept them
+            recorded = convert(without_unknown_keys(options, job.study.options), job.study.options)
+            if recorded == job.options:
+                return True
+            # The same models can be named in any order, or be the default.
+            same_models = {model.name for model in job.models} == set(record.spec.params)
+            if same_models and msgspec.structs.replace(recorded, models=job.options.models) == job.options:
                 return True
     return False
 

@@ -21,6 +21,7 @@ class ManifestEntry(msgspec.Struct, frozen=True):
 
     estimators: list[StepPath]  # several where each was trained on a shard; their outputs are averaged
     inverse_temperature: float  # calibrates their probabilities
+    user_digest: str | None = None  # of a user's own estimator: the hash of its code and parameters
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -21,7 +21,7 @@ from tastemill.ingest.request import Input
 from tastemill.lake.sources import Source
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.calibration import calibrate
-from tastemill.learn.examples import Count, Examples
+from tastemill.learn.examples import Count, DatasetMetadata, Examples
 from tastemill.learn.inference import TrainedOn
 from tastemill.learn.model import Model
 from tastemill.learn.persistence import MODEL_LIBRARIES, UnusableModelError
@@ -116,9 +116,8 @@ def _apply(
 
         predictor = trained.predictor
         note = ""
-        given_features = set(examples.metadata.feature_names)
-        missing_features = [name for name in trained.metadata.feature_names if name not in given_features]
-        if given_features and missing_features:
+        missing_features = _missing_features(trained.metadata, examples, inference.allows_missing_features)
+        if missing_features:
             predictor = predictor_without(run, model, missing_features, store)
             note = f"its file has no {format_list(missing_features, limit=20)}, so the model is fitted on what there is"
 
@@ -138,6 +137,21 @@ def _apply(
         builder.progress.say(f"For {rows:,} of the rows: {note}.")
     counts = [Count(metric, total) for metric, total in totals.items()]
     return Predicted(model.name, counts, _load_tables(steps, builder.lake))
+
+
+def _missing_features(trained: DatasetMetadata, examples: Examples, allowed: bool) -> list[str]:
+    """List the model's features that new examples lack. Unless that is `allowed`, raise if their features differ."""
+    if not examples.blocks:
+        return []
+    given = examples.metadata.feature_names
+    differing = set(trained.feature_names).symmetric_difference(given)
+    if differing and not allowed:
+        raise InputError(
+            f"The new examples and those that the model was trained on differ in the features "
+            f"{format_list(sorted(differing))}.\nA study must give the same columns for any rows. "
+            "Encode categories in the model."
+        )
+    return [name for name in trained.feature_names if name in differing]
 
 
 def _predict_blocks(

@@ -63,19 +63,7 @@ def record_step(
     model_counts = [steps.counts for steps in models if steps.counts]
     curves = [steps.curve for steps in models if steps.curve]
 
-    # The estimators are passed as paths, since the step need not load them.
-    estimator_paths = [[refit.path for refit in steps.refits] for steps in models]
-    preprocessor_path = experiment.final_preprocessor.path if experiment.final_preprocessor else None
-    manifest: Step[Manifest] = step(
-        "manifest",
-        _manifest,
-        list(spec.params),
-        whole,
-        estimator_paths,
-        preprocessor_path,
-        features_version,
-        stored_as=None,
-    )
+    manifest = _manifest_step(experiment, models, features_version)
 
     refits = [refit for steps in models for refit in steps.refits]
     needed = with_dependencies([whole, *parts, *model_counts, *curves, *refits])
@@ -109,18 +97,24 @@ def _results(dataset: CVDataset, evaluations: Sequence[Evaluation]) -> _Results:
     return _Results(dataset.examples.metadata, dataset.scored_size, list(evaluations))
 
 
+def _manifest_step(experiment: Experiment, models: list[ModelSteps], features_version: int | str) -> Step[Manifest]:
+    """Plan the manifest. It gets the estimators and the preprocessor as paths, since it need not load them."""
+    entries: dict[str, Step[ManifestEntry]] = {}
+    for steps in models:
+        user_estimator = steps.model.user_estimator
+        user_digest = user_estimator.user_digest if user_estimator else None
+        arguments = ([refit.path for refit in steps.refits], steps.inverse_temperature, user_digest)
+        entries[steps.model.name] = step("manifest_entry", ManifestEntry, *arguments, stored_as=None)
+    preprocessor_path = experiment.final_preprocessor.path if experiment.final_preprocessor else None
+    return step(
+        "manifest", _manifest, experiment.metadata, features_version, preprocessor_path, entries, stored_as=None
+    )
+
+
 def _manifest(
-    model_names: list[str],
-    results: _Results,
-    estimator_paths: list[list[str]],
-    preprocessor_path: str | None,
-    features_version: int | str,
+    metadata: DatasetMetadata, features_version: int | str, preprocessor: str | None, entries: dict[str, ManifestEntry]
 ) -> Manifest:
-    entries = {}
-    for name, paths, evaluation in zip(model_names, estimator_paths, results.evaluations, strict=True):
-        entries[name] = ManifestEntry(paths, evaluation.inverse_temperature)
-    metadata = results.metadata
-    return Manifest(metadata.classes, metadata.feature_names, features_version, preprocessor_path, entries)
+    return Manifest(metadata.classes, metadata.feature_names, features_version, preprocessor, entries)
 
 
 def _write_run(

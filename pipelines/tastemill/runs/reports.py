@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +87,11 @@ def _plan_missing_report(lake: StoragePath, run_id: str, record: Record) -> Step
     study = study_named(record.spec.study)
     if study is None:
         return _report_step(lake, run_id, question=record.spec.job)
-    plan = FinishedRun(run_id, record, _job_without_file(study, record, lake)).plan
-    if plan.run_id != run_id:
-        return _report_step(lake, run_id, study.question)
-    return plan_report(plan)
+    with suppress(TastemillError):  # its sources may be gone
+        plan = FinishedRun(run_id, record, _job_without_file(study, record, lake)).plan
+        if plan.run_id == run_id:
+            return plan_report(plan)
+    return _report_step(lake, run_id, study.question)
 
 
 def _job_without_file(study: Study[Any], record: Record, lake: StoragePath) -> Job:

@@ -50,10 +50,14 @@ def stored_model(run: FinishedRun, model: Model) -> TrainedModel:
         raise UnusableModelError("the lake does not say where it is")
     if manifest.features_version != inference.features_version:
         raise UnusableModelError("the study's features have changed since the run")
-    if model.user_estimator and model.user_estimator.digest != run.record.spec.code_digests[model.name]:
-        raise UnusableModelError("its code, or a library that it uses, has changed since the run")
-
     entry = manifest.models[model.name]
+    user_estimator = model.user_estimator
+    if user_estimator:
+        # A run of release 0.2 has only the hash that includes the libraries' versions.
+        recorded_digest = entry.user_digest or run.record.spec.code_digests[model.name]
+        if recorded_digest not in (user_estimator.user_digest, user_estimator.digest):
+            raise UnusableModelError("its code or its parameters may have changed since the run")
+
     estimators = [_stored_step(path, model_storage(model.user_estimator)) for path in entry.estimators]
     preprocessor = None
     if manifest.preprocessor and inference.preprocessing:

@@ -30,4 +30,4 @@ def output_rows(predictions: Predictions, _classes: list[str]) -> pa.Table:
     return song_output_rows(predictions, **columns)
 
 
-INFERENCE = Inference(kinds=["songs"], examples=plan_new_examples, rows=output_rows)
+INFERENCE = Inference(kinds=["songs"], examples=plan_new_examples, rows=output_rows, allows_missing_features=True)

@@ -38,4 +38,4 @@ def output_rows(predictions: Predictions, _classes: list[str]) -> pa.Table:
     return song_output_rows(predictions, p_positive=p_positive)
 
 
-INFERENCE = Inference(kinds=["songs"], examples=plan_new_examples, rows=output_rows)
+INFERENCE = Inference(kinds=["songs"], examples=plan_new_examples, rows=output_rows, allows_missing_features=True)
