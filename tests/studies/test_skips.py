@@ -15,7 +15,7 @@ from tastemill.learn.cv_dataset import Shard
 from tastemill.learn.metrics import Outcome
 from tastemill.sample import write_sample
 from tastemill.studies import skips
-from tastemill.studies.skips import blocks, scoring
+from tastemill.studies.skips import dataset, decoding
 from tastemill.studies.skips.published_features import published_features, published_names
 from tests.logs import VISIBLE_COLUMNS, archive, in_second_half, save, save_test_pair
 
@@ -61,7 +61,7 @@ def scrambled(plays, keep=()):
 
 def test_average_accuracy_rewards_early_predictions():
     y = np.array([[1] * 5 + [-1] * 5] * 5)
-    found = scoring.mean_average_accuracy(Outcome(y, 1 - np.eye(5, 10, dtype=int), None))
+    found = decoding.mean_average_accuracy(Outcome(y, 1 - np.eye(5, 10, dtype=int), None))
     assert found == pytest.approx([0.543, 0.643, 0.710, 0.760, 0.800], abs=5e-4)
 
 
@@ -71,12 +71,12 @@ def test_decoding_finds_the_sequence_with_the_highest_expected_score(seed, steps
     outcomes[:, :steps] = list(itertools.product([0, 1], repeat=steps))
     chance = np.random.default_rng(seed).dirichlet(np.full(len(outcomes), 0.3))
     signs = np.where(outcomes < 0, np.nan, 2 * outcomes - 1)
-    moments = chance @ np.hstack([signs, signs[:, scoring.LATER] * signs[:, scoring.EARLIER]])
+    moments = chance @ np.hstack([signs, signs[:, decoding.LATER] * signs[:, decoding.EARLIER]])
 
     def expected(prediction):
-        return chance @ scoring.mean_average_accuracy(Outcome(outcomes, prediction.clip(0), None))
+        return chance @ decoding.mean_average_accuracy(Outcome(outcomes, prediction.clip(0), None))
 
-    assert expected(scoring.best_expected(moments[None])[0]) == pytest.approx(max(map(expected, outcomes)), abs=1e-6)
+    assert expected(decoding.best_expected(moments[None])[0]) == pytest.approx(max(map(expected, outcomes)), abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -151,7 +151,7 @@ def test_a_tracks_history_comes_from_other_sessions_only(plays, tmp_path, run):
 
 
 def test_holdout_files_are_scored_and_never_trained_on(logs, plays, tmp_path, run, several_parts, monkeypatch):
-    monkeypatch.setattr(blocks, "SESSIONS_PER_PASS", 500)
+    monkeypatch.setattr(dataset, "SESSIONS_PER_PASS", 500)
     ids = plays["session_id"].unique()
     holdout = save(plays[plays["session_id"].isin(ids[:300])], tmp_path / "holdout.csv")
     result = run({"sessions": logs["sessions"], "holdout": holdout}, models=["best"])

@@ -14,11 +14,11 @@ from tastemill.learn.metrics import log_loss
 from tastemill.learn.scores import Scoring
 from tastemill.learn.splits import Holdout, KFold, PredefinedHoldout, Splitter
 from tastemill.learn.study import Inputs, Study
-from tastemill.studies.skips.blocks import count_plays, first_occurrences, paired_blocks, session_blocks
+from tastemill.studies.skips.dataset import count_plays, first_occurrences, paired_blocks, session_blocks
+from tastemill.studies.skips.decoding import first_prediction_accuracy, mean_average_accuracy
 from tastemill.studies.skips.figures import figures
+from tastemill.studies.skips.inference import rows, write_submission
 from tastemill.studies.skips.models import SkipOptions, baseline, models, user_model
-from tastemill.studies.skips.output import rows, write_submission
-from tastemill.studies.skips.scoring import first_prediction_accuracy, mean_average_accuracy
 from tastemill.studies.skips.track_history import TRACK_HISTORY, learn_track_history
 from tastemill.studies.skips.tracks import Tracks, index_tracks
 

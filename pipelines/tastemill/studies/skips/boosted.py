@@ -14,10 +14,10 @@ from tastemill.learn.examples import Block
 from tastemill.learn.fold import TrainingData
 from tastemill.learn.openmp import lightgbm
 from tastemill.learn.sampling import hashed_folds
+from tastemill.studies.skips.decoding import EARLIER, LATER, STEPS, moments_of
+from tastemill.studies.skips.features import strong_features
 from tastemill.studies.skips.published_features import published_features
-from tastemill.studies.skips.scoring import EARLIER, LATER, STEPS, moments_of
 from tastemill.studies.skips.sessions import HALF, MISSING, Sessions, by_step, chunks
-from tastemill.studies.skips.strong_features import strong_features
 
 VALIDATION_SHARES = 8  # one of them decides when to stop
 SMALL_SESSIONS = 20_000  # up to which the sessions that decided when to stop are worth a second training

@@ -15,10 +15,10 @@ from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Evaluation, Scoring
 from tastemill.learn.study import FigureStep, Results, figure_step
 from tastemill.learn.threads import IMPORT_LOCK
+from tastemill.studies.skips.decoding import STEPS, mean_average_accuracy
+from tastemill.studies.skips.features import strong_features
 from tastemill.studies.skips.models import SkipOptions
-from tastemill.studies.skips.scoring import STEPS, mean_average_accuracy
 from tastemill.studies.skips.sharding import ShardedModel
-from tastemill.studies.skips.strong_features import strong_features
 
 CURVE_SHARES = (64, 16, 4)  # the learning curve trains on one in so many sessions
 MIN_SESSIONS = 40

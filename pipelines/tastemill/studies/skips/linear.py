@@ -13,8 +13,8 @@ from sklearn.linear_model import SGDClassifier
 from tastemill.learn.arrays import Floats, Ints
 from tastemill.learn.fitting import partial_fit_batches
 from tastemill.learn.fold import TrainingData
+from tastemill.studies.skips.features import strong_features
 from tastemill.studies.skips.sessions import BEHAVIOUR, CATEGORIES, Sessions, by_step, chunks
-from tastemill.studies.skips.strong_features import strong_features
 
 ENOUGH_SESSIONS = 50_000  # fewer are gone through several times
 MAX_EPOCHS = 10

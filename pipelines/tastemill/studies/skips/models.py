@@ -11,7 +11,7 @@ from tastemill.learn.fitting import Estimator, fit_blocks
 from tastemill.learn.fold import TrainingData
 from tastemill.learn.model import Model
 from tastemill.learn.options import Options, Settings
-from tastemill.studies.skips.scoring import as_ruled, best_expected, likelier
+from tastemill.studies.skips.decoding import as_ruled, best_expected, likelier
 from tastemill.studies.skips.sharding import ShardedModel
 
 Positive = Annotated[int, Meta(ge=1, le=100_000)]
@@ -81,7 +81,7 @@ def user_model(options: SkipOptions) -> Model:
 
 
 def by_play(_: TrainingData, estimator: Estimator) -> Estimator:
-    from tastemill.studies.skips.by_play import ByPlay
+    from tastemill.studies.skips.per_play import ByPlay
 
     return ByPlay(estimator)
 

@@ -10,8 +10,8 @@ import numpy as np
 from tastemill.learn.arrays import Floats
 from tastemill.learn.fitting import Estimator
 from tastemill.learn.fold import TrainingData
+from tastemill.studies.skips.features import strong_features
 from tastemill.studies.skips.sessions import Sessions, by_step, chunks
-from tastemill.studies.skips.strong_features import strong_features
 
 
 def play_features(sessions: Sessions) -> Floats:
