@@ -60,7 +60,9 @@ def session_features(folder: Path, rounds: int) -> Iterator[Result]:
 
         def process_block(number: int) -> list[object]:
             sessions = blocks[number].X
-            return [consume(published_features(sessions[rows]), sessions[rows].asked) for rows in chunks(len(sessions))]
+            return [
+                consume(published_features(sessions[rows]), sessions[rows].is_target) for rows in chunks(len(sessions))
+            ]
 
         results = []
         with one_blas_thread(), ThreadPoolExecutor(pl.thread_pool_size()) as pool:

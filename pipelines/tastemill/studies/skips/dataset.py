@@ -1,156 +1,169 @@
-"""From the stored parts of sessions to blocks of examples. A block is made when it is needed, and never stored."""
+"""From ingested listening sessions to the examples of the skip study, and to how they are split and scored.
+
+An example is a session. Each *part*, a Parquet file of an ingested input, makes one block of examples. A block is built
+from its part whenever it is needed, and is never stored. A session whose id has occurred before is left out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from functools import partial
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from tastemill.engine.storage import LazySequence
-from tastemill.engine.task import report_progress
+from tastemill.engine.step import Step, step
+from tastemill.engine.storage import FOLDER, LazySequence, json_storage
 from tastemill.errors import InputError
-from tastemill.ingest.kinds.sessions import VISIBLE_COLUMNS
 from tastemill.lake.scans import PartFile
-from tastemill.learn.arrays import Ints, concat_ranges
+from tastemill.lake.sources import Source
+from tastemill.learn.arrays import Ints
 from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples
-from tastemill.learn.sampling import stable_hash
-from tastemill.studies.skips.sessions import CATEGORIES, HALF, MISSING, dense_sessions, second_half_skips
-from tastemill.studies.skips.tracks import Tracks
+from tastemill.learn.experiment import Experiment
+from tastemill.learn.splits import Holdout, KFold, PredefinedHoldout, Splitter
+from tastemill.learn.study import Inputs
+from tastemill.studies.skips.metrics import SCORING
+from tastemill.studies.skips.options import SkipOptions
+from tastemill.studies.skips.parts import (
+    SessionCounts,
+    list_parts,
+    plan_repeats,
+    read_plays,
+    read_session_ids,
+    repeats_in_part,
+    split_into_sessions,
+)
+from tastemill.studies.skips.sessions import Sessions, sessions_from_plays, skip_labels
+from tastemill.studies.skips.track_history import TRACK_HISTORY
+from tastemill.studies.skips.tracks import NOT_FOUND, TrackTable, hash_track_ids, index_tracks
 
 CLASSES = ["played", "skipped"]
-TEXT = ["session_id", "track_id_clean", *CATEGORIES]
-SESSIONS_PER_PASS = 8_000_000
+FOLDS = 5
+MAX_SESSIONS_FOR_FOLDS = 50_000  # larger data is scored on a single holdout
+HOLDOUT_ONE_IN = 10  # that holdout is a tenth of the sessions, but not much more than MAX_HOLDOUT_SESSIONS
+MAX_HOLDOUT_SESSIONS = 200_000
+PARTS_PER_COUNTING_STEP = 32
 
 
-def count_plays(parts: Sequence[PartFile], tracks: Tracks) -> list[int]:
-    """All plays, and those of a track without features."""
-    plays = unknown = 0
-    for part in parts:
-        ids = _read(part, ["track_id_clean"])["track_id_clean"].combine_chunks()
-        keys, place = np.unique(stable_hash(ids.dictionary, 0), return_inverse=True)
-        plays += len(ids)
-        unknown += int((tracks.rows_of(keys) < 0)[place][ids.indices.to_numpy()].sum())
-    return [plays, unknown]
+class PlayCounts(msgspec.Struct, frozen=True):
+    """The number of plays in some parts."""
+
+    total: int
+    without_track_features: int
 
 
-def first_occurrences(parts: Sequence[PartFile], sessions: int) -> pa.Table:
-    """Where each session that came before stands again, and where it stood first."""
-    repeats = [np.empty((4, 0), np.int32)]
-    for keys, places in _passes(parts, sessions):
-        order = np.argsort(keys, kind="stable")
-        keys, places = keys[order], places[:, order]
-        first = keys.searchsorted(keys)
-        again = first != np.arange(len(keys))
-        repeats.append(np.vstack([places[:, again], places[:, first[again]]]))
-    columns = np.hstack(repeats)
-    return pa.table(list(columns[:, np.lexsort(columns[1::-1])]), ["part", "session", "first_part", "first_session"])
+def plan_experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
+    """Plan the examples of a job, and choose how they are split."""
+    holdout_parts = _labelled_parts(inputs, "holdout")
+    training_parts = _labelled_parts(inputs, "sessions")
+    # The holdout comes first, so that a session in both inputs is kept there and not trained on.
+    parts = holdout_parts | training_parts
+    n_sessions = sum(parts.values())
 
-
-def session_blocks(
-    parts: Sequence[PartFile], sessions: int, repeats: pa.Table, tracks: Tracks, plays: Sequence[list[int]] = ()
-) -> Examples:
-    """Whole sessions, each once."""
-    again = [_rows_of(repeats, number)["session"].to_numpy() for number in range(len(parts))]
-    counts = [Count("sessions", sessions - len(repeats)), Count("repeated_sessions", len(repeats))]
-    counts += map(Count, ["plays", "plays_without_track_features"], map(sum, zip(*plays, strict=True)))
-    return Examples(
-        LazySequence([partial(_whole_block, part, rows, tracks) for part, rows in zip(parts, again, strict=True)]),
-        DatasetMetadata(CLASSES, [], counts, []),
-        LazySequence([partial(_kept_ids, part, rows) for part, rows in zip(parts, again, strict=True)]),
+    tracks = plan_track_table(inputs.get("tracks", []))
+    examples = plan_whole_sessions(parts, tracks, _plan_play_counts(tuple(parts), tracks))
+    splitter = _choose_splitter(n_sessions, n_holdout_parts=len(holdout_parts))
+    return Experiment(
+        examples, splitter, SCORING, options.seed, options.repeats, size=n_sessions, preprocessing=TRACK_HISTORY
     )
 
 
-def paired_blocks(
-    parts: Sequence[PartFile], first_halves: int, sessions: int, repeats: pa.Table, tracks: Tracks
-) -> Examples:
-    """The parts after the first `first_halves` are second halves, and each of them makes a block.
-
-    `sessions` is the number of first halves.
-    """
-    in_first = repeats.filter(pc.less(repeats["part"], first_halves))
-    pairs = repeats[len(in_first) :]
-    paired = len(pairs.group_by(["first_part", "first_session"]).aggregate([]))
-    counts = [Count("first_halves_without_second", max(sessions - len(in_first) - paired, 0))]
-    return Examples(
-        LazySequence(
-            [
-                partial(_paired_block, parts, first_halves, n, _rows_of(repeats, n), tracks)
-                for n in range(first_halves, len(parts))
-            ]
-        ),
-        DatasetMetadata(CLASSES, [], counts, []),
-    )
+def plan_track_table(sources: list[Source]) -> Step[TrackTable]:
+    """Plan the lookup of the tracks' audio features. There may be no sources."""
+    parts = tuple(list_parts(sources))
+    index_folder = step("index_tracks", index_tracks, parts, stored_as=FOLDER)
+    return step("track_table", TrackTable, index_folder, parts, stored_as=None)
 
 
-def _whole_block(part: PartFile, again: Ints, tracks: Tracks) -> Block:
-    plays = _read(part)
-    ids, session = _sessions_of(plays)
-    sessions = dense_sessions([plays], [session], len(ids), tracks)
-    block = Block(ids, sessions, second_half_skips(plays, session, sessions), {"length": pa.array(sessions.length)})
-    return block.take(np.delete(np.arange(len(ids)), again)) if len(again) else block
+def plan_whole_sessions(
+    parts: SessionCounts, tracks: Step[TrackTable], play_counts: list[Step[PlayCounts]]
+) -> Step[Examples]:
+    """Plan the examples for parts that hold whole sessions. `play_counts` is only reported, and may be empty."""
+    arguments = (tuple(parts), sum(parts.values()), plan_repeats(parts), tracks, play_counts)
+    return step("whole_sessions", _whole_sessions, *arguments, stored_as=None)
 
 
-def _kept_ids(part: PartFile, again: Ints) -> pa.Array:
-    ids, _ = _sessions_of(_read(part, VISIBLE_COLUMNS[:2]))
-    return ids.take(np.delete(np.arange(len(ids)), again))
+def session_block(ids: pa.Array, sessions: Sessions, labels: Ints) -> Block:
+    """Make a block of examples. Its tag `length` later tells which positions a session's predictions are for."""
+    return Block(ids, sessions, labels, tags={"length": pa.array(sessions.length)})
 
 
-def _paired_block(parts: Sequence[PartFile], first_halves: int, number: int, pairs: pa.Table, tracks: Tracks) -> Block:
-    second = _read(parts[number], VISIBLE_COLUMNS)
-    ids, session = _sessions_of(second)
-    pairs = pairs.filter(pc.less(pairs["first_part"], first_halves))
-    if len(pairs) < len(ids):
-        lone = ids.take(np.delete(np.arange(len(ids)), pairs["session"].to_numpy()))
+def _labelled_parts(inputs: Inputs, name: str) -> SessionCounts:
+    """Return an input's parts of whole sessions. Raise an InputError if it is given but has none."""
+    sources = inputs.get(name, [])
+    parts = list_parts(sources)
+    if sources and not parts:
         raise InputError(
-            f"{len(lone):,} sessions, such as {lone[0]}, have a second half but no first.\n"
-            "Give each log_input file together with its log_prehistory file."
+            f"The input {name!r} holds only halves of sessions, as the test set does, so it has no labels.\n"
+            "Name files of the training set here, and give the test set to `tastemill predict`."
         )
-    halves, owners = [], []
-    for first_part in pairs["first_part"].unique().to_pylist():
-        plays = _read(parts[first_part])
-        _, own = _sessions_of(plays)
-        here = pairs.filter(pc.equal(pairs["first_part"], first_part))
-        starts, wanted = own.searchsorted(np.arange(own[-1] + 2)), here["first_session"].to_numpy()
-        sizes = starts[wanted + 1] - starts[wanted]
-        halves.append(plays.take(concat_ranges(starts[wanted], sizes)))
-        owners.append(np.repeat(here["session"].to_numpy(), sizes))
-    first, owner = pa.concat_tables(halves), np.concatenate(owners)
-    sessions = dense_sessions([first, second], [owner, session], len(ids), tracks)
-    if (differs := first["session_length"].to_numpy() != sessions.length[owner]).any():
-        raise InputError(f"The halves of session {ids[owner[differs.argmax()]]} differ in session_length. Mend one.")
-    return Block(ids, sessions, np.full((len(ids), HALF), MISSING, np.int8), {"length": pa.array(sessions.length)})
+    return parts
 
 
-def _read(part: PartFile, columns: list[str] | None = None) -> pa.Table:
-    report_progress()
-    return part.folder.read_table(part.name, columns, read_dictionary=[n for n in TEXT if n in (columns or TEXT)])
+def _choose_splitter(n_sessions: int, n_holdout_parts: int) -> Splitter:
+    if n_holdout_parts:
+        return PredefinedHoldout(n_holdout_parts)
+    if n_sessions <= MAX_SESSIONS_FOR_FOLDS:
+        return KFold(FOLDS)
+    return Holdout(one_in=max(HOLDOUT_ONE_IN, math.ceil(n_sessions / MAX_HOLDOUT_SESSIONS)))
 
 
-def _sessions_of(plays: pa.Table) -> tuple[pa.Array, Ints]:
-    """The id of each session, and the session of each row."""
-    ids = plays["session_id"].combine_chunks()
-    position = plays["session_position"].to_numpy()
-    starts = (np.diff(ids.indices.to_numpy(), prepend=-1) != 0) | (np.diff(position, prepend=0) != 1)
-    return ids.filter(starts).dictionary_decode(), starts.cumsum() - 1
+def _plan_play_counts(parts: tuple[PartFile, ...], tracks: Step[TrackTable]) -> list[Step[PlayCounts]]:
+    steps = []
+    for start in range(0, len(parts), PARTS_PER_COUNTING_STEP):
+        batch = parts[start : start + PARTS_PER_COUNTING_STEP]
+        steps.append(step("play_counts", _count_plays, batch, tracks, stored_as=json_storage(PlayCounts)))
+    return steps
 
 
-def _passes(parts: Sequence[PartFile], sessions: int) -> Iterator[tuple[NDArray[np.uint64], Ints]]:
-    """Hashes of the ids with their part and session, as many at a time as fit in memory."""
-    passes = sessions // SESSIONS_PER_PASS + 1
-    for turn in range(passes):
-        keys, places = [], []
-        for number, part in enumerate(parts):
-            hashes = stable_hash(_sessions_of(_read(part, VISIBLE_COLUMNS[:2]))[0], 0)
-            rows = np.flatnonzero(hashes % np.uint64(passes) == turn)
-            keys.append(hashes[rows])
-            places.append(np.array([np.full(len(rows), number), rows], np.int32))
-        yield np.concatenate(keys), np.hstack(places)
+def _count_plays(parts: Sequence[PartFile], tracks: TrackTable) -> PlayCounts:
+    total = 0
+    without_features = 0
+    for part in parts:
+        track_ids = read_plays(part, ["track_id_clean"]).column(0).combine_chunks()
+        # `unique` sorts the hashes, which makes the lookup faster.
+        track_hashes, track_of_id = np.unique(hash_track_ids(track_ids.dictionary), return_inverse=True)
+        track_is_unknown = tracks.audio_rows(track_hashes) == NOT_FOUND
+        id_is_unknown = track_is_unknown[track_of_id]
+        total += len(track_ids)
+        without_features += int(id_is_unknown[track_ids.indices.to_numpy()].sum())
+    return PlayCounts(total, without_features)
 
 
-def _rows_of(repeats: pa.Table, part: int) -> pa.Table:
-    start, stop = repeats["part"].to_numpy().searchsorted([part, part + 1])
-    return repeats[start:stop]
+def _whole_sessions(
+    parts: Sequence[PartFile], n_sessions: int, repeats: pa.Table, tracks: TrackTable, play_counts: Sequence[PlayCounts]
+) -> Examples:
+    """Return the examples, without loading any. `repeats` lists the sessions to leave out."""
+    block_loaders = []
+    id_loaders = []
+    for part_index, part in enumerate(parts):
+        repeated = repeats_in_part(repeats, part_index)["session"].to_numpy()
+        block_loaders.append(partial(_load_block, part, repeated, tracks))
+        id_loaders.append(partial(_load_ids, part, repeated))
+
+    counts = [Count("sessions", n_sessions - len(repeats)), Count("repeated_sessions", len(repeats))]
+    batches = list(play_counts)  # loads each of them once
+    if batches:
+        counts.append(Count("plays", sum(batch.total for batch in batches)))
+        counts.append(Count("plays_without_track_features", sum(batch.without_track_features for batch in batches)))
+    metadata = DatasetMetadata(CLASSES, feature_names=[], counts=counts)
+    return Examples(LazySequence(block_loaders), metadata, block_groups=LazySequence(id_loaders))
+
+
+def _load_block(part: PartFile, repeated: Ints, tracks: TrackTable) -> Block:
+    """Build the examples of a part, except the sessions at the indices `repeated`."""
+    plays = read_plays(part)
+    ids, session_of_row = split_into_sessions(plays)
+    sessions = sessions_from_plays([plays], [session_of_row], len(ids), tracks)
+    block = session_block(ids, sessions, skip_labels(plays, session_of_row, sessions))
+    if not len(repeated):
+        return block
+    return block.take(np.delete(np.arange(len(ids)), repeated))
+
+
+def _load_ids(part: PartFile, repeated: Ints) -> pa.Array:
+    """Read only the ids of the examples that `_load_block` builds."""
+    ids = read_session_ids(part)
+    return ids.take(np.delete(np.arange(len(ids)), repeated))

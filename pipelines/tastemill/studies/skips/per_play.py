@@ -1,4 +1,4 @@
-"""Any classifier as a model of skips: it gets a row of features for each play to predict."""
+"""The estimator that lets a user's ordinary classifier predict skips, one play at a time."""
 
 from __future__ import annotations
 
@@ -11,24 +11,32 @@ from tastemill.learn.arrays import Floats
 from tastemill.learn.fitting import Estimator
 from tastemill.learn.fold import TrainingData
 from tastemill.studies.skips.features import strong_features
-from tastemill.studies.skips.sessions import Sessions, by_step, chunks
-
-
-def play_features(sessions: Sessions) -> Floats:
-    """Those of `best`, with 0 for what is not known, since many estimators refuse NaN."""
-    return np.nan_to_num(np.vstack([strong_features(sessions[rows])[1].T for rows in chunks(len(sessions))]))
+from tastemill.studies.skips.sessions import Sessions, arrange_by_step, chunks
 
 
 @dataclass
-class ByPlay:
+class PerPlayClassifier:
+    """Wraps a classifier, which gets a row of the model `best`'s features for each play of a second half."""
+
     estimator: Estimator
 
     def fit_blocks(self, training: TrainingData) -> Self:
-        rows, labels = zip(
-            *((play_features(block.X), block.y[block.X.asked]) for block in training.blocks), strict=True
-        )
-        self.estimator.fit(np.vstack(rows), np.concatenate(labels))
+        """Fit the classifier on the plays of all training sessions at once."""
+        features = []
+        labels = []
+        for block in training.blocks:
+            features.append(_feature_rows(block.X))
+            labels.append(block.y[block.X.is_target])
+        self.estimator.fit(np.vstack(features), np.concatenate(labels))
         return self
 
     def predict_proba(self, sessions: Sessions) -> Floats:
-        return by_step(sessions, self.estimator.predict_proba(play_features(sessions))[:, 1])
+        """Return the probability of a skip as (sessions, 10), with NaN past a session's end."""
+        p_skip = self.estimator.predict_proba(_feature_rows(sessions))[:, 1]
+        return arrange_by_step(sessions, p_skip)
+
+
+def _feature_rows(sessions: Sessions) -> Floats:
+    """Return (plays, features), with 0 for what is not known, since many estimators refuse NaN."""
+    by_chunk = [strong_features(sessions[rows]).columns.T for rows in chunks(len(sessions))]
+    return np.nan_to_num(np.vstack(by_chunk))

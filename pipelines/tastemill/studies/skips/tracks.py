@@ -1,4 +1,7 @@
-"""The table of tracks as one dense array, which the steps on a worker share."""
+"""The audio features of all tracks, as one dense array that the tasks on a worker share.
+
+A track is looked up by the hash of its id, in an index that one cached step builds from the job's input `tracks`.
+"""
 
 from __future__ import annotations
 
@@ -10,77 +13,101 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from tastemill.engine.task import report_progress
 from tastemill.ingest.kinds.tracks import TRACKS
 from tastemill.lake.publish import Draft
 from tastemill.lake.scans import PartFile
 from tastemill.lake.storage_path import StoragePath
-from tastemill.learn.arrays import Floats, Ints
+from tastemill.learn.arrays import Floats, Hashes, Ints
 from tastemill.learn.sampling import stable_hash
 
-AUDIO = TRACKS.names[1:]
+AUDIO = TRACKS.names[1:]  # the audio features: every column but the id
+MAJOR_MODE_SPELLINGS = ["major", "1", "1.0", "true"]
+INDEX_FILE = "index.parquet"
+NOT_FOUND = -1  # as an index into `TrackTable.audio`, it selects the row of NaN
+
+_LOAD_LOCK = threading.Lock()  # or each thread of a worker would load a copy of its own
 
 
 @dataclass(frozen=True)
-class Tracks:
-    """Its arrays are loaded at their first use."""
+class TrackTable:
+    """The audio features of the tracks. They are loaded at their first use, once in each process."""
 
-    index: StoragePath
-    parts: tuple[PartFile, ...]
+    index_folder: StoragePath  # written by `index_tracks`
+    parts: tuple[PartFile, ...]  # the Parquet files of the tracks
 
     @property
     def audio(self) -> Floats:
-        """(tracks + 1, AUDIO), the last row NaN. It has no columns if there are no tracks."""
-        with _LOADING:
-            return _load_audio(self.index, self.parts)
+        """(tracks + 1, AUDIO): the features, and a last row of NaN. Without any tracks it has no columns."""
+        with _LOAD_LOCK:
+            return _load_audio(self.index_folder, self.parts)
 
-    def rows_of(self, sorted_keys: NDArray[np.uint64]) -> Ints:
-        """The row of each key, and after them the row that stands for no track."""
-        with _LOADING:
-            keys, rows = _load_index(self.index)
-        place = np.append(find(keys, sorted_keys), -1)
-        place[place >= 0] = rows[place[place >= 0]]
-        return place
+    def audio_rows(self, track_hashes: Hashes) -> Ints:
+        """Return each track's row in `audio`, or NOT_FOUND. Sorted hashes are looked up fastest.
+
+        The result has one more entry, NOT_FOUND, for the index that pads a short session.
+        """
+        with _LOAD_LOCK:
+            indexed_hashes, indexed_rows = _load_index(self.index_folder)
+        rows = np.append(find_sorted(indexed_hashes, track_hashes), NOT_FOUND)
+        is_found = rows != NOT_FOUND
+        rows[is_found] = indexed_rows[rows[is_found]]
+        return rows
 
 
-def find(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Ints:
-    """The index of each wanted key in the sorted `keys`, or -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    place = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-    return np.where(keys[place] == wanted, place, -1)
+def hash_track_ids(ids: pa.Array | pa.ChunkedArray) -> Hashes:
+    """Return the hashes by which tracks are known. They are stored, so they do not depend on a job's seed."""
+    return stable_hash(ids, seed=0)
+
+
+def find_sorted(sorted_hashes: Hashes, wanted: Hashes) -> Ints:
+    """Return the index of each wanted hash in `sorted_hashes`, or NOT_FOUND."""
+    if not len(sorted_hashes):
+        return np.full(len(wanted), NOT_FOUND)
+    candidates = sorted_hashes.searchsorted(wanted).clip(max=len(sorted_hashes) - 1)
+    return np.where(sorted_hashes[candidates] == wanted, candidates, NOT_FOUND)
 
 
 def index_tracks(draft: Draft, parts: Sequence[PartFile]) -> list[int]:
-    """Of two rows for one track, the first counts. Returns the rows of each part."""
-    keys = [stable_hash(part.folder.read_table(part.name, ["track_id"])["track_id"], 0) for part in parts]
-    distinct, rows = np.unique(np.concatenate([np.empty(0, np.uint64), *keys]), return_index=True)
-    draft.write_table("index.parquet", pa.table({"key": distinct, "row": rows.astype(np.int32)}), use_dictionary=False)
-    return list(map(len, keys))
+    """Store the row of each track by its hash, and return the number of rows in each part.
 
-
-_LOADING = threading.Lock()
+    If a track has several rows, the first is used.
+    """
+    part_hashes = [hash_track_ids(part.folder.read_table(part.name, ["track_id"])["track_id"]) for part in parts]
+    all_hashes = np.concatenate([np.empty(0, np.uint64), *part_hashes])
+    distinct_hashes, first_rows = np.unique(all_hashes, return_index=True)
+    index = pa.table({"key": distinct_hashes, "row": first_rows.astype(np.int32)})
+    draft.write_table(INDEX_FILE, index, use_dictionary=False)
+    return [len(hashes) for hashes in part_hashes]
 
 
 @lru_cache(maxsize=1)
-def _load_audio(index: StoragePath, parts: tuple[PartFile, ...]) -> Floats:
-    sizes = index.summary(list[int])
-    audio = np.empty((sum(sizes) + 1, len(AUDIO) if parts else 0), np.float32)
+def _load_index(index_folder: StoragePath) -> tuple[Hashes, Ints]:
+    """Return the sorted hashes of the tracks, and the row of each."""
+    index = index_folder.read_table(INDEX_FILE)
+    return index["key"].to_numpy(), index["row"].to_numpy()
+
+
+@lru_cache(maxsize=1)
+def _load_audio(index_folder: StoragePath, parts: tuple[PartFile, ...]) -> Floats:
+    part_sizes = index_folder.summary(list[int])
+    n_features = len(AUDIO) if parts else 0
+    audio = np.empty((sum(part_sizes) + 1, n_features), np.float32)
     audio[-1] = np.nan
-    for part, start in zip(parts, np.cumsum([0, *sizes]), strict=False):
+    start = 0
+    for part, size in zip(parts, part_sizes, strict=True):
         report_progress()
-        rows = part.folder.read_table(part.name, AUDIO)
-        major = pc.is_in(pc.ascii_lower(rows["mode"]), pa.array(["major", "1", "1.0", "true"]))
-        rows = rows.set_column(AUDIO.index("mode"), "mode", pc.if_else(rows["mode"].is_valid(), major, None))
-        columns = np.array([column.cast(pa.float32()).to_numpy() for column in rows.columns])
-        audio[start : start + len(rows)] = np.where(np.isfinite(columns), columns, np.nan).T
+        audio[start : start + size] = _read_audio(part)
+        start += size
     return audio
 
 
-@lru_cache(maxsize=1)
-def _load_index(index: StoragePath) -> tuple[NDArray[np.uint64], Ints]:
-    """The sorted hashes of the ids, and the row of each."""
-    found = index.read_table("index.parquet")
-    return found["key"].to_numpy(), found["row"].to_numpy()
+def _read_audio(part: PartFile) -> Floats:
+    """Return one file's features as (tracks, AUDIO), with NaN for what is missing or infinite, and 1 for major."""
+    tracks = part.folder.read_table(part.name, AUDIO)
+    is_major = pc.is_in(pc.ascii_lower(tracks["mode"]), pa.array(MAJOR_MODE_SPELLINGS))
+    mode = pc.if_else(tracks["mode"].is_valid(), is_major, None)
+    tracks = tracks.set_column(AUDIO.index("mode"), "mode", mode)
+    columns = np.array([column.cast(pa.float32()).to_numpy() for column in tracks.columns])
+    return np.where(np.isfinite(columns), columns, np.nan).T
