@@ -23,10 +23,10 @@ from tastemill.learn.examples import Block, DatasetMetadata, Examples
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
 from tastemill.learn.splits import GroupKFold, Holdout, Splitter
 from tastemill.learn.study import Inputs
-from tastemill.studies.cities.authors import authors_in
-from tastemill.studies.cities.choosing import Sampling, candidates, choose_posts, chosen_file
+from tastemill.studies.cities.author_names import authors_in
 from tastemill.studies.cities.features import FEATURES, as_block, prepared
 from tastemill.studies.cities.options import CityOptions, Text
+from tastemill.studies.cities.selection import Sampling, candidates, choose_posts, chosen_file
 
 BLOCK_POSTS = 25_000
 GROUPS = "threads or distinct posts"

@@ -22,7 +22,7 @@ from tastemill.learn.predictions import Predictions
 from tastemill.learn.scores import Evaluation, Scoring
 from tastemill.learn.splits import GroupKFold
 from tastemill.learn.study import FigureStep, Results, figure_step
-from tastemill.studies.cities.authors import without_names
+from tastemill.studies.cities.author_names import without_names
 from tastemill.studies.cities.dataset import GROUPS, plan_corpus, trial_examples
 from tastemill.studies.cities.features import prepared_words
 from tastemill.studies.cities.models import fit_on_first, linear_svm

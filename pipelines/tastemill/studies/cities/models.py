@@ -65,7 +65,7 @@ def user_model(options: CityOptions) -> Model:
 
 
 def on_words(_: TrainingData, estimator: Estimator) -> Estimator:
-    from tastemill.studies.cities.classifiers import OnColumn
+    from tastemill.studies.cities.estimators import OnColumn
 
     return OnColumn(estimator, "words")
 
@@ -96,7 +96,7 @@ def sgd_huber(training: TrainingData, **search: Any) -> Estimator:
 
 
 def per_language(training: TrainingData, **search: Any) -> Estimator:
-    from tastemill.studies.cities.classifiers import PerLanguage
+    from tastemill.studies.cities.estimators import PerLanguage
 
     return PerLanguage(linear_svm(training, **search))
 
@@ -121,7 +121,7 @@ def best(training: TrainingData) -> Estimator:
 
 
 def _tuned(classifier: Estimator, param: str, training: TrainingData, grid: list[float], thresholds: bool) -> Estimator:
-    from tastemill.studies.cities.classifiers import Tuned
+    from tastemill.studies.cities.estimators import Tuned
 
     return Tuned(
         classifier, param, grid, thresholds, training.n_classes, least_uses=1 + (training.size > SINGLE_SPLIT_EXAMPLES)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tastemill.engine.task import report_progress
 from tastemill.features.text import map_words, split_on_spaces
 from tastemill.lake.scans import ScanTask
-from tastemill.studies.cities.choosing import labelled
+from tastemill.studies.cities.selection import labelled
 
 NOT_IN_A_NAME = r"[^\pL\pN\pM\\_-]"
 
