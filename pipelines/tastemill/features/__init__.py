@@ -1,1 +1,1 @@
-"""What studies share about the data: text, songs and bots."""
+"""Feature code that several studies share: for text, for songs, and for telling bots from people."""

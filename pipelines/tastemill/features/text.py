@@ -1,22 +1,29 @@
-"""From texts to words, for lyrics and posts alike. Each distinct word is looked at once."""
+"""Text preparation for lyrics and posts: cleaning, tokenising, language detection, stop words, lemmas and stems.
+
+Each function handles many texts at once. `texts` is an Arrow array of strings, and `words` an Arrow array with a list
+of words for each text. Work on a word is done once for each distinct word, however often the word occurs.
+"""
 
 from __future__ import annotations
 
 import html
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.learn.arrays import Ints
+from tastemill.learn.arrays import Bools, Ints
 
-ENGLISH, FRENCH, OTHER = "English", "French", "other"
-URL_PARTS = "http https www com org net html htm php amp utm jpg png gif"
-# Negations and words of feeling stay: they are what the studies are about.
+ENGLISH = "English"
+FRENCH = "French"
+OTHER = "other"
+ISO_CODES = {ENGLISH: "en", FRENCH: "fr"}
+
+# Negations and words of feeling are not stop words here, because the studies depend on them.
 STOP_WORDS = {
     ENGLISH: """a about after again all also am an and any are as at be because been before being both but by can could
         d did do does doing during each for from had has have having he her here hers herself him himself his how i if
@@ -30,123 +37,197 @@ STOP_WORDS = {
         tes toi ton tous tout toute très tu un une vos votre vous y""",
     OTHER: "",
 }
-# Words that are frequent in English and rare in its neighbours.
-ONLY_ENGLISH = "the and you that this with have it they what would just your my but not are is".split()
-LOST_APOSTROPHES = [
-    r"(?i)(\pL)[?\x{fffd}]((?:s|t|d|m|re|ve|ll)\b)",
-    r"(?i)((?:^|\PL)(?:[cdjlmnst]|\pL*qu|aujourd))[?\x{fffd}](\pL)",
-]
-MENTION = r"(?i)(\bu/|/user/|\br/u_)[\w\\-]+"
-# Scripts without spaces, and symbols, count a word for each character.
-SINGLE_SIGNS = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Sc}\p{So}])"
-MAX_TEXT_LENGTH = 40_000  # characters: Reddit's limit for a post
+URL_PARTS = "http https www com org net html htm php amp utm jpg png gif"  # dropped along with the stop words
 
-_loading = threading.Lock()
+# These words are frequent in English and rare in related languages. A text with enough of them is taken as English.
+ENGLISH_MARKERS = "the and you that this with have it they what would just your my but not are is".split()
+MIN_ENGLISH_MARKERS = 2
+MAX_WORDS_PER_MARKER = 12
+DETECTION_LENGTH = 400  # the language detector reads so many characters from the start of a text
+
+MAX_TEXT_LENGTH = 40_000  # in characters: Reddit's limit for a post
+MAX_CACHED_STEMS = 2**18
+
+# Regular expressions, in the RE2 syntax that Arrow uses.
+# A wrong encoding turns an apostrophe into "?" or into the replacement character U+FFFD.
+MAYBE_LOST_APOSTROPHE = r"[?\x{fffd}]\pL"
+LOST_APOSTROPHES = [
+    r"(?i)(\pL)[?\x{fffd}]((?:s|t|d|m|re|ve|ll)\b)",  # English contractions: it?s
+    r"(?i)((?:^|\PL)(?:[cdjlmnst]|\pL*qu|aujourd))[?\x{fffd}](\pL)",  # French elisions: l?été
+]
+CURLY_APOSTROPHE = "\u2019"
+COMBINING_ACCENT = r"[\x{300}-\x{36f}]"
+USER_MENTION = r"(?i)(\bu/|/user/|\br/u_)[\w\\-]+"
+WORD_SEPARATOR = r"[^\pL\pN\pM\p{Sc}\p{So}]+"  # anything but letters, digits, accents, currency signs and symbols
+ONE_CHARACTER_WORD = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Sc}\p{So}])"  # scripts without spaces, and symbols
+
+_LOADING_LOCK = threading.Lock()  # keeps several threads from loading the same language data at once
 
 
 def repair_text(texts: pa.Array) -> pa.Array:
-    """Without HTML escapes, some of which were applied twice, and with the apostrophes that became question marks."""
-    texts = _where(texts, "&", lambda some: pa.array(html.unescape(html.unescape(text)) for text in some.to_pylist()))
+    """Undo HTML escapes, restore apostrophes that became question marks, and straighten curly apostrophes."""
+    texts = _change_matching(texts, "&", _unescape_html)
     for pattern in LOST_APOSTROPHES:
-        texts = _where(texts, r"[?\x{fffd}]\pL", lambda some: pc.replace_substring_regex(some, pattern, r"\1'\2"))  # noqa: B023
-    return _where(texts, "\u2019", lambda some: pc.replace_substring(some, "\u2019", "'"))
+        restore = partial(pc.replace_substring_regex, pattern=pattern, replacement=r"\1'\2")
+        texts = _change_matching(texts, MAYBE_LOST_APOSTROPHE, restore)
+    straighten = partial(pc.replace_substring, pattern=CURLY_APOSTROPHE, replacement="'")
+    return _change_matching(texts, CURLY_APOSTROPHE, straighten)
 
 
 def normalise_text(texts: pa.Array) -> pa.Array:
-    """With single spaces and composed accents, and without the names of users."""
+    """Truncate each text, compose its accents, remove mentions of Reddit users, and collapse its whitespace.
+
+    A null becomes an empty text.
+    """
     texts = pc.utf8_slice_codeunits(texts.fill_null(""), 0, MAX_TEXT_LENGTH)
-    texts = _where(texts, r"[\x{300}-\x{36f}]", lambda some: pc.utf8_normalize(some, "NFC"))
-    texts = _where(texts, "/", lambda some: pc.replace_substring_regex(some, MENTION, " "))
+    texts = _change_matching(texts, COMBINING_ACCENT, partial(pc.utf8_normalize, form="NFC"))
+    remove_mentions = partial(pc.replace_substring_regex, pattern=USER_MENTION, replacement=" ")
+    texts = _change_matching(texts, "/", remove_mentions)
     return pc.binary_join(pc.utf8_split_whitespace(pc.utf8_trim_whitespace(texts)), " ")
 
 
 def split_words(texts: pa.Array) -> pa.ListArray:
-    """In lower case, without punctuation."""
+    """Split each text into lower-case words, without punctuation."""
 
-    def split(chunks: pa.Array) -> pa.Array:
-        spaced = pc.replace_substring_regex(pc.utf8_lower(chunks), r"[^\pL\pN\pM\p{Sc}\p{So}]+", " ")
-        return pc.replace_substring_regex(spaced, SINGLE_SIGNS, r" \1 ")
+    def separate_words(tokens: pa.Array) -> pa.Array:
+        spaced = pc.replace_substring_regex(pc.utf8_lower(tokens), WORD_SEPARATOR, " ")
+        return pc.replace_substring_regex(spaced, ONE_CHARACTER_WORD, r" \1 ")
 
-    return map_words(split_on_spaces(texts), split)
+    return map_words(split_on_spaces(texts), separate_words)
 
 
 def split_on_spaces(texts: pa.Array) -> pa.ListArray:
-    lists = pc.ascii_split_whitespace(texts.fill_null(""))
-    return _keeping(lists, np.asarray(pc.binary_length(lists.flatten())) > 0)
+    """Split each text at ASCII whitespace, as `str.split` would. A null gives an empty list."""
+    words = pc.ascii_split_whitespace(texts.fill_null(""))
+    # Arrow gives an empty word for an empty text, and for whitespace at either end.
+    is_not_empty = np.asarray(pc.binary_length(words.flatten())) > 0
+    return _filter_words(words, is_not_empty)
 
 
-def map_words(words: pa.ListArray, rewrite: Callable[[pa.Array], pa.Array]) -> pa.ListArray:
-    """`rewrite` gets each distinct word once, and gives for it any number of words, with spaces between."""
+def map_words(words: pa.ListArray, replace: Callable[[pa.Array], pa.Array]) -> pa.ListArray:
+    """Replace each word by any number of words.
+
+    `replace` gets an array of the distinct words, and returns a string for each: its replacements separated by spaces,
+    or an empty string to drop the word.
+    """
     encoded = words.flatten().dictionary_encode()
-    replacements = split_on_spaces(rewrite(encoded.dictionary)).take(encoded.indices)
-    return pa.ListArray.from_arrays(replacements.offsets.take(list_offsets(words)), replacements.flatten())
+    replacements_of_distinct = split_on_spaces(replace(encoded.dictionary))
+    replacements = replacements_of_distinct.take(encoded.indices)
+    # A text starts where the replacements of its first word start.
+    text_offsets = replacements.offsets.take(list_offsets(words))
+    return pa.ListArray.from_arrays(text_offsets, replacements.flatten())
+
+
+def list_offsets(lists: pa.ListArray) -> Ints:
+    """Return where each list starts in `lists.flatten()`, followed by where the last one ends."""
+    offsets = lists.offsets.to_numpy()
+    return np.asarray(offsets - offsets[0])  # those of a sliced array do not start at 0
 
 
 def detect_languages(texts: pa.Array, words: pa.ListArray) -> pa.Array:
-    """py3langid goes through a text byte by byte in Python, so it gets only those that are not plainly English."""
-    sizes = np.diff(list_offsets(words))
-    telltale = np.asarray(pc.is_in(words.flatten(), pa.array(ONLY_ENGLISH)))
-    english = np.bincount(np.repeat(np.arange(len(words)), sizes), telltale, len(words))
-    found = np.where(sizes > 0, ENGLISH, OTHER).astype(object)
-    if len(unclear := np.flatnonzero((sizes > 0) & (english < np.maximum(2, sizes / 12)))):
-        with _loading:
-            identifier = _identifier()
-        starts = pc.utf8_slice_codeunits(texts.take(unclear), 0, 400).to_pylist()
-        found[unclear] = [{"en": ENGLISH, "fr": FRENCH}.get(identifier.classify(text)[0], OTHER) for text in starts]
-    return pa.array(found, pa.string())
+    """Label each text ENGLISH, FRENCH or OTHER, given its words from `split_words`. A text without words is OTHER."""
+    word_counts = np.diff(list_offsets(words))
+    has_words = word_counts > 0
+    languages = np.where(has_words, ENGLISH, OTHER).astype(object)
+
+    # py3langid goes through a text byte by byte in Python, so it gets only the texts that are not clearly English.
+    is_marker = np.asarray(pc.is_in(words.flatten(), pa.array(ENGLISH_MARKERS)))
+    text_of_word = np.repeat(np.arange(len(words)), word_counts)
+    marker_counts = np.bincount(text_of_word, weights=is_marker, minlength=len(words))
+    markers_needed = np.maximum(MIN_ENGLISH_MARKERS, word_counts / MAX_WORDS_PER_MARKER)
+    unclear = np.flatnonzero(has_words & (marker_counts < markers_needed))
+    if len(unclear):
+        languages[unclear] = _run_language_detector(texts.take(unclear))
+    return pa.array(languages, pa.string())
 
 
 def reduce_words(
     words: pa.ListArray, language: str, drop_stop_words: bool, root: Callable[[str], str] | None
 ) -> pa.Array:
-    """Each text as its remaining words, each at its `root`, with spaces between."""
-    dropped = {*STOP_WORDS[language].split(), *URL_PARTS.split()} if drop_stop_words else set()
+    """Drop stop words, replace the other words by their roots, and join the words of each text with spaces.
 
-    def reduce(distinct: pa.Array) -> pa.Array:
-        kept = ("" if word in dropped else root(word) if root else word for word in distinct.to_pylist())
-        return pa.array(kept, pa.string())
+    `root` comes from `lemmatiser` or `porter_stemmer`. With None, the words keep their form.
+    """
+    stop_words: set[str] = set()
+    if drop_stop_words:
+        stop_words = {*STOP_WORDS[language].split(), *URL_PARTS.split()}
 
-    return pc.binary_join(map_words(words, reduce), " ")
+    def reduce_word(word: str) -> str:
+        if word in stop_words:
+            return ""
+        return root(word) if root else word
+
+    def reduce_each(distinct_words: pa.Array) -> pa.Array:
+        return pa.array(map(reduce_word, distinct_words.to_pylist()), pa.string())
+
+    return pc.binary_join(map_words(words, reduce_each), " ")
 
 
 def lemmatiser(language: str) -> Callable[[str], str] | None:
+    """Return a function from a word to its lower-case lemma, or None if the language is neither English nor French."""
     import simplemma
 
-    code = {ENGLISH: "en", FRENCH: "fr"}.get(language)
+    code = ISO_CODES.get(language)
     if code is None:
         return None
-    with _loading:
-        simplemma.lemmatize("loads", code)
+    with _LOADING_LOCK:
+        simplemma.lemmatize("loads", code)  # the first call loads the language's dictionary
     return lambda word: simplemma.lemmatize(word, code).lower()
 
 
+@cache
 def porter_stemmer() -> Callable[[str], str]:
-    import snowballstemmer  # which uses PyStemmer, the same in C, where that is installed
+    """Return a function from an English word to its Porter stem.
 
-    stem: Callable[[str], str] = snowballstemmer.stemmer("porter").stemWord
+    Stemming in Python is slow, so all callers and threads share one function, which caches the stems.
+    """
+    # `snowballstemmer.stemmer` would switch to PyStemmer where that is installed, and results must not depend on it.
+    from snowballstemmer.porter_stemmer import PorterStemmer
+
+    @lru_cache(MAX_CACHED_STEMS)
+    def stem(word: str) -> str:
+        stemmer = PorterStemmer()  # it holds the word that it works on, so threads cannot share one
+        return str(stemmer.stemWord(word))
+
     return stem
 
 
-def list_offsets(lists: pa.ListArray) -> Ints:
-    offsets = lists.offsets.to_numpy()
-    return np.asarray(offsets - offsets[0])
+def _change_matching(texts: pa.Array, pattern: str, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Apply `change` only to the texts that match `pattern`. Searching is much quicker than replacing."""
+    matches = pc.match_substring_regex(texts, pattern).fill_null(False)
+    if not matches.true_count:
+        return texts
+    return pc.replace_with_mask(texts, matches, change(texts.filter(matches)))
+
+
+def _unescape_html(texts: pa.Array) -> pa.Array:
+    """Unescape twice, because some texts were escaped twice."""
+    return pa.array(html.unescape(html.unescape(text)) for text in texts.to_pylist())
+
+
+def _filter_words(words: pa.ListArray, keep: Bools) -> pa.ListArray:
+    """Drop words from their lists. `keep` has a value for each word of `words.flatten()`."""
+    if keep.all():
+        return words
+    kept_before = np.concatenate([[0], keep.cumsum()])
+    offsets = kept_before[list_offsets(words)]
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), words.flatten().filter(keep))
+
+
+def _run_language_detector(texts: pa.Array) -> list[str]:
+    """Return the language that py3langid finds at the start of each text."""
+    with _LOADING_LOCK:
+        detector = _load_language_detector()
+    language_of_code = {code: language for language, code in ISO_CODES.items()}
+    languages = []
+    for beginning in pc.utf8_slice_codeunits(texts, 0, DETECTION_LENGTH).to_pylist():
+        code, _score = detector.classify(beginning)
+        languages.append(language_of_code.get(code, OTHER))
+    return languages
 
 
 @cache
-def _identifier() -> Any:
+def _load_language_detector() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE)
-
-
-def _keeping(lists: pa.ListArray, kept: Any) -> pa.ListArray:
-    if kept.all():
-        return lists
-    offsets = np.concatenate([[0], kept.cumsum()])[list_offsets(lists)]
-    return pa.ListArray.from_arrays(offsets.astype(np.int32), lists.flatten().filter(kept))
-
-
-def _where(texts: pa.Array, pattern: str, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """Finding is much quicker than replacing, and most texts need no change."""
-    found = pc.match_substring_regex(texts, pattern).fill_null(False)
-    return pc.replace_with_mask(texts, found, change(texts.filter(found))) if found.true_count else texts
