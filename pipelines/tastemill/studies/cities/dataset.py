@@ -1,7 +1,18 @@
-"""The steps from sources to blocks of prepared posts, in a shuffled order that only their contents decide."""
+"""The steps from the city study's input to its examples.
+
+The input is read in scan tasks, which are slices that can be read independently. The steps are:
+
+    find_candidates  for each scan task: drop the unusable posts
+    select_posts     once: sample the posts, and give each a class, a group and a position in a shuffled order
+    prepare_posts    for each scan task: compute the features, and divide the posts among the blocks by position
+    gather_posts     once: join the pieces of each block
+
+The shuffled order depends only on the contents of the posts, so the blocks are the same however the input is arranged.
+"""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,115 +21,168 @@ import numpy as np
 import pyarrow as pa
 
 from tastemill.engine.step import Step, step
-from tastemill.engine.storage import FOLDER, TABLE, TABLE_FILE, LazySequence
+from tastemill.engine.storage import FOLDER, LazySequence
 from tastemill.engine.task import report_progress
 from tastemill.errors import UsageError
 from tastemill.ingest.filters import normalise_name
 from tastemill.ingest.kinds.comments import COMMENTS
 from tastemill.ingest.kinds.posts import POSTS
 from tastemill.lake.publish import Draft
-from tastemill.lake.scans import plan_scans
+from tastemill.lake.scans import ScanTask, plan_scans
+from tastemill.lake.sources import Source
 from tastemill.lake.storage_path import StoragePath
 from tastemill.learn.examples import Block, DatasetMetadata, Examples
+from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
+from tastemill.learn.metrics import ForEachClass, accuracy, f1, precision, recall
+from tastemill.learn.scores import Scoring
 from tastemill.learn.splits import GroupKFold, Holdout, Splitter
 from tastemill.learn.study import Inputs
-from tastemill.studies.cities.author_names import authors_in
-from tastemill.studies.cities.features import FEATURES, as_block, prepared
-from tastemill.studies.cities.options import CityOptions, Text
-from tastemill.studies.cities.selection import Sampling, candidates, choose_posts, chosen_file
+from tastemill.studies.cities.features import FEATURES, prepare_features, to_block
+from tastemill.studies.cities.options import CityOptions, TextOptions
+from tastemill.studies.cities.selection import Sampling, find_candidates, read_selected, select_posts
 
-BLOCK_POSTS = 25_000
-GROUPS = "threads or distinct posts"
-STRETCH_ROWS = {"posts": 100_000, "comments": 1_000_000}
-COMMENTS_PER_CLASS = 5000
-USUAL_CLASSES = 4  # to guess the size of a sample by
-MAX_FOLDED = 500_000  # beyond so many posts, one share of them is held out
-MAX_HELD_OUT = 200_000
+POSTS_PER_BLOCK = 25_000
+ROWS_PER_SCAN = {"posts": 100_000, "comments": 1_000_000}  # by the name of the input
+DEFAULT_COMMENTS_PER_CLASS = 5000
+ASSUMED_CLASSES = 4  # for estimating the size of a sample, if the job names no subreddits
+MAX_POSTS_TO_CROSS_VALIDATE = 500_000  # a larger corpus gets a single holdout set
+MAX_HOLDOUT_POSTS = 200_000  # roughly
+GROUP_UNIT = "threads or distinct posts"  # what messages call the groups that folds keep together
+
+SCORING = Scoring(
+    {
+        "accuracy": accuracy,
+        "precision": ForEachClass(precision),
+        "recall": ForEachClass(recall),
+        "f1": ForEachClass(f1),
+    }
+)
 
 
 @dataclass(frozen=True)
-class Corpus:
-    examples: Step[Examples]
-    folding: Splitter
-    chosen: Step[StoragePath]
-    trial: Step[pa.Table]  # a few posts of each class, as they came
-    authors: list[Step[pa.Table]]  # of each stretch
+class SelectionPlan:
+    """The steps that select the posts, from which both the experiment and the figures start."""
+
+    sampling: Sampling
+    scans: list[ScanTask]
+    candidates: list[Step[StoragePath]]  # one for each scan task
+    selection: Step[StoragePath]
 
 
-def plan_corpus(inputs: Inputs, options: CityOptions) -> Corpus:
-    ((name, sources),) = inputs.items()
-    held = POSTS.names if name == "posts" else sources[0].metadata.options.get("columns", COMMENTS.names)
-    if "body" not in held:
+def plan_experiment(inputs: Inputs, options: CityOptions) -> Experiment:
+    """Plan the examples, and choose between cross-validation and a single holdout set."""
+    plan = plan_selection(inputs, options)
+    prepared = [
+        step("prepare_posts", prepare_posts, candidates, plan.selection, scan_number, options.text, stored_as=FOLDER)
+        for scan_number, candidates in enumerate(plan.candidates)
+    ]
+
+    splitter: Splitter = GroupKFold(options.folds, GROUP_UNIT)
+    holdout_one_in = None
+    n_posts = _estimate_size(inputs, plan.sampling)
+    if n_posts > MAX_POSTS_TO_CROSS_VALIDATE:
+        holdout_one_in = max(options.folds, n_posts // MAX_HOLDOUT_POSTS)
+        splitter = Holdout(holdout_one_in)
+
+    examples = step("gather_posts", gather_posts, prepared, plan.selection, holdout_one_in, stored_as=FRAME_EXAMPLES)
+    return Experiment(examples, splitter, SCORING, options.seed, options.repeats)
+
+
+def plan_selection(inputs: Inputs, options: CityOptions) -> SelectionPlan:
+    """Plan the steps that select the posts. A job has exactly one input, `posts` or `comments`."""
+    ((input_name, sources),) = inputs.items()
+    columns = _columns_to_read(input_name, sources)
+    sampling = _sampling(input_name, options)
+    scans = plan_scans(sources, ROWS_PER_SCAN[input_name])
+    candidates = [
+        step("find_candidates", find_candidates, scan, columns, sampling, stored_as=FOLDER, label=scan.month)
+        for scan in scans
+    ]
+    selection = step("select_posts", select_posts, candidates, sampling, options.folds, stored_as=FOLDER)
+    return SelectionPlan(sampling, scans, candidates, selection)
+
+
+def _columns_to_read(input_name: str, sources: list[Source]) -> list[str]:
+    """Return the columns of a post that the input has. Raise UsageError if comments were ingested without `body`."""
+    if input_name == "posts":
+        return list(POSTS.names)
+    ingested = sources[0].metadata.options.get("columns", COMMENTS.names)
+    if "body" not in ingested:
         raise UsageError("The city study reads what comments say. Add 'body' and 'link_id' to the input's `columns`.")
-    subreddits = options.subreddits and sorted({normalise_name(subreddit, "r") for subreddit in options.subreddits})
-    per_class = options.per_class or (COMMENTS_PER_CLASS if name == "comments" else None)
-    excluded = sorted({normalise_name(author, "u") for author in options.exclude_authors})
-    sampling = Sampling(subreddits, per_class, options.seed if per_class else 0, excluded)
-    columns = [column for column in POSTS.names if column in held]
-    cut = plan_scans(sources, STRETCH_ROWS[name])
-    found = [
-        step("candidates", candidates, stretch, columns, sampling, stored_as=FOLDER, label=stretch.month)
-        for stretch in cut
-    ]
-    chosen = step("choose_posts", choose_posts, found, sampling, options.folds, stored_as=FOLDER)
-    dealt = [
-        step("prepare_posts", prepare_posts, some, chosen, n, options.text, stored_as=FOLDER)
-        for n, some in enumerate(found)
-    ]
-    size = sum(source.metadata.rows for source in sources)
-    if per_class:
-        size = min(size, per_class * (len(subreddits) if subreddits else USUAL_CLASSES))
-    shares = max(options.folds, size // MAX_HELD_OUT) if size > MAX_FOLDED else None
-    examples = step("gather_posts", gather_posts, dealt, chosen, shares, stored_as=FRAME_EXAMPLES)
-    folding: Splitter = Holdout(shares) if shares else GroupKFold(options.folds, GROUPS)
-    authors = [
-        step("authors_in", authors_in, stretch, subreddits, stored_as=TABLE, label=stretch.month) for stretch in cut
-    ]
-    return Corpus(examples, folding, chosen, step("trial_posts", trial_posts, found, chosen, stored_as=TABLE), authors)
+    return [column for column in POSTS.names if column in ingested]
 
 
-def prepare_posts(draft: Draft, found: StoragePath, chosen: StoragePath, number: int, text: Text) -> list[int]:
-    """A file for each block that these posts go to. Returns the blocks."""
-    posts = _chosen_posts(found, chosen, number).sort_by("rank")
+def _sampling(input_name: str, options: CityOptions) -> Sampling:
+    """Normalise the options that select posts, so that equivalent jobs share their cached steps."""
+    subreddits = None
+    if options.subreddits:
+        subreddits = sorted({normalise_name(subreddit, "r") for subreddit in options.subreddits})
+    per_class = options.per_class
+    if per_class is None and input_name == "comments":
+        per_class = DEFAULT_COMMENTS_PER_CLASS
+    # If all posts are taken, every seed can use the same examples.
+    seed = options.seed if per_class else 0
+    exclude_authors = sorted({normalise_name(author, "u") for author in options.exclude_authors})
+    return Sampling(subreddits, per_class, seed, exclude_authors)
+
+
+def _estimate_size(inputs: Inputs, sampling: Sampling) -> int:
+    """Estimate the number of selected posts. The splitter has to be planned before any post is read."""
+    (sources,) = inputs.values()
+    n_rows = sum(source.metadata.rows for source in sources)
+    if not sampling.per_class:
+        return n_rows
+    n_classes = len(sampling.subreddits) if sampling.subreddits else ASSUMED_CLASSES
+    return min(n_rows, sampling.per_class * n_classes)
+
+
+def prepare_posts(
+    draft: Draft, candidate_folder: StoragePath, selection_folder: StoragePath, scan_number: int, options: TextOptions
+) -> list[int]:
+    """Compute the features of one scan task's selected posts, and store a file for each block that they belong to.
+
+    Return the numbers of those blocks.
+    """
+    posts = read_selected(candidate_folder, selection_folder, scan_number).sort_by("position")
     if not len(posts):
         return []
-    slices = (posts.slice(start, BLOCK_POSTS) for start in range(0, len(posts), BLOCK_POSTS))
-    posts = pa.concat_tables(prepared(some, text) for some in slices)
-    blocks, starts, sizes = np.unique(posts["rank"].to_numpy() // BLOCK_POSTS, return_index=True, return_counts=True)
-    for block, start, size in zip(blocks, starts, sizes, strict=True):
-        draft.write_table(f"{block}.parquet", posts.slice(start, size), use_dictionary=False, write_statistics=False)
-    return list(map(int, blocks))
+    # Going batch by batch limits the memory that the split words take.
+    batches = (posts.slice(start, POSTS_PER_BLOCK) for start in range(0, len(posts), POSTS_PER_BLOCK))
+    posts = pa.concat_tables(prepare_features(batch, options) for batch in batches)
+
+    block_of_post = posts["position"].to_numpy() // POSTS_PER_BLOCK
+    block_numbers, starts, sizes = np.unique(block_of_post, return_index=True, return_counts=True)
+    for block_number, start, size in zip(block_numbers, starts, sizes, strict=True):
+        piece = posts.slice(start, size)
+        draft.write_table(_piece_file(block_number), piece, use_dictionary=False, write_statistics=False)
+    return [int(block_number) for block_number in block_numbers]
 
 
-def gather_posts(dealt: Sequence[StoragePath], chosen: StoragePath, shares: int | None) -> Examples:
-    holders: dict[int, list[StoragePath]] = {}
-    for folder in dealt:
-        for block in folder.summary(list[int]):
-            holders.setdefault(block, []).append(folder)
-    about = chosen.summary(DatasetMetadata)
-    notes = [f"The corpus is large, so one share in {shares} is held out, in place of folds."] if shares else []
-    blocks = LazySequence([partial(_gathered, holders[block], block) for block in sorted(holders)])
-    return Examples(blocks, DatasetMetadata(about.classes, FEATURES, about.counts, about.notes + notes))
+def gather_posts(
+    prepared_folders: Sequence[StoragePath], selection_folder: StoragePath, holdout_one_in: int | None
+) -> Examples:
+    """Join the pieces that `prepare_posts` stored into blocks of examples, which are loaded one at a time."""
+    folders_by_block = defaultdict(list)
+    for folder in prepared_folders:
+        for block_number in folder.summary(list[int]):
+            folders_by_block[block_number].append(folder)
+    loaders = [partial(_read_block, folders_by_block[number], number) for number in sorted(folders_by_block)]
+
+    selected = selection_folder.summary(DatasetMetadata)
+    notes = list(selected.notes)
+    if holdout_one_in:
+        notes.append(
+            f"The corpus is large, so about 1 post in {holdout_one_in} is held out, in place of cross-validation."
+        )
+    return Examples(LazySequence(loaders), DatasetMetadata(selected.classes, FEATURES, selected.counts, notes))
 
 
-def trial_posts(found: Sequence[StoragePath], chosen: StoragePath) -> pa.Table:
-    posts = (_chosen_posts(folder, chosen, number) for number, folder in enumerate(found))
-    return pa.concat_tables(some.filter(some["trial"]) for some in posts).sort_by("rank")
-
-
-def trial_examples(posts: pa.Table, chosen: StoragePath, text: Text) -> Examples:
-    return Examples(
-        [as_block(prepared(posts, text))], DatasetMetadata(chosen.summary(DatasetMetadata).classes, FEATURES, [], [])
-    )
-
-
-def _chosen_posts(found: StoragePath, chosen: StoragePath, number: int) -> pa.Table:
-    facts = chosen.read_table(chosen_file(number))
-    posts = found.read_table(TABLE_FILE, ["id", "body"]).take(facts["row"])
-    return pa.table({name: table[name] for table in (posts, facts) for name in table.column_names})
-
-
-def _gathered(folders: list[StoragePath], block: int) -> Block:
+def _read_block(folders: list[StoragePath], block_number: int) -> Block:
     report_progress()
-    return as_block(pa.concat_tables(folder.read_table(f"{block}.parquet") for folder in folders).sort_by("rank"))
+    pieces = (folder.read_table(_piece_file(block_number)) for folder in folders)
+    return to_block(pa.concat_tables(pieces).sort_by("position"))
+
+
+def _piece_file(block_number: int) -> str:
+    return f"{block_number}.parquet"

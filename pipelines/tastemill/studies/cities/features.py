@@ -1,14 +1,18 @@
-"""From the bodies of posts to features. It learns nothing, so it is done once for all folds."""
+"""Preparing the text of posts for the models. Nothing is learned here, so it is done once for all folds.
+
+The models' X is a DataFrame with three columns of strings:
+
+    text      the post's body, cleaned, but with its letter case and punctuation
+    words     its words in lower case, lemmatised, without stop words, and separated by spaces
+    language  "English", "French" or "other"
+"""
 
 from __future__ import annotations
-
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemill.engine.storage import LazySequence
 from tastemill.engine.task import report_progress
 from tastemill.features.text import (
     ENGLISH,
@@ -20,50 +24,48 @@ from tastemill.features.text import (
     split_words,
 )
 from tastemill.ingest.kinds.in_order import REJECT_REASON
-from tastemill.lake.scans import ScanTask
-from tastemill.learn.examples import GROUP, UNUSABLE_REASON, Block, DatasetMetadata, Examples
-from tastemill.studies.cities.options import Text
+from tastemill.learn.examples import GROUP, NO_LABEL, UNUSABLE_REASON, Block
+from tastemill.studies.cities.options import TextOptions
 
 FEATURES = ["text", "words", "language"]
 
 
-def prepared(posts: pa.Table, steps: Text) -> pa.Table:
-    """With the features in place of `body`."""
+def prepare_features(posts: pa.Table, options: TextOptions) -> pa.Table:
+    """Replace the column `body` by the three feature columns. Other columns stay."""
     report_progress()
-    text = posts["body"].combine_chunks().fill_null("")
-    text = normalise_text(repair_text(text) if steps.mend else text)
-    split = split_words(text)
-    language = detect_languages(text, split) if steps.detect_language else pa.repeat(ENGLISH, len(text))
-    others = {name: posts[name] for name in posts.column_names if name != "body"}
-    return pa.table({**others, "text": text, "words": prepared_words(split, language, steps), "language": language})
+    texts = posts["body"].combine_chunks().fill_null("")
+    if options.mend:
+        texts = repair_text(texts)
+    texts = normalise_text(texts)
+    words = split_words(texts)
+    languages = detect_languages(texts, words) if options.detect_language else pa.repeat(ENGLISH, len(texts))
+
+    other_columns = {name: posts[name] for name in posts.column_names if name != "body"}
+    features = {"text": texts, "words": prepare_words(words, languages, options), "language": languages}
+    return pa.table(other_columns | features)
 
 
-def prepared_words(split: pa.ListArray, language: pa.Array, steps: Text) -> pa.Array:
-    """Each post's words, thinned and lemmatised in its language."""
-    words = pa.nulls(len(split), pa.string())
-    for name in language.unique().to_pylist():
-        own, root = pc.equal(language, name), lemmatiser(name) if steps.lemmatise else None
-        words = pc.replace_with_mask(words, own, reduce_words(split.filter(own), name, steps.remove_stop_words, root))
-    return words
+def prepare_words(words: pa.ListArray, languages: pa.Array, options: TextOptions) -> pa.Array:
+    """Make the feature `words`: drop each post's stop words and lemmatise the rest, in the post's own language."""
+    prepared = pa.nulls(len(words), pa.string())
+    for language in languages.unique().to_pylist():
+        in_language = pc.equal(languages, language)
+        lemmatise = lemmatiser(language) if options.lemmatise else None
+        reduced = reduce_words(words.filter(in_language), language, options.remove_stop_words, root=lemmatise)
+        prepared = pc.replace_with_mask(prepared, in_language, reduced)
+    return prepared
 
 
-def as_block(posts: pa.Table) -> Block:
-    tags = {GROUP: posts[GROUP].combine_chunks().cast(pa.string())} if GROUP in posts.column_names else {}
-    tags |= {UNUSABLE_REASON: posts[REJECT_REASON].combine_chunks()} if REJECT_REASON in posts.column_names else {}
-    y = posts["y"].to_numpy() if "y" in posts.column_names else np.full(len(posts), -1)
-    return Block(posts["id"].combine_chunks(), posts.select(FEATURES).to_pandas(use_threads=False), y, tags)
+def to_block(posts: pa.Table) -> Block:
+    """Turn posts from `prepare_features` into a block of examples.
 
-
-def new_posts(stretch: ScanTask, first_row: int, classes: list[str], steps: Text) -> Examples:
-    """In a file without ids, a post's is its row, counted from 0."""
-
-    def block(number: int) -> Block:
-        part = stretch.parts[number]
-        posts = part.folder.read_table(part.name, ["id", "body", REJECT_REASON])
-        if posts["id"].null_count == len(posts):
-            start = first_row + sum(earlier.count_rows() for earlier in stretch.parts[:number])
-            posts = posts.set_column(0, "id", pa.array(start + np.arange(len(posts))).cast(pa.string()))
-        return as_block(prepared(posts, steps))
-
-    blocks = LazySequence([partial(block, number) for number in range(len(stretch.parts))])
-    return Examples(blocks, DatasetMetadata(classes, FEATURES, [], []))
+    Training posts have a class `y` and a group. New posts have neither, but may have a reason why they were not read.
+    """
+    tags = {}
+    if GROUP in posts.column_names:
+        tags[GROUP] = posts[GROUP].combine_chunks().cast(pa.string())
+    if REJECT_REASON in posts.column_names:
+        tags[UNUSABLE_REASON] = posts[REJECT_REASON].combine_chunks()
+    X = posts.select(FEATURES).to_pandas(use_threads=False)
+    y = posts["y"].to_numpy() if "y" in posts.column_names else np.full(len(posts), NO_LABEL)
+    return Block(posts["id"].combine_chunks(), X, y, tags)

@@ -1,118 +1,117 @@
-"""The best model of the city study: NB-SVM, after Wang and Manning, on several views of a post."""
+"""NB-SVM, after Wang and Manning: the city study's model `best`.
+
+For each class against the rest, the features are scaled by their naive Bayes log-count ratios, and a linear classifier
+is fitted on the result. The features are binary, and come in four *views* of a post, such as its words and its
+character n-grams. Each view is a sparse (posts, features) matrix from ngrams.py, and is normalised separately.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-import scipy.sparse
+from scipy.sparse import csr_matrix, hstack
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
 from tastemill.engine.task import report_progress
-from tastemill.features.text import list_offsets, map_words, split_on_spaces
-from tastemill.features.word_counts import count_matrix, to_string_array
 from tastemill.learn.arrays import Floats, Ints
-from tastemill.learn.sampling import stable_hash
+from tastemill.studies.cities.ngrams import extract_views
 
-BITS = 22
-GRAM_LENGTHS = range(2, 6)
-MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-# The weight of each view: prepared words, raw words and their pairs, character n-grams, capitalised words and signs.
-VIEWS = (1, 1, 2, 0.5)
-SMOOTHING = 0.1
-AGAINST = 0.5  # a feature's absence from a class is weaker evidence than its presence
-PENALTY = 0.8
-SHARPNESS = 3
-AMPLE_POSTS = 10_000  # from which a feature must occur twice
+VIEW_WEIGHTS = (1, 1, 2, 0.5)  # prepared words, token n-grams, character n-grams, capitalised words and symbols
+SMOOTHING = 0.1  # the pseudo-count of each feature, on average for each class
+MIN_CLASS_FRACTION = 1e-3  # keeps both sides of a log-count ratio smoothed, however rare the class
+NEGATIVE_RATIO_WEIGHT = 0.5  # a feature's absence from a class is weaker evidence than its presence
+RIDGE_PENALTY = 0.8
+INVERSE_TEMPERATURE = 3  # of the softmax that turns margins into probabilities
+LARGE_CORPUS_POSTS = 10_000  # from so many training posts, a feature must occur in two of them
+MIN_SQUARED_NORM = 1e-12  # avoids dividing by zero
 
 
 @dataclass
 class NbSvm:
-    """For each class against the rest, a least-squares SVM on features that are scaled by their naive-Bayes ratios."""
+    """One least-squares SVM (a ridge regression on targets of -1 and 1) for each class, on scaled features.
 
-    classes: int
+    X is a DataFrame with each post's cleaned `text` and its prepared `words`.
+    """
 
-    def fit(self, posts: pd.DataFrame, y: Ints) -> Self:
-        views, least = _views(posts), 1 + (len(y) >= AMPLE_POSTS)
-        self.columns_ = [np.flatnonzero(np.bincount(view.indices, minlength=1) >= least) for view in views]
-        views = self._known(views)
-        members = np.eye(self.classes, dtype=np.float32)[y]
-        self.scales_ = [_ratios(view.T @ members, members.mean(axis=0)) for view in views]
-        self.weights_, self.intercepts_ = [], []
-        for label in range(self.classes):
+    n_classes: int
+
+    def fit(self, X: pd.DataFrame, y: Ints) -> Self:
+        """Choose the features, and learn each class's feature scales and classifier."""
+        views: Sequence[csr_matrix] = extract_views(X)
+        min_posts = 2 if len(y) >= LARGE_CORPUS_POSTS else 1
+        self.columns_ = [_frequent_columns(view, min_posts) for view in views]
+        views = self._select_columns(views)
+
+        one_hot = np.eye(self.n_classes, dtype=np.float32)[y]
+        class_fractions = one_hot.mean(axis=0)
+        self.scales_ = [_feature_scales(view.T @ one_hot, class_fractions) for view in views]
+
+        self.weights_ = []
+        self.intercepts_ = []
+        for label in range(self.n_classes):
             report_progress()
-            ridge = Ridge(PENALTY, solver="sparse_cg", tol=1e-3).fit(
-                self._scaled(views, label), 2 * members[:, label] - 1
-            )
+            targets = 2 * one_hot[:, label] - 1
+            ridge = Ridge(RIDGE_PENALTY, solver="sparse_cg", tol=1e-3)
+            ridge.fit(self._scale_for_class(views, label), targets)
             self.weights_.append(ridge.coef_)
             self.intercepts_.append(float(ridge.intercept_))
         return self
 
-    def predict_proba(self, posts: pd.DataFrame) -> Floats:
-        views = self._known(_views(posts))
-        margins = [self._scaled(views, label) @ weights for label, weights in enumerate(self.weights_)]
-        return np.asarray(softmax(SHARPNESS * (np.transpose(margins) + self.intercepts_), axis=1))
+    def predict_proba(self, X: pd.DataFrame) -> Floats:
+        """Return (posts, classes) probabilities."""
+        views = self._select_columns(extract_views(X))
+        scores_by_class = [self._scale_for_class(views, label) @ weights for label, weights in enumerate(self.weights_)]
+        margins = np.transpose(scores_by_class) + self.intercepts_
+        return np.asarray(softmax(INVERSE_TEMPERATURE * margins, axis=1))
 
-    def _known(self, views: list[Any]) -> list[Any]:
-        return [view[:, columns if len(columns) else [0]] for view, columns in zip(views, self.columns_, strict=True)]
+    def _select_columns(self, views: Sequence[csr_matrix]) -> list[csr_matrix]:
+        """Keep the features that `fit` chose. A view without any keeps its first column, so that it is not empty."""
+        selected = []
+        for view, columns in zip(views, self.columns_, strict=True):
+            selected.append(view[:, columns] if len(columns) else view[:, [0]])
+        return selected
 
-    def _scaled(self, views: list[Any], label: int) -> Any:
-        """Each view's part of a row has the length that its weight gives it."""
-        parts = []
-        for view, scales, weight in zip(views, self.scales_, VIEWS, strict=True):
-            lengths = np.sqrt((view @ scales[:, label] ** 2).clip(1e-12) * sum(VIEWS) / weight)
-            values = scales[:, label][view.indices] / np.repeat(lengths, np.diff(view.indptr))
-            parts.append(scipy.sparse.csr_matrix((values, view.indices, view.indptr), shape=view.shape))
-        return scipy.sparse.hstack(parts, format="csr")
+    def _scale_for_class(self, views: Sequence[csr_matrix], label: int) -> csr_matrix:
+        """Scale the features for one class, and put the views side by side.
 
-
-def _ratios(having: Floats, shares: Floats) -> Floats:
-    """(features, classes): how strongly a feature speaks for or against a class."""
-    prior = SMOOTHING * len(shares) * shares.clip(1e-3, 1 - 1e-3)
-    inside, outside = having + prior, having.sum(axis=1, keepdims=True) - having + SMOOTHING * len(shares) - prior
-    ratios = np.log(inside / inside.sum(axis=0) * outside.sum(axis=0) / outside)
-    return np.asarray(np.where(ratios > 0, ratios, -AGAINST * ratios), np.float32)
-
-
-def _views(posts: pd.DataFrame) -> list[Any]:
-    """Whether a post has each hashed feature."""
-    chunks = split_on_spaces(to_string_array(posts["text"]))
-    tokens = map_words(chunks, lambda some: pc.replace_substring_regex(some, r"[^\pL\pN\pM]", r" \0 "))
-    marked = map_words(tokens, lambda some: pc.replace_substring_regex(some, r"^(\p{Ll}|\pN|\p{Lo}).*|^\pL$", ""))
-    lower = map_words(tokens, pc.utf8_lower)
-    words = _hashed(split_on_spaces(to_string_array(posts["words"])), 1)
-    return [view.sign().astype(np.float32) for view in (words, _hashed(lower, 2), _grams(chunks), _hashed(marked, 1))]
+        Each view's part of a row is normalised, so that its squared length is the view's fraction of `VIEW_WEIGHTS`.
+        """
+        scaled_views = []
+        for view, scales, weight in zip(views, self.scales_, VIEW_WEIGHTS, strict=True):
+            class_scales = scales[:, label]
+            # The view is binary, so a scaled entry is just its feature's scale.
+            squared_norms = (view @ class_scales**2).clip(MIN_SQUARED_NORM)
+            row_divisors = np.sqrt(squared_norms * sum(VIEW_WEIGHTS) / weight)
+            entries_per_row = np.diff(view.indptr)
+            values = class_scales[view.indices] / np.repeat(row_divisors, entries_per_row)
+            scaled_views.append(csr_matrix((values, view.indices, view.indptr), shape=view.shape))
+        return hstack(scaled_views, format="csr")
 
 
-def _hashed(words: pa.ListArray, longest: int) -> Any:
-    encoded = words.flatten().dictionary_encode()
-    return _runs(
-        stable_hash(encoded.dictionary, 0)[encoded.indices.to_numpy()], list_offsets(words), range(1, longest + 1)
-    )
+def _frequent_columns(view: csr_matrix, min_posts: int) -> Ints:
+    """Return the features that at least `min_posts` posts have."""
+    posts_with_feature = np.bincount(view.indices, minlength=1)
+    return np.flatnonzero(posts_with_feature >= min_posts)
 
 
-def _grams(chunks: pa.ListArray) -> Any:
-    """Runs of characters within a word and the spaces around it, found once for each distinct word."""
-    encoded = chunks.flatten().dictionary_encode()
-    padded = pc.binary_join_element_wise("", pc.utf8_lower(encoded.dictionary), "", " ")
-    characters = np.frombuffer("".join(padded.to_pylist()).encode("utf-32-le"), np.uint32).astype(np.uint64)
-    by_word = _runs(characters, np.concatenate([[0], np.cumsum(pc.utf8_length(padded), dtype=np.int64)]), GRAM_LENGTHS)
-    uses = count_matrix(encoded.indices.to_numpy(), list_offsets(chunks), len(padded))
-    return uses[:, : len(padded)].astype(np.float32) @ by_word.astype(np.float32)
+def _feature_scales(post_counts: Floats, class_fractions: Floats) -> Floats:
+    """Return how strongly each feature speaks for or against each class: the size of its log-count ratio.
 
+    `post_counts` is the number of posts of each class that have each feature. It and the result are
+    (features, classes).
+    """
+    # The pseudo-counts are divided between a class and the rest in proportion to their sizes.
+    total_smoothing = SMOOTHING * len(class_fractions)
+    class_smoothing = total_smoothing * class_fractions.clip(MIN_CLASS_FRACTION, 1 - MIN_CLASS_FRACTION)
+    in_class = post_counts + class_smoothing
+    in_rest = post_counts.sum(axis=1, keepdims=True) - post_counts + total_smoothing - class_smoothing
 
-def _runs(items: Any, offsets: Ints, lengths: range) -> Any:
-    """A hash of each run of so many items that lies within one row."""
-    left = np.repeat(offsets[1:], np.diff(offsets)) - np.arange(len(items))
-    state, found = np.zeros(len(items), np.uint64), []
-    for length in range(1, lengths.stop):
-        state = (state + np.roll(items, 1 - length)) * MULTIPLIER
-        state ^= state >> np.uint64(29)
-        if length in lengths:
-            found.append(np.where(left >= length, (state >> np.uint64(64 - BITS)).astype(np.int32), -1))
-    return count_matrix(np.column_stack(found).ravel(), offsets * len(found), 1 << BITS)
+    # The feature's relative frequency in the class, over that in the rest.
+    log_ratios = np.log(in_class / in_class.sum(axis=0) * in_rest.sum(axis=0) / in_rest)
+    scales = np.where(log_ratios > 0, log_ratios, -NEGATIVE_RATIO_WEIGHT * log_ratios)
+    return np.asarray(scales, np.float32)
