@@ -87,6 +87,14 @@ def test_a_misspelled_subreddit_gets_a_suggestion(dump, run_cities):
         run_cities(dump, "comments", subreddits=["Paris", "otherr"])
 
 
+def test_a_label_may_have_a_letter_that_python_and_arrow_lower_case_differently(run_cities):
+    posts = pd.DataFrame({"body": [f"the tram and you {n}" for n in range(12)], "subreddit": ["İstanbul", "Paris"] * 6})
+
+    run = run_cities(posts, models=["bernoulli_nb"], folds=2)
+
+    assert run.classes == ["İstanbul", "Paris"]
+
+
 def test_a_sample_does_not_depend_on_the_order_of_the_posts_or_on_their_files(posts, run_cities, monkeypatch, tmp_path):
     monkeypatch.setattr(dataset, "POSTS_PER_BLOCK", 100)
     shuffled = posts.sample(frac=1, random_state=0)

@@ -168,9 +168,7 @@ def select_posts(
     summaries = [folder.summary(CandidatesSummary) for folder in candidate_folders]
     spellings = _all_spellings(summaries)
     _check_labels(index.labels, sampling.subreddits, spellings)
-    # Of several spellings of a subreddit, the last in the list is shown.
-    spelling_of_label = {spelling.lower(): spelling for spelling in spellings}
-    names = [spelling_of_label[label] for label in index.labels]
+    names = _display_names(index.labels, spellings)
 
     rows, groups, n_repeated = _draw_sample(index, sampling.per_class)
     label_codes = index.label_codes[rows]
@@ -234,6 +232,14 @@ def _all_spellings(summaries: list[CandidatesSummary]) -> list[str]:
     for summary in summaries:
         spellings.update(summary.spellings)
     return sorted(spellings, reverse=True)
+
+
+def _display_names(labels: list[str], spellings: list[str]) -> list[str]:
+    """Return the name that the output shows for each label: the last of its spellings in the list."""
+    # The labels were lower-cased by Arrow, which differs from `str.lower` on letters such as the "İ" of İstanbul.
+    label_of_spelling = pc.utf8_lower(pa.array(spellings)).to_pylist()
+    spelling_of_label = dict(zip(label_of_spelling, spellings, strict=True))
+    return [spelling_of_label[label] for label in labels]
 
 
 def _check_labels(labels: list[str], subreddits: list[str] | None, spellings: list[str]) -> None:
