@@ -86,9 +86,10 @@ class Lake:
         quiet: bool = False,
         **options: Any,
     ) -> list[IngestResult]:
-        """Store the files that the lake lacks. `options` are those of a job's input, such as `table` or `since`.
+        """Store the files that the lake lacks.
 
-        If a file is refused, the others are stored before the error is raised.
+        `kind` is their type of data, such as "comments". `options` are those of a job's input, such as `table` or
+        `since`. If a file is refused, the others are stored before the error is raised.
         """
         request = convert(plain({"path": path, **options}), Input)
         if request.last:
@@ -173,7 +174,7 @@ class Lake:
 
 
 def _parse_run_age(text: str) -> float:
-    """Return a duration in seconds. The unit "m" is refused: who means months by it would lose nearly every run."""
+    """Return a duration in seconds. The unit "m" is refused: meant as months, it would delete nearly every run."""
     if re.fullmatch(r"[\d. ]*m", text.lower().strip()):
         raise UsageError(f"{text!r} may be months or minutes. Write days, such as 180d, or 6min.")
     return parse_duration(text)

@@ -1,4 +1,8 @@
-"""Running a job from Python, and using a finished run."""
+"""Running a job from Python, and using a finished run.
+
+A *job* names a study (a prediction task and its models), its input files and its options. A *run* is a job's result. A
+*step* is a function call whose result is cached in the *lake*, the folder of outputs.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +60,7 @@ class SavedPredictions:
 
 @dataclass(frozen=True)
 class Matrix(LazySequence[Block]):
-    """The blocks of a run's examples, each loaded when it is asked for."""
+    """A run's examples as a sequence of blocks: batches of rows, each loaded when it is asked for."""
 
     feature_names: list[str]
     classes: list[str]
@@ -64,7 +68,7 @@ class Matrix(LazySequence[Block]):
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `work` lists the steps that the call which returned it ran: none, if nothing was new."""
+    """A finished run. `work` lists the steps that had to be computed to return it, and is empty if all were cached."""
 
     id: str
     lake: Lake
@@ -150,7 +154,9 @@ class Run:
         if requested and (submission is None or own_suffix):
             raise UsageError("Only the cities study takes `submission`. For skips, name an output that ends in .txt.")
         check_target(target, self._lake_folder, [own_suffix] if own_suffix else [])
-        return submission if requested or suffix_of(target) == own_suffix else None
+        if requested or suffix_of(target) == own_suffix:
+            return submission
+        return None
 
     def _check_not_an_input(self, target: StoragePath, request: Input) -> None:
         if not target.exists():

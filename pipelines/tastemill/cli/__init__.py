@@ -54,7 +54,9 @@ def _run_command() -> tuple[int, str | None]:
     except SystemExit as stop:
         # Typer always ends this way, and has printed its own message about a wrong command line.
         status = int(stop.code or EXIT_OK)
-        return status, "The command line is wrong." if status == EXIT_USAGE else None
+        if status == EXIT_USAGE:
+            return status, "The command line is wrong."
+        return status, None
     except BrokenPipeError:
         os._exit(EXIT_FAILURE)  # the reader of stdout is gone, so nothing more can be printed or flushed
     except TastemillError as error:

@@ -108,7 +108,7 @@ def _print_counts(run: Run) -> None:
 
 
 def _print_scores(run: Run) -> None:
-    """Print the scores on the subset of the data that the run's headline is about, and name the other subsets."""
+    """Print the scores on the same subset of the data as the run's main score, and name the other subsets."""
     from tastemill.learn.scores import score_tables
 
     tables_by_subset = score_tables(run.record.scores)
@@ -178,7 +178,7 @@ def show_report(page: str, as_json: bool) -> None:
 
 
 def show_predictions(saved: SavedPredictions, as_json: bool) -> None:
-    """Print how many predictions were written, by which model, and any counts of rows that got none."""
+    """Print how many predictions were written, by which model, and the inputs' counts that are not zero."""
     if as_json:
         _print_json({"status": "done", **msgspec.to_builtins(saved)})
         return
@@ -288,7 +288,9 @@ def show_cleaned(cleaned: CleanResult, dry_run: bool, as_json: bool) -> None:
     """Print what was removed and why, or in a dry run what would be."""
     if as_json:
         status = "planned" if dry_run else "done"
-        _print_json({"status": status if cleaned.removed else "unchanged", **msgspec.to_builtins(cleaned)})
+        if not cleaned.removed:
+            status = "unchanged"
+        _print_json({"status": status, **msgspec.to_builtins(cleaned)})
         return
     _print_table([[removal.path, _megabytes(removal.bytes), removal.why] for removal in cleaned.removed])
     _print_lines(cleaned.notes)

@@ -58,7 +58,7 @@ def count_threads(worker: Worker) -> int:
 
 
 def count_busy_threads(worker: Worker) -> int:
-    """Return how many tasks a worker is running now."""
+    """Return how many tasks a worker is running."""
     # Internal: the public figure, in `Client.scheduler_info`, is only as fresh as the worker's last heartbeat.
     return int(worker.state.executing_count)
 

@@ -73,5 +73,5 @@ def parse_duration(duration: str) -> float:
     raise UsageError(f"{duration!r} is not a duration such as 30s, 15m, 1h or 7d.")
 
 
-# Local even where Dask's settings name a scheduler, since a size overrules them.
+# Local even where Dask's settings name a scheduler, since giving a number of workers overrules them.
 ONE_LOCAL_WORKER = ClusterOptions(workers=1)

@@ -1,5 +1,7 @@
 """The arguments of a step, walked once to find the steps among them.
 
+A *step* is a function call whose result is cached. One that is an argument of another is its dependency.
+
 The walk gives a template, in which a placeholder stands for each step. The cache key, the dependencies and the
 values that a worker passes to the function all come from that template, so they cannot disagree.
 """

@@ -1,4 +1,8 @@
-"""Cache keys. Only explicit names enter one, so renaming a function, class or field changes no key."""
+"""Cache keys, under which the results of steps (cached function calls) are stored.
+
+Only explicit names enter a key, so renaming a function or class changes none. A msgspec struct's fields enter under
+their encoded names, so a renamed field keeps the key only if it keeps that name.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,5 @@ def _keyed_form(value: Any) -> Any:
     if hasattr(value, "cache_key"):
         return value.cache_key()
     if isinstance(value, msgspec.Struct):
-        # Its fields count under the names that they have in a job file or a receipt.
         return msgspec.to_builtins(value)
     raise TypeError(f"A {type(value).__name__} cannot be the argument of a step: it has no method `cache_key`.")

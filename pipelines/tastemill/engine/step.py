@@ -1,4 +1,7 @@
-"""A step: a function call whose result is cached in the lake, under a hash of its name, version and arguments."""
+"""A step: a function call whose result is cached under a *key*, the hash of its name, version and arguments.
+
+Results are stored in the *lake*, the folder of outputs, with a subfolder for each.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,8 @@ class Step(Generic[T]):
     # The fields below do not enter the key.
     label: str = ""  # shown beside the name
     path_template: str = layout.STEP_PATH  # where the result lies in the lake, given the `name` and the `key`
-    side_outputs: tuple[str, ...] = ()  # tables that get the result's subfolder of the same name, just before it
+    # Subfolders of the result. Each is published to the lake's table of the same name, just before the result is.
+    side_outputs: tuple[str, ...] = ()
     # Calls that write to the result's folder side by side, on any worker. `function` gets their returns as `pieces`.
     pieces: tuple[Callable[..., Any], ...] = ()
     memory: int = 0  # the bytes that a worker must have free to start it
@@ -95,7 +99,7 @@ def step(
 def with_dependencies(
     goals: Iterable[Step[Any]], is_done: Callable[[Step[Any]], bool] = lambda _: False
 ) -> list[Step[Any]]:
-    """List the stored steps that the goals take, each after its dependencies.
+    """List the stored steps that the goals need, each after its dependencies.
 
     Steps that are done are left out, and so is all that only they depend on.
     """

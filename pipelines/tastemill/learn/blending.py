@@ -1,4 +1,7 @@
-"""Blending the scores of several classifiers, with weights that are learned from their predictions for inner folds."""
+"""Blending the scores of several classifiers, with weights that are learned from their predictions for inner folds.
+
+Each classifier is a *member* of the blend. The inner folds are those of a cross-validation within the training data.
+"""
 
 from __future__ import annotations
 
@@ -29,11 +32,12 @@ def blend_weights(scores: Floats, y: Ints, sample_weight: Floats | None = None) 
     example_weights = sample_weight[:, None]
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
-        """Return the log loss, with penalties on unequal weights and on large ones."""
+        """Return the log loss, with penalties on unequal weights and on large ones, and its gradient."""
         log_p = log_softmax(np.tensordot(weights, standardised, 1), axis=1)
         from_mean = weights - weights.mean()
         log_likelihood = (example_weights * one_hot * log_p).sum()
-        loss = SHRINKAGE * from_mean @ from_mean + weights @ weights - log_likelihood
+        penalty = SHRINKAGE * from_mean @ from_mean + weights @ weights
+        loss = penalty - log_likelihood
         errors = example_weights * (np.exp(log_p) - one_hot)
         gradient = np.tensordot(standardised, errors, 2) + 2 * SHRINKAGE * from_mean + 2 * weights
         return loss / n_examples, gradient / n_examples

@@ -22,7 +22,7 @@ BASE_PARAMS = {
     "verbose": -1,
     "feature_pre_filter": False,
 }
-# The edges of the bins are found on a sample of about so many rows, from so many chunks.
+# The edges of the bins are found on a sample of about this many rows, from at most this many chunks.
 BINNING_ROWS = 40_000
 BINNING_CHUNKS = 8
 
@@ -73,7 +73,10 @@ def boost(
     patience: int = 0,
     callbacks: Sequence[Callable[..., None]] = (),
 ) -> lightgbm.Booster:
-    """Grow up to `trees` trees. With `validation`, stop after `patience` without a gain, and cut back to the best."""
+    """Grow up to `trees` trees.
+
+    With `validation`, stop after `patience` trees without a gain, and keep the best iteration.
+    """
     assert train is not None
     after_each_tree: list[Any] = [lambda _: report_progress()]
     if validation:

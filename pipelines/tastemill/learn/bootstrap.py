@@ -1,7 +1,7 @@
 """Bootstrapped 95% intervals for the mean of a value that each example has.
 
 Examples of one group are not independent, so whole groups are resampled. Groups are first hashed into a fixed number of
-buckets, and the buckets are drawn. Every model then meets the same resamples, which pairs their differences.
+buckets, and the buckets are drawn. All models thus get the same resamples, so their differences are paired.
 """
 
 from __future__ import annotations

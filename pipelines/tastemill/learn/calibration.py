@@ -10,7 +10,7 @@ from tastemill.learn.arrays import Floats
 from tastemill.learn.metrics import MIN_PROBABILITY, Outcome
 from tastemill.learn.predictions import Predictions
 
-MAX_LABELS = 200_000  # more are thinned, since a single number needs no more
+MAX_LABELS = 200_000  # more are subsampled: this is plenty to fit one parameter
 INVERSE_TEMPERATURE_BOUNDS = (0.01, 4)
 
 
@@ -21,7 +21,8 @@ def fit_inverse_temperature(outcomes: list[Outcome]) -> float:
     y = np.concatenate([outcome.y[outcome.y >= 0] for outcome in outcomes])
     probabilities = np.concatenate([outcome.p[outcome.y >= 0] for outcome in outcomes])
     answered = np.flatnonzero(~np.isnan(probabilities[:, 0]))
-    rows = answered[:: len(y) // MAX_LABELS + 1]
+    stride = len(y) // MAX_LABELS + 1
+    rows = answered[::stride]
     y = y[rows]
     probabilities = probabilities[rows]
 

@@ -1,4 +1,8 @@
-"""Examples with their cross-validation folds, from which training and held-out blocks are cut as they are read."""
+"""Examples with their cross-validation folds, from which training and held-out blocks are cut as they are read.
+
+A *block* is a batch of examples that fits in memory. Each example has the number of the fold that holds it out, or
+`NEVER_HELD_OUT` if it is only trained on, or `LEFT_OUT` if it was dropped to balance the classes.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ WHOLE = Shard(0, 1)
 
 
 def draw_folds(draft: Draft, examples: Examples, splitter: Splitter, seed: int) -> list[list[int]]:
-    """Store the fold of each example, in a file for each block, and return `FoldAssignment.sizes`."""
+    """Write each example's fold to the staging folder `draft`, block by block. Return `FoldAssignment.sizes`."""
     counted_folds = [*range(splitter.folds), NEVER_HELD_OUT]
     sizes = []
     for number, folds in enumerate(splitter.assign(examples, seed)):

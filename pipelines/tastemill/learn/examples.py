@@ -1,4 +1,7 @@
-"""A study's examples. They come in blocks, which are loaded one at a time so that memory follows the block size."""
+"""A study's examples. They come in blocks, which are loaded one at a time so that memory follows the block size.
+
+A *study* is a prediction task. A *tag* is a per-example column that is not a feature, such as the example's group.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +48,7 @@ class Block:
     ids: pa.Array
     X: Any  # a row for each example: an array, a sparse matrix, a DataFrame, or anything else that takes row indices
     y: Ints  # (examples, ...): indices into the classes, or NO_LABEL
-    tags: dict[str, pa.Array] = field(default_factory=dict)  # further values for each example, which are no features
+    tags: dict[str, pa.Array] = field(default_factory=dict)  # further values for each example, which are not features
     # Once folds are drawn, the one in which each example is held out. -1: never used; -2: only trained on.
     folds: Ints | None = None
 
@@ -87,7 +90,7 @@ class Examples:
 
 
 class BlocksSummary(msgspec.Struct, rename={"metadata": "about"}):
-    """What the receipt of stored examples holds."""
+    """The JSON summary that is stored beside the files of the blocks."""
 
     blocks: int
     metadata: DatasetMetadata
@@ -99,7 +102,7 @@ def block_file(number: int) -> str:
 
 
 def concat_blocks(blocks: Iterable[Block]) -> Block:
-    """Load all blocks, and join them into one."""
+    """Load all blocks, and join them into one, which has no `folds`."""
     blocks = list(blocks)
     return Block(
         ids=pa.concat_arrays([block.ids for block in blocks]),

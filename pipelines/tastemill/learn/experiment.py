@@ -1,4 +1,9 @@
-"""Cross-validation as cached steps: for each model a fit in each fold, one evaluation, and a refit on all the data."""
+"""Cross-validation as cached steps: for each model a fit in each fold, one evaluation, and a refit on all the data.
+
+A *step* describes a function call without making it, and to *plan* is to build steps. A step's result is cached, unless
+it has `stored_as=None`. A step that is an argument of another reaches that function as its result. A *shard* is one of
+several equal parts of the training examples.
+"""
 
 from __future__ import annotations
 
@@ -61,13 +66,13 @@ class Experiment:
     splitter: Splitter
     scoring: Scoring
     seed: int = 0
-    repeats: int = 1  # the folds are drawn so many times, with consecutive seeds
+    repeats: int = 1  # the folds are drawn this many times, with consecutive seeds
     _: KW_ONLY
-    size: int = 0  # about how many examples there are, for models that must know that to plan their steps
+    size: int = 0  # the approximate number of examples, for models whose steps depend on it
     preprocessing: Preprocessing | None = None
     # By model name, further keywords for its `fit`. They may be steps, which then run only if that model does.
     model_inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)
-    # The same study on parts of the data, such as single months, by the subset that their scores get.
+    # The same study on parts of the data, such as single months, by the name under which their scores appear.
     parts: Mapping[str, Experiment] = field(default_factory=dict)
 
     @cached_property

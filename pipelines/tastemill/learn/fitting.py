@@ -1,5 +1,7 @@
 """Ways to fit an estimator to a fold's training data: in memory, or streamed block by block.
 
+A *block* is a batch of examples that fits in memory.
+
 A model's `fit` always has the signature `fit(estimator, training, **fit_params)`, and returns the fitted estimator.
 An estimator's own `fit` always has scikit-learn's: `fit(X, y)`, with anything further by keyword. One that goes through
 the blocks by itself has `fit_blocks(training)` in its place.
@@ -60,7 +62,7 @@ def averaged_sgd(training: TrainingData, epochs: int, alpha: float, rate: float)
     """Make a logistic regression to stream, whose weights are averaged over the second half of its updates."""
     from sklearn.linear_model import SGDClassifier
 
-    # scikit-learn takes 0 for "never", and 1 for "from the start".
+    # Add 2, since scikit-learn takes 0 for "never" and 1 for "from the start".
     average_from = epochs * training.size // 2 + 2
     return SGDClassifier(
         "log_loss", alpha=alpha, learning_rate="constant", eta0=rate, average=average_from, random_state=training.seed

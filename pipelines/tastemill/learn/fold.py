@@ -1,4 +1,7 @@
-"""One fold of a cross-validation: the data that a model may learn from, and the examples that it is scored on."""
+"""One fold of a cross-validation: the data that a model may learn from, and the examples that it is scored on.
+
+A *block* is a batch of examples that fits in memory. A *shard* is one of several equal parts of the training examples.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,7 @@
 """Storing examples whose X is a pandas DataFrame.
 
+A *block* is a batch of examples that fits in memory, and its *tags* are per-example columns that are not features.
+
 Each block is a Parquet file with the columns `id` and `y`, then the tags, then the features with a prefix.
 """
 

@@ -1,4 +1,8 @@
-"""What a study declares so that `predict` can apply a finished run's models to new files."""
+"""What a study declares so that `predict` can apply a finished run's models to new files.
+
+A *study* is a prediction task with its models. A *source* is one ingested file, and its *kind* is its type of data,
+such as comments or songs. A *step* is a function call whose result is cached.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ class Submission:
 
     # write(tables, counts, target) returns the number of rows written. The counts say what the inputs lacked.
     write: Callable[[Iterable[pa.Table], list[Count], StoragePath], int]
-    suffix: str | None = None  # of a format of its own, which selects it. Without one, `--submission` does
+    suffix: str | None = None  # an output with this suffix selects the format. If None, `--submission` does
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,11 @@ class Inference(Generic[OptionsT]):
 
     kinds: list[str]  # the kinds of input that it takes. Files are read as the first that fits
     examples: Callable[[list[Source], TrainedOn[OptionsT]], list[Step[Examples]]]  # in shards that fit in memory
-    rows: Callable[[Predictions, list[str]], pa.Table]  # given the classes. It has a column `truth`, for held-out rows
+    # rows(predictions, classes) returns the output table. Its column `truth` is kept only for held-out examples.
+    rows: Callable[[Predictions, list[str]], pa.Table]
     _: KW_ONLY
     columns: list[str] | None = None  # the optional columns that the features need. Default: those of the run's input
-    preprocessing: Preprocessing | None = None  # the experiment's, to load what it stored
+    preprocessing: Preprocessing | None = None  # the one used in training, to load the stored preprocessor
     submission: Submission | None = None
     # Whether a file that lacks some features gets a model trained without them. `rows` must then have a column `note`.
     allows_missing_features: bool = False

@@ -1,6 +1,6 @@
 """Metrics. Each gives a value for every example, whose mean is the score, so that one bootstrap serves them all.
 
-A metric that is no plain mean, such as precision or the AUC, gives each example the score plus that example's
+A metric that is not a plain mean, such as precision or the AUC, gives each example the score plus that example's
 influence on it. The influences sum to zero, and resampling them approximates resampling the metric.
 """
 
@@ -64,6 +64,7 @@ def f1(outcome: Outcome, label: int) -> Floats:
     """Score the harmonic mean of a class's precision and recall."""
     predicted = outcome.prediction == label
     actual = outcome.y == label
+    # F1 is the number of true positives over the mean of the predicted and the actual count.
     return _ratio_of_sums(predicted & actual, predicted / 2 + actual / 2)
 
 

@@ -1,4 +1,7 @@
-"""A model: an estimator, which holds all that is learned, and a way to train it."""
+"""A model: an estimator, which holds all that is learned, and a way to train it.
+
+A *study* is a prediction task, which lists its models. A *step* is a function call whose result is cached.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +59,7 @@ class Model:
         }
 
     def plan(self, experiment: Experiment) -> ModelSteps:
-        """Lay out the steps that fit and score the model. A subclass may lay out others, as for a sweep."""
+        """Plan the steps that fit and score the model. A subclass may plan others, as for a sweep."""
         return experiment.cross_validate(self)
 
     def unfitted(self, training: TrainingData) -> Estimator:
@@ -72,7 +75,7 @@ class Model:
 
 
 def headline_model(names: Iterable[str]) -> str:
-    """Choose the model that speaks for a run: `best`, or else the last. The highest of many scores would flatter."""
+    """Choose a run's main model: `best`, or else the last. Choosing by the highest score would bias it upward."""
     names = list(names)
     return BEST if BEST in names else names[-1]
 

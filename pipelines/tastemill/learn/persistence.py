@@ -1,4 +1,8 @@
-"""Fitted estimators in the lake. They are skops files that may hold only known types, so loading one runs no code."""
+"""Fitted estimators in the lake. They are skops files that may hold only known types, so loading one runs no code.
+
+The *lake* is the folder of outputs. A model is written to a *draft*, a staging folder. What a save function returns
+goes into that folder's JSON *receipt*: here, the import path of each of Tastemill's own classes.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ MODEL_FILE = "model.skops"
 MODEL_LIBRARIES = ("scikit-learn", "lightgbm", "skops")  # an upgrade of these can change what a stored model does
 # What Tastemill's models hold besides its own classes and the types that skops trusts. LightGBM's trees are text.
 LIBRARY_TYPES = ["sklearn._loss._loss.CyHalfBinomialLoss", "numpy.dtype"]
-# Where the classes come from that any estimator may gain by being fitted, such as the trees of a forest.
+# Name prefixes of the classes that an estimator may hold only once it is fitted, such as the trees of a forest.
 FITTED_PART_PREFIXES = ("sklearn.", "lightgbm.basic.Booster", "collections.OrderedDict")
 
 
@@ -49,7 +53,7 @@ def _save(estimator: Estimator, draft: Draft) -> dict[str, str]:
 
 
 def _save_if_possible(estimator: Estimator, draft: Draft) -> dict[str, str]:
-    """Store no file where skops cannot store a user's estimator. A pickle would run code when it is loaded."""
+    """Save a user's estimator, or nothing if skops cannot. A pickle is no fallback: loading one runs code."""
     try:
         content = skops_io().dumps(estimator)
     except Exception:

@@ -1,5 +1,7 @@
 """From what a fitted estimator gives for a block of examples, to predictions.
 
+A *block* is a batch of examples that fits in memory, and its *tags* are per-example columns that are not features.
+
 An estimator's raw output is kept as an Arrow table, with each example's id, tags and label. The outputs of several
 estimators for the same examples can be averaged. A decoder then turns them into classes and probabilities.
 """
@@ -78,7 +80,7 @@ def raw_output(estimator: Estimator, block: Block) -> pa.Table:
         usable = np.asarray(block.tags[UNUSABLE_REASON].is_null())
     X = block.X
     if not usable.all():
-        # The answers for those rows are dropped below, but their gaps would make the estimator fail.
+        # The answers for those rows are dropped below, but their missing values would make the estimator fail.
         X = X.fillna(dict.fromkeys(X.select_dtypes("number"), 0))
 
     with one_blas_thread():

@@ -47,7 +47,7 @@ def predictor_step(
     estimators: list[Step[Estimator]],
     inverse_temperature: Step[float] | float,
 ) -> Step[Predictor]:
-    """Describe a predictor that a worker puts together from its parts in the lake."""
+    """Plan a step, a deferred call, in which a worker assembles a predictor from its stored parts."""
     return step("predictor", _assemble, model, preprocessor, estimators, inverse_temperature, stored_as=None)
 
 

@@ -1,7 +1,7 @@
 """Shuffling, sampling and stratifying by hashes of ids.
 
-A hash stands in for a random draw, so the result depends on the ids and the seed alone: not on the order of the
-examples, the size of a block, or which other examples there are.
+A hash stands in for a random draw. It depends on the id and the seed alone, so no result depends on the order of the
+examples or on how they are batched.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def stratify_groups(group_hashes: Hashes, y: Ints, folds: int) -> Ints:
     """Assign whole groups to the folds in turn: class by class, and within a class the largest groups first."""
     distinct_hashes, group_of_example, group_sizes = np.unique(group_hashes, return_inverse=True, return_counts=True)
     group_class = _commonest_class(group_of_example, y, len(distinct_hashes))
-    # Sizes count only by their magnitude, or every seed would give nearly the same folds.
+    # Sizes are rounded down to a power of two, or every seed would give nearly the same folds.
     magnitude = np.log2(group_sizes).astype(np.int64)
     order = np.lexsort((distinct_hashes, -magnitude, group_class))
     fold_of_group = np.empty(len(distinct_hashes), np.int8)

@@ -1,4 +1,8 @@
-"""Scoring a model's out-of-fold predictions: each metric, on all examples and on the study's subsets of them."""
+"""Scoring a model's out-of-fold predictions: each metric, on all examples and on the study's subsets of them.
+
+A study's first metric is its *headline*. A *subset* names the examples that a score is about, such as all of them or
+one class. Intervals come from bootstrap resamples, which are the same for every model.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,7 @@ class Evaluation(msgspec.Struct, frozen=True):
 
     scores: list[Score]
     inverse_temperature: float  # calibrates the refitted model
-    deviations: dict[str, list[float]]  # by subset: of each resample of the headline metric from its score
+    deviations: dict[str, list[float]]  # by subset: each resample's headline metric, minus the score
 
     def headline(self, subset: str = ALL) -> Score:
         """Return the score in the study's first metric."""
@@ -66,7 +70,7 @@ class Curve(msgspec.Struct, frozen=True):
 
     model: str
     param: str
-    axis: str  # what the values count
+    axis: str  # the label of the values on a chart's x axis
     points: list[tuple[Any, list[Score]]]
     chosen: list[Any]  # the value that each fold chose on its own training examples
 
@@ -119,7 +123,7 @@ def _format(score: Score) -> str:
 def _measure_fold(
     predictions: Predictions, scoring: Scoring, classes: list[str], seed: int
 ) -> Iterator[tuple[str, str, FoldValues]]:
-    """Yield the subset, the metric and its values. A model is scored only on the subsets that it answers in full."""
+    """Yield the subset, the metric and its values. A subset is skipped if any of its examples lacks a prediction."""
     buckets = buckets_of(predictions.groups)
     answered = predictions.answered
     subsets: dict[str, Ints] = {ALL: np.arange(len(buckets))}
@@ -138,7 +142,7 @@ def _measure_fold(
 
 
 def _apply(metric: Metric | ForEachClass, outcome: Outcome, subset: str, classes: list[str]) -> dict[str, Floats]:
-    """Return the values by the subset that their score gets. Metrics of one class are computed on all examples only."""
+    """Return a metric's values by subset. A per-class metric has a subset for each class, and runs only on `ALL`."""
     if not isinstance(metric, ForEachClass):
         return {subset: metric(outcome)}
     if subset != ALL:

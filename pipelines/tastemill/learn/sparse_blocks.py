@@ -1,5 +1,7 @@
 """Storing examples whose X is a CSR matrix.
 
+A *block* is a batch of examples that fits in memory, and its *tags* are per-example columns that are not features.
+
 Each block is a Parquet file with a row for each example. Two list columns hold the row's nonzero cells, so their
 offsets are the matrix's `indptr`.
 """

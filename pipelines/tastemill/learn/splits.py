@@ -1,6 +1,7 @@
 """Splitters, which decide the fold in which each example is held out, and the inner splits that models are tuned on.
 
-All go by hashes of ids or groups, so no assignment depends on the order of the examples or on the size of a block.
+A *block* is a batch of examples that fits in memory. All splitters but `PredefinedHoldout` go by hashes of ids or
+groups, so their folds do not depend on the order of the examples or on the size of a block.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from tastemill.learn.sampling import hashed_folds, stable_hash, stratify, strati
 
 NEVER_HELD_OUT = -2  # in place of a fold: the example is only trained on
 INNER_FOLDS = 3
-SINGLE_SPLIT_EXAMPLES = 20_000  # from so many, one inner split tunes as well as three
+SINGLE_SPLIT_EXAMPLES = 20_000  # with this many or more, one inner split tunes as well as three
 
 Split = tuple[Ints, Ints]  # the positions of the training and of the validation examples
 

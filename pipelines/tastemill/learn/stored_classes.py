@@ -4,11 +4,12 @@ Each package that has such classes lists them in a `stored_classes.toml`, which 
 that a stored model may hold. An entry looks like this:
 
     [word_counts]                                          # the stored name, which never changes
-    path = "tastemill.features.word_counts.WordCounts"     # where the class is now
+    path = "tastemill.features.word_counts.WordCounts"     # the class's import path
     path_in_0_2 = "tastemill.learn.bags.WordCounts"        # release 0.2 stored no names, only this path
     renamed = { least = "min_count" }                      # attributes, from each former name to the present one
 
-If a class can no longer use what was stored, give it a new stored name. Its old models are then fitted again.
+A model's *receipt*, the JSON file beside it, records the path that each stored name had when the model was saved.
+If a change to a class makes its stored state unusable, give it a new stored name. Its old models are then fitted again.
 """
 
 from __future__ import annotations
@@ -49,7 +50,7 @@ def present_paths() -> dict[str, str]:
 
 
 def with_present_names(content: bytes, paths_when_stored: Mapping[str, str] | None) -> bytes:
-    """Rewrite a skops archive so that it names classes and attributes as they are called now.
+    """Rewrite a skops archive so that it refers to classes and attributes by their present names.
 
     `paths_when_stored` is the table in the model's receipt, or None for a model of release 0.2.
     """

@@ -1,4 +1,8 @@
-"""A study declares its inputs, how they become examples, and its models, metrics and figures."""
+"""A study declares its inputs, how they become examples, and its models, metrics and figures.
+
+A *job* is a user's request to run a study on some files. Each of its inputs has a *kind*, a type of data such as
+comments or songs. A *step* is a function call whose result is cached.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ class Results(Generic[OptionsT]):
 
     @property
     def headline(self) -> ModelSteps:
-        """The steps of the model that speaks for the run."""
+        """The steps of the run's main model: `best`, or else the last."""
         return self.models[headline_model(self.models)]
 
 
@@ -54,7 +58,7 @@ class Study(Generic[OptionsT]):
     models: Callable[[OptionsT], list[Model]]
     inference: Inference[OptionsT]
     figures: Callable[[Results[OptionsT]], list[FigureStep]] = lambda results: []
-    # The trivial model that the report sets the scores beside, whether or not the job names it.
+    # The trivial model that the report compares the scores with, whether or not the job names it.
     baseline: Callable[[OptionsT], Model] = lambda options: MAJORITY
     # The model that a user's estimator is put into. Its `make` gets that estimator after the training data.
     user_model: Callable[[OptionsT], Model] = lambda options: Model("user", unwrapped)

@@ -1,4 +1,9 @@
-"""A whole study from one function, which turns rows of a table into features, labels and groups."""
+"""A whole study from one function, which turns rows of a table into features, labels and groups.
+
+A *study* is a prediction task with its models. Its table is read in *scans*, runs of rows that can be read
+independently, and each scan becomes one in-memory *block* of examples. A *step* is a function call whose result is
+cached.
+"""
 
 from __future__ import annotations
 
@@ -68,6 +73,8 @@ def table_study(
 ) -> Study[TableOptions]:
     """Make a study that cross-validates scikit-learn classifiers on one input, which is named after its `kind`.
 
+    `kind` is the type of data, such as "comments" or "posts".
+
     `dataset` gets a block of the table's rows at a time, in training and in `predict` alike. It must treat each row on
     its own: whatever is learned from many rows, such as a vocabulary or a scale, belongs in the `models`.
     """
@@ -106,7 +113,7 @@ def table_study(
 
 @dataclass(frozen=True)
 class _UserFunction:
-    """The user's `dataset`, packed for workers that lack its module. Editing its code changes the key."""
+    """The user's `dataset`, packed for workers that lack its module. Editing its code changes the cache key."""
 
     digest: str
     pickled: bytes = field(repr=False)
@@ -141,7 +148,7 @@ class _UserFunction:
 def _table_block(scan: ScanTask, function: _UserFunction, classes: list[str], labelled_only: bool) -> Examples:
     """Turn the rows of one scan into a block of examples, and count those that are left out."""
     table = pa.concat_tables(scan.read())
-    if REJECT_REASON in table.column_names:  # such rows only keep the place of a bad row, which `rejects` counts
+    if REJECT_REASON in table.column_names:  # a row with a reason is a placeholder for an unreadable one
         table = table.filter(table[REJECT_REASON].is_null()).drop_columns(REJECT_REASON)
     rows = table.to_pandas(use_threads=False)
     dataset = function(rows)

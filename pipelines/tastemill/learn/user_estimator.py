@@ -1,4 +1,7 @@
-"""A user's own estimator, as the `make` of a model. Its code comes from the job or the caller, never from the lake."""
+"""A user's own estimator, packed as a model's `make`: the factory that a worker calls for an unfitted estimator.
+
+Its code comes from the job or the caller, never from stored results.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ class UserEstimator:
     user_digest: str  # without those versions
     types: frozenset[str]  # the classes and functions that it reaches, which its stored file may therefore name
     pickled: bytes = field(repr=False)
-    # wrap(training, estimator, **params) fits it into the study, as by putting a scaler in front of it.
+    # wrap(training, estimator, **params) adapts it to the study's X, as by putting a scaler in front of it.
     wrap: Callable[..., Estimator] = unwrapped
 
     @classmethod
@@ -93,7 +96,8 @@ class ProbabilityAdapter:
     def predict_proba(self, X: Any) -> Floats:
         """Return (examples, classes), with 0 for a class that the classifier never saw."""
         of_seen_classes = self._probabilities(X)
-        if of_seen_classes.shape != (X.shape[0], len(self.labels_)) or not np.isfinite(of_seen_classes).all():
+        expected_shape = (X.shape[0], len(self.labels_))
+        if of_seen_classes.shape != expected_shape or not np.isfinite(of_seen_classes).all():
             raise TastemillError(f"The model {self.name!r} does not give a finite probability for each row and class.")
         probabilities = np.zeros((len(of_seen_classes), self.n_classes))
         probabilities[:, self.labels_] = of_seen_classes

@@ -13,7 +13,7 @@ from tastemill.learn.scores import Curve, Evaluation, Score
 
 
 class StepTiming(NamedTuple):
-    """How often a run had a step of this name, and the seconds that they took when they were first computed."""
+    """How many of a run's steps (cached calls) have this name, and their total seconds when first computed."""
 
     name: str
     times: int
@@ -29,7 +29,7 @@ class ReportContents:
     finished: datetime
     job: dict[str, Any]  # in the shape of a job file
 
-    headline: Score  # the score that speaks for the run
+    headline: Score  # the run's main score
     scores: list[Score]
     curves: list[Curve]
     parts: list[str]  # the subsets, such as months, on which the whole study was repeated
@@ -41,14 +41,14 @@ class ReportContents:
     counts: list[Count]
     notes: list[str]
     generated: bool  # whether any of the data came from `tastemill sample`
-    has_rejects: bool
+    has_rejects: bool  # whether any input rows could not be read
     sources: list[tuple[str, SourceMetadata]]  # each ingested file, with the name of its input
     versions: dict[str, str]
     timings: list[StepTiming]
 
     @property
     def scores_with_baseline(self) -> list[Score]:
-        """The scores, after those of the baseline unless the job ran that as one of its models."""
+        """The baseline's scores and then the models'. A baseline that is also one of the models appears once."""
         models = {score.model for score in self.scores}
         baseline_scores = self.baseline.scores if self.baseline else []
         return [score for score in baseline_scores if score.model not in models] + self.scores

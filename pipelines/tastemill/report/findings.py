@@ -1,4 +1,9 @@
-"""What the scores of any study say: one sentence, and the figures that compare its models."""
+"""What the scores of any study say: one sentence, and the figures that compare its models.
+
+The *headline* is a run's main score: the first metric of its main model. A *subset* names the examples that a score is
+about, such as all of them or one class. *Parts* are the subsets, such as months, on which the whole study was repeated.
+A *sweep* scores a model at each value of one parameter.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,7 @@ from tastemill.learn.examples import ALL
 from tastemill.learn.scores import Curve, Score
 from tastemill.report.contents import ReportContents, display_name
 
-LOG_AXIS_RATIO = 50  # a sweep whose last value is more than so many times its first gets a logarithmic axis
+LOG_AXIS_RATIO = 50  # a sweep whose last value is more than this many times its first gets a logarithmic axis
 
 
 def finding(contents: ReportContents) -> str:
@@ -99,9 +104,9 @@ def _months_figure(contents: ReportContents) -> Figure:
 def _sweep_figure(curve: Curve, metric: str) -> Figure:
     rows = []
     for value, scores in curve.points:
-        rows += [
-            (value, display_name(score.subset), *_with_interval(score)) for score in scores if score.metric == metric
-        ]
+        for score in scores:
+            if score.metric == metric:
+                rows.append((value, display_name(score.subset), *_with_interval(score)))
     first_value, _ = curve.points[0]
     last_value, _ = curve.points[-1]
     return Figure(

@@ -1,4 +1,7 @@
-"""The section "Across runs", which a job's page adds to the report of its latest run."""
+"""The section "Across runs", which a job's page adds to the report of its latest run.
+
+It charts the metric of the *headline*, the main score of that run.
+"""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from tastemill.report.findings import finding, score_figures
 
 
 def write_report(draft: Draft, contents: ReportContents) -> None:
-    """Write the page and its figures into a draft of the report's folder, with users' names hidden."""
+    """Write the page and its figures into `draft`, the report's staging folder, with users' names hidden."""
     anonymiser = Anonymiser()
     figures_with_svg = []
     for figure in [*score_figures(contents), *contents.study_figures]:

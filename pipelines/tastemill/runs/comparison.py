@@ -1,4 +1,7 @@
-"""Comparing runs: the options, inputs, counts and scores in which they differ."""
+"""Comparing runs: the options, inputs, counts and scores in which they differ.
+
+A *fact* is one named value of a run, such as an option or a score. A *source* is one ingested file.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,8 @@ def compare(lake: StoragePath, runs: list[Record]) -> list[Difference]:
     values_by_fact: dict[tuple[str, str], list[Any]] = {}
     for number, record in enumerate(runs):
         for kind, name, value in _facts(lake, record):
-            values_by_fact.setdefault((kind, name), [None] * len(runs))[number] = value
+            values = values_by_fact.setdefault((kind, name), [None] * len(runs))
+            values[number] = value
 
     differences = []
     for (kind, name), values in values_by_fact.items():

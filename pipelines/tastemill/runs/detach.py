@@ -1,4 +1,8 @@
-"""`run --detach`: handing a job to a cluster, where a worker drives it after the command has returned."""
+"""`run --detach`: handing a job to a cluster, where a worker drives it after the command has returned.
+
+To *drive* a job is to plan its steps and submit them to the cluster. An *attempt* is one try at running a job. Its file
+in the lake, the folder of outputs, says how it is going.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Carrying out a job. It is planned in two rounds: first the ingest, and then the study, from what was ingested."""
+"""Carrying out a job. It is planned in two rounds: first the ingest, and then the study, from what was ingested.
+
+Ingesting stores each input file as a *source* in the *lake*, the folder of outputs. The *study* then trains and scores
+models on those sources. Both are made of *steps*, function calls whose results are cached in the lake. A *goal* is a
+step to build together with its dependencies.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +57,8 @@ def execute(job: Job, builder: Builder) -> Execution:
     done = ingest(list(ingest_plans.values()), builder).raise_if_failed()
 
     plan = plan_study(job, _sources(ingest_plans))
-    # The parts' folds are drawn one by one, so that an error can name the part that is too small.
+    # A study may be repeated on parts of its data, such as months. Their folds are drawn one part at a time, so that
+    # an error can name the part that is too small.
     for name, part in plan.experiment.parts.items():
         try:
             done += builder.build([part.dataset]).raise_if_failed()
@@ -95,7 +101,7 @@ def dry_run(job: Job, cluster: Cluster) -> list[Work]:
 
 
 def ingested_inputs(job: Job, cluster: Cluster) -> Inputs | None:
-    """Return the sources of a job's files as they are now, or None if they are out of reach or not all in the lake."""
+    """Return the sources of a job's present files, or None if they are out of reach or not all in the lake."""
     try:
         ingest_plans = _plan_ingests(job, cluster, dry_run=True)
     except TastemillError:
@@ -120,7 +126,10 @@ def _sources(plans: dict[str, IngestPlan]) -> Inputs:
 
 
 def _stages(plan: StudyPlan) -> list[list[Step[Any]]]:
-    """Order the goals, so that a run with a record is finished and has its models. The report reads that record."""
+    """Group the goals in the order to build them: training, then the run's record, then the report that reads it.
+
+    The record marks a run as finished, so it is written only once the models are stored.
+    """
     stages = [plan.training_goals, [plan.record]]
     if plan.job.report:
         stages.append([plan_report(plan)])
@@ -134,7 +143,7 @@ def _growing_file_notices(plans: dict[str, IngestPlan]) -> Iterator[str]:
 
 
 def _vanished_file_notices(job: Job, plans: dict[str, IngestPlan]) -> Iterator[str]:
-    """Name the files of the job's latest run that its patterns no longer find, under that name or another."""
+    """Name the files of the job's latest run that its patterns do not find, under that name or another."""
     folder = run_folder(job.lake, read_latest(job.lake, job.name).run)
     if not folder.is_published():
         return

@@ -1,4 +1,8 @@
-"""A finished run, opened to be used: its record and manifest, and on demand the plan that would train it again."""
+"""A finished run, opened to be used: its record and manifest, and on demand the plan that would train it again.
+
+The *lake* is the folder of outputs. A run's *record* holds its job, its scores and its *sources*, the ingested files
+that it read. Its *manifest* says where its fitted models are. A *step* is a function call whose result is cached.
+"""
 
 from __future__ import annotations
 
@@ -39,12 +43,14 @@ class FinishedRun:
         study = self.opened_by.study
         options = convert(without_unknown_keys(spec.options, study.options), study.options)
         user_estimators = [estimator for estimator in self.opened_by.user_estimators if estimator.name in spec.params]
-        available = {model.name for model in study.models(options)} | {estimator.name for estimator in user_estimators}
+        available = {model.name for model in study.models(options)}
+        available |= {estimator.name for estimator in user_estimators}
+        model_names = [name for name in spec.params if name in available]
         return replace(
             self.opened_by,
             name=spec.job,
             inputs=spec.requests,
-            options=msgspec.structs.replace(options, models=[name for name in spec.params if name in available]),
+            options=msgspec.structs.replace(options, models=model_names),
             user_estimators=user_estimators,
         )
 
@@ -59,7 +65,7 @@ class FinishedRun:
 
     @cached_property
     def plan(self) -> StudyPlan:
-        """The run's steps as today's code plans them. After an upgrade, the lake may lack some."""
+        """The run's steps as the installed code plans them. After an upgrade, the lake may lack some."""
         return plan_study(self.job, self.inputs())
 
     def inputs(self) -> Inputs:

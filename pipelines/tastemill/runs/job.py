@@ -1,4 +1,7 @@
-"""Reading and checking a job: a study, its inputs and options, and the lake and cluster to run it on."""
+"""Reading and checking a job: a study, its inputs and options, and the lake and cluster to run it on.
+
+A *study* is a prediction task with its models. The *lake* is the folder, local or remote, that holds all outputs.
+"""
 
 from __future__ import annotations
 
@@ -75,7 +78,7 @@ class Job:
         return {name: request.without_secrets() for name, request in self.inputs.items()}
 
     def attempt(self) -> Attempt:
-        """Describe a try at running the job. Of two with the same signature, one waits for the other."""
+        """Describe one try at running the job. Tries with the same signature do the same work, so they take turns."""
         signature = fingerprint([self.name, self.study_name, self.requests, self.options, self.models])
         return Attempt(job=self.name, study=self.study_name, signature=signature)
 

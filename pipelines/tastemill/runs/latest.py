@@ -1,6 +1,7 @@
-"""Which run is a job's latest: the one that running the job last ended with.
+"""Tracking a job's latest run: the result of the last time that the job was executed.
 
-That need not be its newest run. If inputs or options go back to what they were, an older run becomes the latest again.
+That need not be its newest run. Runs are cached, so if inputs or options go back to what they were, an older run
+becomes the latest again.
 """
 
 from __future__ import annotations

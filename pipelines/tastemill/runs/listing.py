@@ -1,4 +1,8 @@
-"""Listing the runs of a lake: those that finished, and the attempts that are queued, running, failed or lost."""
+"""Listing the runs of a lake: those that finished, and the attempts that are queued, running, failed or lost.
+
+The *lake* is the folder of outputs. An *attempt* is one try at running a job, and is *lost* if its heartbeat stopped
+before it ended. A *detached* job is one that was handed to a cluster to run in the background.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ class ListedRun:
     study: str
     status: str  # queued, running, finished, failed or lost
     time: datetime  # when it finished, or else when it was last heard of
-    score: Score | None = None  # the headline score
+    score: Score | None = None  # the run's main score
     cause: str = ""  # of a failure
     run: str = ""  # of a detached job, which has an id of its own: the run that it ended with
     notices: list[str] = field(default_factory=list)
@@ -52,7 +56,7 @@ def list_runs(lake: StoragePath) -> list[ListedRun]:
 
 
 def finished_id(prefix: str, lake: StoragePath) -> str:
-    """Return the id of the one finished run that starts so. A detached job's id stands for its run."""
+    """Return the id of the one finished run that starts with `prefix`. A detached job's id stands for its run."""
     run_ids = list(run_folders(lake))
     attempts = {attempt.id: attempt for attempt in _job_attempts(lake)}
     known_ids = [*run_ids, *attempts]

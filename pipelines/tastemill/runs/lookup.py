@@ -1,4 +1,9 @@
-"""Finding the run that a job stands for, as `predict` and `load_run` must. It may be of an earlier release."""
+"""Finding the finished run that belongs to a job, for `predict` and `load_run`. It may be of an earlier release.
+
+A *job* names a study, its inputs and its options, and a *run* is its stored result. A run's *record* holds both its
+*requests*, the inputs as the job wrote them, and its *sources*, the ingested files that they matched. The run's id is a
+hash over its *steps*, the cached function calls that produced it.
+"""
 
 from __future__ import annotations
 
@@ -23,15 +28,15 @@ from tastemill.runs.settings import convert, without_unknown_keys
 def find_run(job: Job, run_id: str | None, cluster: Cluster) -> FinishedRun:
     """Return the run with this id, or else the one with the job's name, options and inputs.
 
-    A run on the job's files as they are now comes first. If those have changed or are gone, a run counts whose inputs
-    were written the same way.
+    A run on the present contents of the job's files is preferred. Failing that, one with the same requests is
+    accepted, since the files may have changed or be gone.
     """
     check_format(job.lake)
     if run_id is not None:
         return _run_with_id(job, run_id)
 
     runs = _runs_of(job)
-    # Where the workers are on other machines, so are the files, and the records must do.
+    # With remote workers the files may be remote too, so only the records are compared.
     present_inputs = ingested_inputs(job, cluster) if runs and cluster.is_local else None
     present_sources = describe_inputs(present_inputs) if present_inputs else None
     on_same_sources = [run for run in runs if run.record.spec.inputs == present_sources]
@@ -40,7 +45,7 @@ def find_run(job: Job, run_id: str | None, cluster: Cluster) -> FinishedRun:
         with_same_options = [run for run in candidates if _has_options_of(job, run.record)]
         if len(with_same_options) == 1:
             return with_same_options[0]
-        # Only where the options do not settle it is the study planned.
+        # Plan the study only if the options do not single out one run.
         for run in with_same_options or candidates:
             if _has_steps_of(job, run):
                 return run
@@ -62,7 +67,11 @@ def _run_with_id(job: Job, prefix: str) -> FinishedRun:
 
 
 def _runs_of(job: Job) -> list[FinishedRun]:
-    """List the job's runs in order of preference: with the same user's code, the latest, and then the newest."""
+    """List the job's runs in order of preference.
+
+    Runs with the same code for the user's own models come first. Among equals, the run that the job last ended with
+    leads, and the others follow from newest to oldest.
+    """
     runs = [
         FinishedRun(run_id, record, job)
         for run_id, record in records(job.lake).items()
@@ -78,7 +87,7 @@ def _has_options_of(job: Job, record: Record) -> bool:
     if record.spec.written_options == job.written_options:
         return True
     for options in (record.spec.options, options_without_former_defaults(record)):
-        with suppress(UsageError):  # the study may no longer accept them
+        with suppress(UsageError):  # this release's study may refuse them
             recorded = convert(without_unknown_keys(options, job.study.options), job.study.options)
             if recorded == job.options:
                 return True

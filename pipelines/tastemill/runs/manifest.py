@@ -1,6 +1,9 @@
 """A run's manifest: where its fitted models lie in the lake, and what else `predict` needs to use them.
 
-With it, predicting plans none of the training. So a run goes on predicting when a later release would train otherwise.
+The *lake* is the folder of outputs. Each fitted model in it is the cached result of one function call, a *step*.
+
+With the manifest, `predict` need not plan the training again to find the models. So a run's models stay usable even
+if a later release trains differently.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ StepPath = Annotated[str, Meta(pattern=rf"^{layout.STEPS}/\w+/\w+$")]
 class ManifestEntry(msgspec.Struct, frozen=True):
     """One model, as it was refitted on all the data."""
 
-    estimators: list[StepPath]  # several where each was trained on a shard; their outputs are averaged
+    estimators: list[StepPath]  # several where each was trained on a shard of the data; their outputs are averaged
     inverse_temperature: float  # calibrates their probabilities
     user_digest: str | None = None  # of a user's own estimator: the hash of its code and parameters
 

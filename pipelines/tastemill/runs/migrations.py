@@ -1,5 +1,8 @@
 """Reading runs that were stored before release 0.3. Nothing here writes to the lake.
 
+A *manifest* says where a run's fitted models are stored. A *step* is a function call whose result is cached in a folder
+of the lake, with a JSON *receipt* that summarises it. A *refit* is the step that fits a model on all the data.
+
 Release 0.2 wrote no manifest, but it listed the paths of a run's steps in a fixed order, from which one can be derived.
 Release 0.1 wrote no such list, so its models cannot be found and are fitted again.
 """
@@ -48,7 +51,7 @@ def manifest_of_release_0_2(lake: StoragePath, run: StoragePath, record: Record)
     for name, refits, score_folder in zip(model_names, _refits_by_model(paths, record), score_folders, strict=True):
         models[name] = ManifestEntry(refits, score_folder.summary(_ScoreSummary).inverse_temperature)
     metadata = examples_folder.summary(BlocksSummary).metadata if examples_folder else SKIPS_METADATA
-    # Those of the folds come first, and the one that was learned from all the data last.
+    # The skip study's preprocessors: one for each fold, and last the one that was learned from all the data.
     track_histories = paths["learn_track_history"]
     return Manifest(
         classes=metadata.classes,
@@ -60,7 +63,7 @@ def manifest_of_release_0_2(lake: StoragePath, run: StoragePath, record: Record)
 
 
 def options_without_former_defaults(record: Record) -> dict[str, Any]:
-    """Return a run's options without those that had a default which has changed since."""
+    """Return a run's options, without any that only holds the default of an earlier release."""
     options = dict(record.spec.options)
     is_of_release_0_1 = not record.versions
     if is_of_release_0_1 and options.get("agglomeration") == {"n": 15}:
@@ -78,7 +81,7 @@ def _paths_by_step(run: StoragePath) -> dict[str, list[str]]:
 
 
 def _refits_by_model(paths: dict[str, list[str]], record: Record) -> list[list[str]]:
-    """Divide the refits among the models. Each has one, but those that were trained on shards have equally many."""
+    """Divide the refits among the models. Each has one, except that sharded models split the rest equally."""
     refits = iter(paths["refit"])
     model_names = list(record.spec.params)
     sharded = {count.subset for count in record.counts if count.metric == "refitted_on"}

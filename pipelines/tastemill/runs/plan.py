@@ -1,4 +1,9 @@
-"""Planning a study: from a job and its ingested files to the steps that train, score and record its models."""
+"""Planning a study: from a job and its ingested files to the steps that train, score and record its models.
+
+A *study* is a prediction task with its models, and a *source* is one ingested file. A *step* is a function call whose
+result is cached. The last step writes the run's *record*: its job, sources and scores. A study may be repeated on
+*parts* of its data, such as single months.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Applying a finished run's model to new files, and reading its predictions for the examples that it held out."""
+"""Applying a finished run's model to new files, and reading its predictions for the examples that it held out.
+
+New files are first ingested into the *lake*, the folder of outputs, where each becomes a *source*. Their examples come
+in *shards*, each a list of in-memory *blocks*. A *step* is a function call whose result is cached in the lake, and one
+step predicts on a few blocks.
+"""
 
 from __future__ import annotations
 
@@ -124,11 +129,10 @@ def _apply(
         for start in range(0, len(examples.blocks), BLOCKS_PER_STEP):
             arguments = (shard, start, predictor, Unkeyed(inference.rows), note)
             version = f"{run.job.study_name} {inference.rows_version}"
-            steps.append(
-                step(
-                    "predict_blocks", _predict_blocks, *arguments, stored_as=TABLE, version=version, memory=model.memory
-                )
+            predict_step = step(
+                "predict_blocks", _predict_blocks, *arguments, stored_as=TABLE, version=version, memory=model.memory
             )
+            steps.append(predict_step)
     if not steps:
         raise InputError("The inputs hold nothing to predict: no example in them has a feature that the model knows.")
     builder.build(steps).raise_if_failed()
@@ -199,7 +203,7 @@ def _load_tables(steps: list[Step[pa.Table]], lake: StoragePath) -> Iterator[pa.
 
 
 def _version_notices(run: FinishedRun) -> Iterator[str]:
-    """Name each library that has changed since the model was fitted."""
+    """Yield a notice for each library whose version has changed since the model was fitted."""
     installed = library_versions()
     for name in MODEL_LIBRARIES:
         recorded = run.record.versions.get(name, installed[name])

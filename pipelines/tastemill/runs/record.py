@@ -1,4 +1,8 @@
-"""A run's record: its job, the sources that it read, and its scores. It is the summary in the run's receipt."""
+"""A run's record: its job, the sources that it read, and its scores.
+
+Each finished run has a folder in the *lake*, the folder of outputs. The record is stored in that folder's *receipt*,
+the JSON file that marks it as complete. A *source* is one ingested file.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from tastemill.learn.scores import Curve, Score
 
 
 class InputSources(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a run read for one of its inputs. A source is one ingested file."""
+    """What a run read for one of its inputs."""
 
     table: str
     sources: list[str]  # their keys
@@ -45,10 +49,10 @@ class RunSpec(msgspec.Struct, frozen=True):
     rejects: int  # the bad rows in those sources
     generated: bool  # whether any source came from `tastemill sample`
     parts: list[str] = []  # the subsets, such as months, on which the whole study was repeated
-    written_options: dict[str, Any] | None = None  # those that the job gave. They outlast a change of the defaults
+    written_options: dict[str, Any] | None = None  # only those that the job set, without the defaults
 
     def cache_key(self) -> dict[str, Any]:
-        """Return what tells runs apart. The options are left out: spellings that give the same steps are one run."""
+        """Return what tells runs apart. It omits the options: any that give the same computation are one run."""
         return {"job": self.job, "study": self.study, "params": self.params, "inputs": self.inputs, "parts": self.parts}
 
     @property
@@ -70,7 +74,7 @@ class Record(msgspec.Struct, frozen=True, rename={"spec": "subject"}):
 
     @property
     def headline(self) -> Score:
-        """The score that speaks for the run: the first of its headline model."""
+        """The run's main score: the first score of the model `best`, or else of the last model."""
         on_all_data = [score for score in self.scores if score.subset not in self.spec.parts]
         model = headline_model(score.model for score in on_all_data)
         return next(score for score in on_all_data if score.model == model)

@@ -1,4 +1,9 @@
-"""The last step of a run, which writes its rows of the tables `metrics` and `sweeps`, its manifest and its record."""
+"""The last step of a run, which writes its rows of the tables `metrics` and `sweeps`, its manifest and its record.
+
+A *step* is a function call whose result is cached under a hash, its *key*. It writes to a *draft*, a staging folder.
+The *manifest* says where the fitted models are, and the *record* holds the job and its scores. A study may be repeated
+on *parts* of its data, such as months. A *sweep* scores a model at each value of a parameter, which gives a *curve*.
+"""
 
 from __future__ import annotations
 

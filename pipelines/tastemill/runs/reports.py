@@ -1,4 +1,9 @@
-"""The step that writes a run's report, the job's page that shows the latest one, and finding either."""
+"""The step that writes a run's report, the job's page that shows the latest one, and finding either.
+
+A *step* is a function call whose result is cached in the *lake*, the folder of outputs. It writes to a *draft*, a
+staging folder that is then *published* with a JSON *receipt*. A run's *record* holds its job, its scores and its
+*sources*, the ingested files that it read.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +84,7 @@ def write_latest_report(lake: StoragePath, run_id: str) -> None:
 
 
 def _plan_missing_report(lake: StoragePath, run_id: str, record: Record) -> Step[Any]:
-    """Plan the full report if today's code plans the very steps that the run had, and else one from its record alone.
+    """Plan the full report if the installed code plans the same steps as the run had, or else one from its record.
 
     Figures that came from other steps could contradict the run's scores. A user's own study is never imported here,
     since a lake must not run code.
@@ -139,7 +144,9 @@ def _write_report(
     spec = record.spec
     sources = []
     for input_name, used in spec.inputs.items():
-        sources += [(input_name, load_source(folder)) for _, folder in used.folders(lake) if folder.is_published()]
+        for _, folder in used.folders(lake):
+            if folder.is_published():
+                sources.append((input_name, load_source(folder)))
     step_folders = [lake / path for path in step_paths] + [source.folder for _, source in sources]
 
     contents = ReportContents(
@@ -171,7 +178,7 @@ def _write_report(
 
 
 def _timings(step_folders: list[StoragePath]) -> list[StepTiming]:
-    """Add up the receipts of the steps by name, the slowest first."""
+    """Total the steps' recorded run times by step name, the slowest first."""
     times: Counter[str] = Counter()
     seconds: dict[str, float] = defaultdict(float)
     for folder in step_folders:

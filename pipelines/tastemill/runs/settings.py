@@ -63,7 +63,7 @@ def convert(content: Any, struct_type: type[T]) -> T:
 
 
 def without_unknown_keys(content: dict[str, Any], struct_type: Any) -> dict[str, Any]:
-    """Drop the keys, at any depth, that a struct has no field for. Stored options may name one that is gone since."""
+    """Drop the keys, at any depth, that a struct has no field for. Stored options may name a removed one."""
     fields = _unwrap(msgspec.inspect.type_info(struct_type)).fields
     field_types = {field.encode_name: _unwrap(field.type) for field in fields}
     known = {key: value for key, value in content.items() if key in field_types}

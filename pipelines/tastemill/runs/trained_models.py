@@ -1,4 +1,9 @@
-"""Getting one of a finished run's models ready to predict: as the run stored it, or else by fitting it again."""
+"""Getting one of a finished run's models ready to predict: as the run stored it, or else by fitting it again.
+
+A *step* is a function call whose result is cached in the *lake*, the folder of outputs. A *refit* is the step that fits
+a model on all the data, and a run's *manifest* lists where its refits are stored. Its *sources* are the ingested files
+that it was trained on.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +48,7 @@ def choose_model(run: FinishedRun, name: str | None) -> Model:
 
 
 def stored_model(run: FinishedRun, model: Model) -> TrainedModel:
-    """Return the model as the run stored it. Raise UnusableModelError if the manifest shows that it cannot serve."""
+    """Return the model as the run stored it. Raise UnusableModelError if it is missing or out of date."""
     inference = run.job.study.inference
     manifest = run.manifest
     if manifest is None:
@@ -72,7 +77,7 @@ def refitted_model(run: FinishedRun, model: Model, builder: Builder, store: bool
     """Plan to fit the model again, from the run's sources. Without `store`, each step that uses it fits it anew."""
     experiment = run.plan.experiment
     steps = run.plan.models[model.name]
-    # Under its usual key, the lake may hold the very file that could not be used.
+    # Change the cache key: under the usual one, the lake may hold the file that could not be used.
     libraries = fingerprint(library_versions())
     refits = [replace(refit, version=f"{refit.version} with {libraries}") for refit in steps.refits]
     if not store:
