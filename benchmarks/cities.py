@@ -1,4 +1,8 @@
-"""A benchmark of the city study, which tells a post's city from its text, beside plain scikit-learn."""
+"""A benchmark of the city study, which tells a post's city from its text, beside plain scikit-learn.
+
+A benchmark times Tastemill and a peer, which does the same work with other tools, `rounds` times in the working
+`folder`. In its result, `floor` is the least speedup that is accepted, and `goal` the one to aim for.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

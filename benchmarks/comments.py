@@ -1,4 +1,8 @@
-"""Benchmarks of ingest, from a comment dump to Parquet. Needs the commands `zstd` and `bzip2`."""
+"""Benchmarks of ingest, from a comment dump to Parquet. Needs the commands `zstd` and `bzip2`.
+
+A benchmark times Tastemill and a peer, which does the same work with other tools, `rounds` times in the working
+`folder`. In its result, `floor` is the least speedup that is accepted, and `goal` the one to aim for.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,7 +37,7 @@ def zst_beside_json_loads(folder: Path, rounds: int) -> Iterator[Result]:
 def filtering_beside_decompressing(folder: Path, rounds: int) -> Iterator[Result]:
     """Ingest 1% of a dump's rows, beside only decompressing the dump, which no reader can avoid.
 
-    The larger dump shows the steady rate, once the start and the page faults on zstd's window are over.
+    The larger dump shows the steady rate, where start-up and the page faults on zstd's window matter less.
     """
     lake, peer_folder = output_folders(folder)
     for rows, get_dump in [(dumps.DUMP_ROWS, dumps.dump_of_2015), (dumps.FULL_MONTH_ROWS, dumps.full_month)]:

@@ -2,6 +2,9 @@
 
 A fan is an author who comments in the subreddits of exactly one group. The study's matrix counts comments by fan and
 subreddit. A sweep cross-validates a model at every value on a grid.
+
+A benchmark times Tastemill and a peer, which does the same work with other tools, `rounds` times in the working
+`folder`. In its result, `floor` is the least speedup that is accepted, and `goal` the one to aim for.
 """
 
 import itertools
@@ -48,7 +51,7 @@ SUBREDDITS = 2000
 TASTES_PER_GROUP = 10
 CROSSOVER_FRACTION = 0.2  # of fans, who have a taste of the other group
 
-GROUP_DEPENDENT_STEPS = ["tracked_activity", "find_fans", "fan_activity", "fan_matrix"]
+GROUP_DEPENDENT_STEPS = ["tracked_activity", "find_fans", "fan_activity", "fan_matrix"]  # cached in `_steps`
 
 
 def dump_to_metrics(folder: Path, rounds: int) -> Iterator[Result]:
@@ -76,7 +79,7 @@ def matrix_for_new_groups(folder: Path, rounds: int) -> Iterator[Result]:
     lake = tastemill.Lake(lake_folder)
     lake.ingest("comments", dumps.full_month(folder), quiet=True)
 
-    # No turn may find its matrix in the cache: remove those of earlier runs, and use other groups in each round.
+    # No timed call may find its matrix in the cache: remove those of earlier runs, and use other groups in each round.
     for step in GROUP_DEPENDENT_STEPS:
         shutil.rmtree(lake_folder / "_steps" / step, ignore_errors=True)
     group_variants = [{"a": GROUPS["a"], "b": [*GROUPS["b"], f"topic{5000 + n}"]} for n in range(rounds + 1)]
@@ -100,17 +103,17 @@ def matrix_for_new_groups(folder: Path, rounds: int) -> Iterator[Result]:
 
     def warmed_up(build: Callable[[Groups], csr_matrix]) -> Callable[[], None]:
         variants = itertools.cycle(group_variants)
-        # Tastemill's first turn also counts each author's activity, as any earlier job on the month would have.
+        # Tastemill's first call also counts each author's activity, as any earlier job on the month would have.
         build(next(variants))
 
-        def take_turn() -> None:
+        def build_next() -> None:
             last_matrices[build.__name__] = build(next(variants))
 
-        return take_turn
+        return build_next
 
     with open_builder(load_job(job, {}).lake, ClusterOptions(), None, quiet=True) as builder:
-        turns = [warmed_up(build) for build in (by_tastemill, by_polars, by_duckdb)]
-        ours, polars_timing, duckdb_timing = time_functions(turns, rounds)
+        functions = [warmed_up(build) for build in (by_tastemill, by_polars, by_duckdb)]
+        ours, polars_timing, duckdb_timing = time_functions(functions, rounds)
 
     summaries = {(matrix.shape, matrix.nnz, matrix.sum()) for matrix in last_matrices.values()}
     require_agreement(len(summaries) == 1, last_matrices)

@@ -1,4 +1,8 @@
-"""Benchmarks of the skip study, which predicts the skips in the second half of a listening session from its first."""
+"""Benchmarks of the skip study, which predicts the skips in the second half of a listening session from its first.
+
+A benchmark times Tastemill and a peer, which does the same work with other tools, `rounds` times in the working
+`folder`. In its result, `floor` is the least speedup that is accepted, and `goal` the one to aim for.
+"""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +35,7 @@ LOG_ROWS = 3_200_000  # the plays in one log file
 
 
 def logs_to_parquet(folder: Path, rounds: int) -> Iterator[Result]:
-    """Ingest logs. The larger set shows the steady rate, once the start is over."""
+    """Ingest logs. The larger set shows the steady rate, where start-up time matters less."""
     lake, peer_folder = output_folders(folder)
     for n_logs in (6, 24):
         logs = sorted(_inputs(folder, n_logs)["sessions"].iterdir())
@@ -85,7 +89,7 @@ def session_features(folder: Path, rounds: int) -> Iterator[Result]:
 
 
 def log_to_score(folder: Path, rounds: int) -> Iterator[Result]:
-    """Go from a log to a better score than that of the published chain of models. The peer takes minutes: one round."""
+    """Train on a log, and beat the score of the published chain of models. The peer takes minutes: one round."""
     inputs = _inputs(folder, n_logs=1)
     (log_file,) = inputs["sessions"].iterdir()
     (track_file,) = inputs["tracks"].iterdir()

@@ -1,4 +1,8 @@
-"""A benchmark of scaling: ingest on two workers beside one, each pinned to a core. Needs the command `taskset`."""
+"""A benchmark of scaling: ingest on two workers beside one, each pinned to a core. Needs the command `taskset`.
+
+It is timed `rounds` times in the working `folder`. In the result, `floor` is the least speedup that is accepted, and
+`goal` the one to aim for.
+"""
 
 import os
 import socket

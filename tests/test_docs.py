@@ -109,6 +109,7 @@ def test_the_job_files_and_the_examples_in_the_docs_run(tmp_path, client, cli):
     commands = documented_commands()
     assert len(commands) >= 9
     for arguments in commands:
+        # The docs write ID for the id of a run.
         cli(*[run_ids.pop() if argument == "ID" else argument for argument in arguments])
 
     scripts = code_blocks("python")

@@ -1,4 +1,9 @@
-"""Exporting a table of the lake, and showing what the lake holds, from Python and from the command line."""
+"""Exporting a table of the lake, and showing what the lake holds, from Python and from the command line.
+
+A source is one ingested file. The table `rejects` keeps the rows that could not be read. The fixture `ingest` stores
+files of comments in the empty `lake`, `cli` runs a `tastemill` command and checks its exit status, and `bucket` is on
+the mock `s3_server`.
+"""
 
 import json
 

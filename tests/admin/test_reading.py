@@ -1,4 +1,8 @@
-"""Reading a table of the lake, above all one whose sources (ingested files) hold some of the same comments."""
+"""Reading a table of the lake, above all one whose sources (ingested files) hold some of the same comments.
+
+A source's key is the hash that names it. The fixture `ingest` stores files of comments in the empty `lake`, and returns
+a summary of each source. `write` saves records in the format that the path's suffix names.
+"""
 
 import os
 import sys

@@ -1,7 +1,11 @@
 """`verify` finds damage in a lake, and `clean` removes what it is asked to and nothing else.
 
-A source is one ingested file, stored as a folder of Parquet parts with a receipt that lists them. The fixture `run`
-runs the study `fans`, `dumps` are generated files of comments, and `bucket` is on a mock S3 server in this process.
+A source is one ingested file, stored as a folder of Parquet parts with a receipt that lists them. Its rejects are its
+unreadable rows. A step is a cached result in `_steps`. A draft is a folder in `_staging` that is still being written,
+and a lease is the file that shows that its command is alive.
+
+The fixture `ingest` stores files of comments in the empty `lake`, `run` runs the study `fans`, `dumps` are generated
+files of comments, and `bucket` is on a mock S3 server in this process.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""The `tastemill` command, run in a process of its own as a user runs it."""
+"""The `tastemill` command, run in a process of its own as a user runs it.
+
+The fixture `cli` runs it in `tmp_path` and checks its exit status. `demo` is the folder and the completed process of
+one `tastemill demo`, and `dumps` are three generated months of 100,000 comments each.
+"""
 
 import json
 import os

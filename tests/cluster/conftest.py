@@ -9,14 +9,14 @@ from tests.cluster.processes import JOB_COMMENTS, JOB_FILES, Processes
 
 @pytest.fixture
 def processes(tmp_path):
-    """A starter of schedulers, workers and drivers, which all end with the test."""
+    """An object that starts schedulers, workers and drivers (`tastemill` commands), which all end with the test."""
     with Processes(tmp_path) as processes:
         yield processes
 
 
 @pytest.fixture(scope="session")
 def job(tmp_path_factory):
-    """A small fan job with steps of every kind, as a dict. Its inputs are the months 2015-05 to 2015-07."""
+    """A small job of the fan study, with a sweep, as a dict. Its inputs are the months 2015-05 to 2015-07."""
     dumps = write_sample("comments", tmp_path_factory.mktemp("small"), rows=JOB_COMMENTS, files=JOB_FILES)
     return {
         "study": "fans",

@@ -1,7 +1,11 @@
 """Faults during a run: killed processes, full or read-only disks, a failing store, and too little memory.
 
 Whatever happens, the user gets a message and no traceback, the lake stays undamaged, and a rerun gives the same tables
-as `reference_lake`, where the same job ran undisturbed. A driver is a `tastemill` command in a process of its own.
+as `reference_lake`, where the same job ran undisturbed. A driver is a `tastemill` command in a process of its own. It
+prints a line that starts with `done` for each step, a cached unit of work.
+
+The fixture `processes` starts drivers, schedulers and workers, and kills them after the test. `job` is a small job as a
+dict, `lake` is its default lake, and `bucket` is on a mock S3 server.
 """
 
 import os
@@ -27,7 +31,7 @@ from tests.cluster.processes import (
     write_job,
 )
 
-KILL_SEEDS = int(os.environ.get("TASTEMILL_KILLS", 3))  # TASTEMILL_KILLS=30 runs them all
+KILL_SEEDS = int(os.environ.get("TASTEMILL_KILLS", 3))  # how many random kills to try; raise it for a longer search
 VICTIMS = ["driver", "worker", "scheduler"]
 MIN_STEPS_IN_JOB = 20
 
@@ -71,7 +75,8 @@ def is_alive(process):
 @pytest.mark.parametrize("seed", range(KILL_SEEDS))
 def test_whatever_is_killed_a_rerun_gives_the_same_result(seed, processes, job, reference_lake, tmp_path, bucket):
     victim = VICTIMS[seed % len(VICTIMS)]
-    if seed % 2:
+    lake_is_on_s3 = seed % 2 == 1
+    if lake_is_on_s3:
         lake_options = {"path": f"{bucket}/lake", "storage_options": fsspec.config.conf["s3"]}
     else:
         lake_options = {"path": tmp_path / "lake"}

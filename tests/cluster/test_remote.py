@@ -1,6 +1,7 @@
 """Jobs on a cluster that the command does not own: over TLS and S3, detached, shared, or started from a class.
 
 A driver is a `tastemill` command in a process of its own. `reference_lake` holds what `job` gives on a local cluster.
+The fixture `processes` starts drivers, schedulers and workers, and `bucket` is on the mock `s3_server`.
 Starting a cluster is slow, so some tests check several things on one.
 """
 

@@ -1,6 +1,8 @@
 """A job that runs again and again, from cron or with `--every`, while its folder of dumps changes.
 
-The job's input is three monthly dumps of equal size, `RC_2015-05.zst` to `RC_2015-07.zst`.
+The job's input is three monthly dumps of equal size, `RC_2015-05.zst` to `RC_2015-07.zst`. The fixture `job` is that
+job as a dict, `reference_lake` holds its finished run, and `processes` starts commands in the background. A round is
+one of the repeated runs, and a run's notices are its warnings to the user.
 """
 
 import json

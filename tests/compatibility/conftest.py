@@ -1,3 +1,5 @@
+"""The fixture that unpacks a lake that an earlier release wrote."""
+
 import tarfile
 from pathlib import Path
 
@@ -6,7 +8,7 @@ import pytest
 
 @pytest.fixture
 def unpack(tmp_path):
-    """Unpack the archive of a release, as `write_lake.py` describes it, and return its folder."""
+    """A function that unpacks the archive of a release, which `write_lake.py` wrote, and returns its folder."""
 
     def unpack(release):
         with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:

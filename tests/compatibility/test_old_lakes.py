@@ -1,6 +1,8 @@
 """Lakes that earlier releases wrote open whole, and their runs go on predicting.
 
-`VERSION.tar.xz` holds such a lake, made from generated data. Never rewrite one: `write_lake.py` makes the next.
+`VERSION.tar.xz` holds such a lake, made from generated data. Never rewrite one: `write_lake.py` makes the next. The
+fixture `unpack` extracts one and returns its folder. That of 0.2 has `jobs/`, with the job files, their `inputs`, their
+`lake` and `new` files to predict on, and `expected/`, with the metrics and predictions that the release gave.
 """
 
 import shutil
@@ -23,9 +25,11 @@ def expected_predictions(folder, job):
 
 
 def fitted_steps(lake_folder):
-    return {
-        path for name in ("fit", "fit_point", "refit", "refit_chosen") for path in lake_folder.glob(f"_steps/{name}/*")
-    }
+    """Return the folders in which a lake caches its fits of models."""
+    folders = set()
+    for name in ("fit", "fit_point", "refit", "refit_chosen"):
+        folders.update(lake_folder.glob(f"_steps/{name}/*"))
+    return folders
 
 
 def test_a_lake_of_release_0_1_opens_whole(unpack):
@@ -91,7 +95,7 @@ def test_a_users_model_of_release_0_2_predicts_what_it_did(job, unpack, client, 
     predicted = run.predict(folder / "jobs/new" / job, client=client)
 
     pd.testing.assert_frame_equal(predicted, expected, atol=1e-4)
-    # A user's model is known by the versions of the libraries that it uses too.
+    # The cache key of a user's model includes the versions of the libraries that it uses.
     libraries_changed = run.record.versions["scikit-learn"] != version("scikit-learn")
     assert ("fitted again" in capsys.readouterr().err) == libraries_changed
 

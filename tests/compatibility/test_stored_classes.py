@@ -1,4 +1,8 @@
-"""Moving or renaming an estimator class does not break the models that lakes hold."""
+"""Moving or renaming an estimator class does not break the models that lakes hold.
+
+A stored model names its classes by fixed names, and `stored_classes` maps each to its present import path. The fixture
+`unpack` extracts a lake that an earlier release wrote.
+"""
 
 import pkgutil
 

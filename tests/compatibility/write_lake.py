@@ -81,14 +81,15 @@ def write_expected(name):
     shutil.rmtree("copy")
 
 
-def anonymous(member):
-    """Leave the owner and bytecode out of the archive."""
+def strip_owner_and_bytecode(member):
+    """Filter a member of the archive: clear its owner, or drop it if it is bytecode."""
     if "__pycache__" in member.name:
         return None
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def main(archive_path):
+    """Generate the inputs, run every job, and archive the lake with the expected results."""
     for sample, (kind, rows) in SAMPLES.items():
         write_sample(kind, Path("jobs/inputs", sample), rows, files=2 if kind == "comments" else 1)
     Path("jobs/mine.py").write_text(OWN_ESTIMATORS)
@@ -98,7 +99,7 @@ def main(archive_path):
         write_expected(name)
     with tarfile.open(archive_path, "w:xz", preset=9) as archive:
         for folder in ("jobs", "expected"):
-            archive.add(folder, filter=anonymous)
+            archive.add(folder, filter=strip_owner_and_bytecode)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A step, a cached function call, may take other steps as arguments, also inside tuples, dicts and lists.
 
-Wherever the inner step lies, it is built first, reaches the function as its result, and is part of the cache key.
+Wherever the inner step lies, it is built first, reaches the function as its result, and is part of the cache key. The
+fixture `new_builder` opens a builder, which runs steps and caches their results in the folder `lake_path`.
 """
 
 import pytest

@@ -1,6 +1,7 @@
 """The progress of a build: bars on a terminal, and plain lines in a log.
 
-The terminal here is a stand-in. tests/cli runs a whole command under a pseudo-terminal.
+The terminal here is a stand-in. tests/cli runs a whole command under a pseudo-terminal. A build runs steps, which are
+cached function calls.
 """
 
 import io
@@ -14,11 +15,13 @@ from tastemill.engine.storage import FOLDER
 
 
 class Terminal(io.StringIO):
+    """A text buffer that claims to be a terminal."""
+
     def isatty(self):
         return True
 
 
-def test_bars_show_the_counts_and_take_no_text_for_markup(monkeypatch):
+def test_bars_show_the_counts_and_do_not_interpret_markup_in_names(monkeypatch):
     terminal = Terminal()
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")

@@ -1,6 +1,8 @@
 """Building steps, which are cached function calls: memory limits, failures, retries, keys and the lock on a lake.
 
-The `client` fixture has one worker with two threads.
+The `client` fixture has one worker with two threads. `new_builder` opens a builder, which runs steps and caches their
+results in the folder `lake_path`. An attempt is one command at work on a lake, and attempts with equal signatures would
+do the same work.
 """
 
 import time

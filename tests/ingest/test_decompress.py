@@ -1,4 +1,8 @@
-"""Ingesting compressed dumps: every stream of a file is read, and damage to any of them fails the file."""
+"""Ingesting compressed dumps: every stream of a file is read, and damage to any of them fails the file.
+
+A file may be several compressed streams, one after another. The fixture `ingest` stores files of comments in the empty
+`lake`, and returns a summary of each file. `stored` reads a table back as dicts.
+"""
 
 import pytest
 

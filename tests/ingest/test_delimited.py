@@ -2,7 +2,8 @@
 
 A file is parsed in blocks of records, a record being the text of one row. A clean block is converted by Arrow at once,
 and a single flaw sends it to a slower parser. The generated tables look like listening logs: short cells without
-quotes, most of them flags.
+quotes, most of them flags. The fixture `plays` is a generated log as a DataFrame, `ingest` stores files of comments in
+the empty `lake`, and the table `rejects` keeps the rows that could not be read.
 """
 
 import csv

@@ -2,6 +2,9 @@
 
 Names are first looked for in the raw bytes of JSON lines, so that most lines are never parsed. That prefilter must
 not drop a line that matches, however the line spells the name.
+
+The fixture `ingest` stores files of comments in the empty `lake`, and returns a summary of each file as a *source*.
+`run` runs the fan study on comments, with its keywords as options, and `stored` reads a table back as dicts.
 """
 
 import json

@@ -1,6 +1,7 @@
 """A further kind of input like comments needs only its own `Kind`: filters, reading, status and export follow from it.
 
-The kind here, `articles`, has none of the columns of comments but those that identify and select a row.
+The kind here, `articles`, has none of the columns of comments but those that identify and select a row. A `Kind` gives
+a type of input its schema, storage and allowed filters. A source is one ingested file.
 """
 
 import json

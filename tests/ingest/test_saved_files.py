@@ -1,4 +1,9 @@
-"""A table gives the same rows however it was saved, and a file that is ambiguous or damaged gives a clear error."""
+"""A table gives the same rows however it was saved, and a file that is ambiguous or damaged gives a clear error.
+
+A kind is a type of input, such as comments. A hint is an option that says what a file does not, such as its encoding.
+The fixture `ingest` stores files of comments in the empty `lake`, and returns a summary of each file as a *source*.
+`logs` has the paths of a generated listening log and its tracks, and `plays` is that log as a DataFrame.
+"""
 
 import csv
 import io
@@ -24,6 +29,7 @@ HEADER = b"author,subreddit,created_utc\n"
 
 @pytest.fixture(params=["comments", "activity", "sessions", "tracks"])
 def kind(request):
+    """Each kind of input in turn. `activity` is a table of comment counts by author and subreddit."""
     return request.param
 
 

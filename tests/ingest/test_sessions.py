@@ -1,7 +1,8 @@
 """Ingesting Spotify's listening logs: a session is stored whole and in order, or else all its rows are rejected.
 
 `plays` is a generated log as a DataFrame. The fixture `tiny_blocks` makes even a small file span many blocks and many
-Parquet files.
+Parquet files. `ingest` returns a summary of each file as a *source*. Spotify's test set has the first and the second
+halves of its sessions in separate files.
 """
 
 import gzip

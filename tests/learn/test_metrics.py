@@ -1,4 +1,9 @@
-"""Metrics, their bootstrapped intervals, and stratified folds, each against a plain reference."""
+"""Metrics, their bootstrapped intervals, and stratified folds, each against a plain reference.
+
+A metric returns a value for each example, and the score is their mean. The bootstrap resamples buckets, into which the
+examples are hashed. With `balanced`, `stratify` cuts each class to the size of the smallest, and marks the rest
+`LEFT_OUT`.
+"""
 
 from functools import partial
 
@@ -43,7 +48,7 @@ def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size
         return metric(Outcome(y, p > 0.5, np.column_stack([1 - p, p])))
 
     fold = FoldValues(measure_a_new_sample(), rng.integers(BUCKETS, size=size))
-    # Each example stands three times, as with `repeats`, which must not narrow the interval.
+    # Each example is scored three times, as in repeated cross-validation, which must not narrow the interval.
     low, high = interval(0, bootstrap([fold] * 3, seed=0))
 
     standard_error = np.std([measure_a_new_sample().mean() for _ in range(300)])

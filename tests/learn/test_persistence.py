@@ -58,7 +58,7 @@ def test_a_model_loaded_in_a_new_process_predicts_what_it_did_before_it_was_stor
     run = tastemill.run(write_job(tmp_path / "job.toml", job), client=client, quiet=True)
     files = list(inputs.values())
     before = {model: run.predict(files, model=model, client=client) for model in run.record.spec.params}
-    shutil.rmtree(tmp_path / "lake/_steps/predict_blocks")
+    shutil.rmtree(tmp_path / "lake/_steps/predict_blocks")  # the cached predictions
 
     command = [sys.executable, "-c", PREDICT_WITH_EACH_MODEL, *files]
     process = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)

@@ -1,4 +1,9 @@
-"""A user's own estimators in the built-in studies, named in a job file or passed from Python."""
+"""A user's own estimators in the built-in studies, named in a job file or passed from Python.
+
+A run's `work` lists the steps that it computed, and so is empty if all were cached. Its `headline` is its main score.
+The `dumps` are three generated months of 100,000 comments each, and `cli` runs a `tastemill` command and checks
+its exit status.
+"""
 
 import json
 import os
@@ -19,7 +24,7 @@ import tastemill
 from tastemill.learn.examples import concat_blocks
 from tastemill.sample import write_sample
 
-# It leaves the file `imported` behind, and reaches code in a second module.
+# A user's module. Importing it creates the file `imported`, and its estimator calls code in a second module.
 USER_MODULE = """
 from pathlib import Path
 from sklearn.linear_model import LogisticRegression
@@ -49,6 +54,7 @@ def fitted_models(printed):
 
 
 def same_as_logistic():
+    """Return an estimator that equals the fan study's model `logistic`."""
     return make_pipeline(Binarizer(), LogisticRegression(max_iter=1000))
 
 
@@ -142,10 +148,10 @@ def test_what_an_estimator_has_learned_before_is_dropped(run_with):
     assert run_with(forest.fit(fans.X, fans.y)).id == unfitted.id
 
 
-def test_a_stored_model_that_names_other_code_is_passed_over(run_with, dumps, client, tmp_path):
+def test_a_stored_model_that_names_untrusted_code_is_not_used(run_with, dumps, client, tmp_path):
     run = run_with(RandomForestClassifier(5))
     expected = run.predict(dumps[1], client=client)
-    shutil.rmtree(tmp_path / "lake/_steps/predict_blocks")
+    shutil.rmtree(tmp_path / "lake/_steps/predict_blocks")  # the cached predictions
 
     skops.io.dump(FunctionTransformer(os.getcwd), next(tmp_path.glob("lake/**/model.skops")))
 

@@ -1,4 +1,9 @@
-"""Reports, as a real browser shows them, and the commands `runs` and `report`."""
+"""Reports, as a real browser shows them, and the commands `runs` and `report`.
+
+The fixture `demo` has the folder in which `tastemill demo` ran every study, and `browser` is a headless Chromium. `run`
+runs the fan study on comments, with its keywords as options, `dumps` are three generated months of 100,000 comments
+each, and `cli` runs a `tastemill` command and checks its exit status.
+"""
 
 import json
 import re
@@ -11,6 +16,7 @@ import tastemill
 from tastemill.sample.demo import write_demo
 from tests.dumps import comment, write
 
+# The ids of each study's own figures, in the order of its report.
 FIGURES = {
     "fans": "sweep_agglomeration sweep_rbm subreddits_kept telling_subreddits co_posting lda",
     "skips": "accuracy_by_position calibration feature_importance learning_curve",

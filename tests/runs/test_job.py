@@ -62,12 +62,12 @@ def test_settings_replace_values_by_dotted_key():
 
 
 def test_the_published_schemas_are_those_of_the_code():
-    """`make schemas` writes them again."""
+    """If this fails, regenerate them with `make schemas`."""
     assert {path.name: path.read_text() for path in (ROOT / "schemas").iterdir()} == contracts()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "jobs").glob("*.toml")), ids=lambda path: path.name)
-def test_a_ready_job_is_valid_and_fits_the_schema(path):
+def test_a_bundled_job_is_valid_and_fits_the_schema(path):
     validator = jsonschema.Draft202012Validator(json.loads(contracts()["job.schema.json"]))
     job = tomllib.loads(path.read_text())
     assert load_job(path, {}).name == path.stem

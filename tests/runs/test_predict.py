@@ -1,4 +1,9 @@
-"""`predict`: finding a job's run, using its stored models on new files, and fitting one again where it must."""
+"""`predict`: finding a job's run, using its stored models on new files, and fitting one again where it must.
+
+A source is one ingested file. A run's manifest, `_models.json`, says where its fitted models are, and its receipt lists
+the size of each of its files. The fixture `run` runs the fan study on comments, with its keywords as options, `dumps`
+are three generated months of 100,000 comments each, and `cli` runs a `tastemill` command and checks its exit status.
+"""
 
 import json
 import os
@@ -22,6 +27,7 @@ from tests.dumps import comment, write
 
 @pytest.fixture
 def job(tmp_path, dumps):
+    """The file of a job that runs the fan study on the first month."""
     path = tmp_path / "job.toml"
     path.write_text(
         f'study = "fans"\nreport = false\n[inputs]\ncomments = "{dumps[0]}"\n[options]\nmodels = ["logistic", "best"]'
@@ -31,6 +37,7 @@ def job(tmp_path, dumps):
 
 @pytest.fixture
 def trained(job, client):
+    """The finished run of `job`."""
     return tastemill.run(job, client=client, quiet=True)
 
 
@@ -177,12 +184,12 @@ def test_after_an_upgrade_of_a_library_the_stored_model_is_used_with_a_notice(
     assert "refit" not in printed
 
 
-def name_other_code(model_file):
+def store_untrusted_code(model_file):
     skops.io.dump(os.getcwd, model_file)
 
 
 def lose_the_fitted_state(model_file):
-    """It loads, but cannot predict, as when a library has come to expect other attributes."""
+    """Store a model that loads but cannot predict, as when a library has come to expect other attributes."""
     skops.io.dump(LogisticRegression(), model_file)
 
 
@@ -192,7 +199,11 @@ def remove_the_folder(model_file):
 
 @pytest.mark.parametrize(
     ("damage", "cause"),
-    [(name_other_code, "Untrusted types"), (lose_the_fitted_state, "NotFittedError"), (remove_the_folder, "are gone")],
+    [
+        (store_untrusted_code, "Untrusted types"),
+        (lose_the_fitted_state, "NotFittedError"),
+        (remove_the_folder, "are gone"),
+    ],
 )
 def test_a_stored_model_that_cannot_be_used_is_fitted_again_with_a_notice(
     damage, cause, trained, dumps, tmp_path, client, capsys

@@ -1,4 +1,9 @@
-"""A rerun does only what is new, and gives what a run from nothing would."""
+"""A rerun does only what is new, and gives what a run on an empty lake would.
+
+A step is a cached unit of work, and a run's `work` lists those that it computed. A source is one ingested file. The
+fixture `run` runs the fan study on comments, with its keywords as options, and `dumps` are three generated months of
+100,000 comments each, from May 2015.
+"""
 
 import errno
 import json
@@ -29,7 +34,7 @@ def count_steps(work):
 
 
 def files_in(lake):
-    """List the files of a lake, but for the remembered hashes of inputs, which any command may add."""
+    """List the files of a lake, but for the cached hashes of inputs, which any command may add."""
     return sorted(path for path in Path(lake.url).rglob("*") if path.is_file() and "_hashes" not in path.parts)
 
 

@@ -1,4 +1,8 @@
-"""Generated comment dumps: their formats, their reproducibility and their proportions."""
+"""Generated comment dumps: their formats, their reproducibility and their proportions.
+
+The fixture `ingest` stores files of comments in the empty `lake`, and `dumps` are generated monthly files. `stored`
+reads a table back as dicts.
+"""
 
 import numpy as np
 import pytest
@@ -45,7 +49,7 @@ def test_authors_and_subreddits_have_the_proportions_of_may_2015():
 
     author, subreddit = make_community(rows, seed=0).draw(rows, np.random.default_rng(0))
 
-    *comments_per_author, deleted_comments = np.bincount(author)
+    *comments_per_author, deleted_comments = np.bincount(author)  # the last author is "[deleted]"
     comments_per_author = np.trim_zeros(np.sort(comments_per_author))  # a dump does not show silent authors
     assert comments_per_author.mean() == pytest.approx(19.8, rel=0.1)
     assert (comments_per_author == 1).mean() == pytest.approx(1 / 3, rel=0.1)

@@ -1,4 +1,8 @@
-"""A study from its parts: is a post long, going by its punctuation?"""
+"""An example of a study that is built from the SDK's components: is a post long, going by its commas and spaces?
+
+A source is one ingested file, and a scan reads some of the sources' rows. A step is a cached function call that runs on
+a worker. A block holds examples that fit in memory together.
+"""
 
 from functools import partial
 
@@ -9,6 +13,8 @@ from tastemill import sdk
 
 
 class LengthOptions(sdk.Options, frozen=True):
+    """The options that a job may set."""
+
     min_length: int = 120  # of a long post
 
 
@@ -23,17 +29,20 @@ def make_examples(scans, min_length):
 
 
 def plan_examples(sources, options):
+    """Return the step that makes the examples, for training or for prediction."""
     scans = sdk.plan_scans(sources, max_rows=100_000)
     return sdk.step("long_posts", make_examples, scans, options.min_length, stored_as=sdk.FRAME_EXAMPLES)
 
 
 def plan_experiment(inputs, options):
+    """Say what the examples are, and how they are split and scored."""
     examples = plan_examples(inputs["posts"], options)
     scoring = sdk.Scoring({"accuracy": sdk.accuracy})
     return sdk.Experiment(examples, sdk.StratifiedKFold(5), scoring, options.seed, options.repeats)
 
 
 def make_naive_bayes(training):
+    """Return the unfitted estimator."""
     from sklearn.naive_bayes import GaussianNB
 
     return GaussianNB()

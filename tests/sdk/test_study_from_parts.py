@@ -1,4 +1,7 @@
-"""A user's own study that is built from the parts in `tastemill.sdk`. `long_posts.py` is the manual's example."""
+"""A user's own study that is built from the parts in `tastemill.sdk`. `long_posts.py` is the manual's example.
+
+The example predicts whether a post is long. A run's `headline` is its main score.
+"""
 
 from pathlib import Path
 
@@ -46,7 +49,8 @@ def test_of_two_runs_with_the_same_options_the_job_finds_that_of_its_present_cod
     later_version = EXAMPLE.replace('"best", make_naive_bayes', '"best", make_naive_bayes, version=2')
     second = tastemill.run(job_with(later_version), client=client, quiet=True)
 
-    assert tastemill.load_run(job_with(EXAMPLE)).id == first.id != second.id
+    assert first.id != second.id
+    assert tastemill.load_run(job_with(EXAMPLE)).id == first.id
 
 
 def test_a_run_goes_on_predicting_after_its_study_has_lost_an_option(job_with, posts, client):

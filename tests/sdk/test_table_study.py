@@ -1,4 +1,9 @@
-"""A user's own study, made with `tastemill.sdk`. `weekends.py` is the example that the manual shows."""
+"""A user's own study, made with `tastemill.sdk`. `weekends.py` is the example that the manual shows.
+
+The example predicts from a comment's features, such as its score, whether it was written at the weekend, and groups the
+comments by author. Tests vary it by replacing parts of its text. A run's `headline` is its main score, and its `work`
+lists the steps that were not cached.
+"""
 
 import re
 from pathlib import Path
@@ -21,10 +26,11 @@ IS_WEEKEND = [hour // 24 % 7 in (1, 2) for hour in range(COMMENTS)]
 @pytest.fixture
 def dump(tmp_path):
     """Comments by 50 authors, whose score gives the weekend away."""
-    records = [
-        comment(n, author=f"person{n % 50}", created_utc=MAY_2015 + 3600 * n, score=n % 5 + 9 * IS_WEEKEND[n])
-        for n in range(COMMENTS)
-    ]
+    records = []
+    for n in range(COMMENTS):
+        weekend_bonus = 9 if IS_WEEKEND[n] else 0
+        score = n % 5 + weekend_bonus
+        records.append(comment(n, author=f"person{n % 50}", created_utc=MAY_2015 + 3600 * n, score=score))
     return write(tmp_path / "a.zst", records)
 
 
@@ -65,7 +71,7 @@ def test_each_group_stays_within_one_fold(run_study):
     assert len(authors_and_folds) == 50
 
 
-def test_an_edit_of_the_features_gives_a_new_run_and_never_meets_the_old_model(
+def test_an_edit_of_the_features_gives_a_new_run_and_never_uses_the_old_model(
     run_study, dump, tmp_path, client, capsys
 ):
     with_score = run_study(EXAMPLE)

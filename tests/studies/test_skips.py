@@ -1,5 +1,8 @@
 """The skip study: its metric and decoder, its features, that no label leaks, how it splits, and its submissions.
 
+The study predicts which plays in the second half of a listening session are skipped (`skip_2`), given its first half.
+On large data it trains on subsets of the sessions, also called shards, and averages their models.
+
 The fixture `logs` is a generated log of about 1,200 sessions with its tracks, and `plays` is that log as a DataFrame.
 """
 
@@ -69,7 +72,7 @@ def counts_of(run):
 
 
 def load_step(run, name):
-    """Load the result of one of the steps of a run's `Experiment`."""
+    """Load one of a run's cached intermediate results, by its name in the run's `Experiment`."""
     return getattr(run._finished.plan.experiment, name).load(run.lake._folder)
 
 
@@ -108,6 +111,7 @@ def test_decoding_finds_the_sequence_with_the_highest_expected_score(seed, n_pla
     sequences[:, :n_plays] = list(itertools.product([0, 1], repeat=n_plays))
     probabilities = np.random.default_rng(seed).dirichlet(np.full(len(sequences), 0.3))
     signs = np.where(sequences == NO_LABEL, np.nan, 2 * sequences - 1)
+    # The decoder takes the expected sign of each play (+1 for a skip), and the expected product of each pair of signs.
     moments = probabilities @ np.hstack([signs, signs[:, LATER_STEP] * signs[:, EARLIER_STEP]])
 
     def expected_score(prediction):
@@ -226,6 +230,7 @@ def test_on_random_labels_every_model_is_at_chance(plays, tmp_path, run_skips):
 
 def test_a_tracks_history_comes_from_other_sessions_only(plays, tmp_path, run_skips):
     def history_of(plays):
+        """Return the features that come from the skip rates of tracks, with one entry for each session."""
         run = run_skips({"sessions": save(plays, tmp_path / "log.csv")}, models=["always_skip"])
         preprocessor = load_step(run, "final_preprocessor")
         return preprocessor.transform_training(run.examples()[0]).X.history

@@ -1,4 +1,4 @@
-"""Fixtures for the tests of the city study."""
+"""Fixtures for the tests of the city study, which predicts a post's city from its text."""
 
 import pandas as pd
 import pytest

@@ -1,4 +1,9 @@
-"""The city study's predictions for new posts."""
+"""The city study's predictions for new posts.
+
+The study predicts a post's city, which is its subreddit, from its text. The fixture `posts` is a DataFrame of 600
+generated posts from four cities, and `run_cities` runs the study on a DataFrame or a path, with its keywords as
+options.
+"""
 
 import pandas as pd
 import pytest
@@ -16,6 +21,7 @@ def trained_run(posts, run_cities):
 
 @pytest.fixture(autouse=True)
 def smallest_shards(monkeypatch):
+    """Split the new posts into as many tasks as possible, so that their order is put to the test."""
     monkeypatch.setattr(inference, "ROWS_PER_SHARD", 1)
 
 

@@ -1,4 +1,9 @@
-"""The scores and figures of the city study's models, on generated and on real posts."""
+"""The scores and figures of the city study's models, on generated and on real posts.
+
+The study predicts a post's city, which is its subreddit, from its text. The fixture `posts` is a DataFrame of 600
+generated posts from four cities, and `run_cities` runs the study on a DataFrame or a path, with its keywords as
+options.
+"""
 
 from pathlib import Path
 

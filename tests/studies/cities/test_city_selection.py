@@ -1,4 +1,9 @@
-"""Which posts the city study selects, and which it keeps within one fold."""
+"""Which posts the city study selects, and which it keeps within one fold.
+
+The study predicts a post's city, which is its subreddit, from its text. The fixture `posts` is a DataFrame of 600
+generated posts from four cities, and `run_cities` runs the study on a DataFrame or a path, with its keywords as
+options.
+"""
 
 import numpy as np
 import pandas as pd

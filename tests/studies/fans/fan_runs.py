@@ -1,4 +1,8 @@
-"""Writing inputs for runs of the fan study, and reading their results."""
+"""Writing inputs for runs of the fan study, and reading their results.
+
+A fan is an author who comments in exactly one group of subreddits, and the study predicts that group from the other
+subreddits that they comment in. It trains and scores on a sample with equally many fans of each group.
+"""
 
 import numpy as np
 
@@ -27,6 +31,6 @@ def mean_accuracies(run):
 
 
 def fans_and_folds(run):
-    """Return a run's examples as one block, and the fold of each. Fans outside the balanced sample have the fold -1."""
+    """Return all of a run's fans, with `ids`, `X` and `y`, and the fold of each: -1 outside the balanced sample."""
     blocks = list(run.examples())
     return concat_blocks(blocks), np.concatenate([block.folds for block in blocks])

@@ -1,4 +1,8 @@
-"""The fan study's own scikit-learn estimators."""
+"""The fan study's own scikit-learn estimators.
+
+The study's features say which subreddits a person comments in. Agglomeration sums them in groups: `PhiRanking` orders
+them by their correlation with the class, and `CoPostingAgglomeration` clusters those that the same people post in.
+"""
 
 import numpy as np
 import pytest

@@ -1,4 +1,9 @@
-"""Who counts as a fan, which subreddits become features, and what the fan study says about groups that do not work."""
+"""Who counts as a fan, which subreddits become features, and what the fan study says about groups that do not work.
+
+A fan is an author who comments in exactly one group of subreddits, and the study predicts that group from the other
+subreddits that they comment in. Commenting in a subreddit of `also_tracked` rules an author out. The fixture `run` runs
+the fan study on comments, with its keywords as options.
+"""
 
 import json
 from typing import NamedTuple
@@ -16,11 +21,8 @@ from tastemill.studies.fans.options import FanOptions
 from tests.dumps import MAY_2015, comment, write
 from tests.studies.fans.fan_runs import data_counts, fans_and_folds, write_dump
 
-NOT_PEOPLE = [
-    "[deleted]",
-    "AutoModerator",
-    "Spammer",
-]  # a placeholder, a known bot, and an author that the job excludes
+# A placeholder, a known bot, and an author that the job excludes.
+NOT_PEOPLE = ["[deleted]", "AutoModerator", "Spammer"]
 AUTHORS = [f"author{number}" for number in range(200)] + NOT_PEOPLE
 # Some are spelled in two ways. Only those that start with "topic" may become features.
 SUBREDDITS = ["a1", "A2", "b1", "B1", "c1", "tracked", "excluded", "u_me", "Topic1"]

@@ -1,4 +1,12 @@
-"""The scores of whole runs of the fan study, on generated and on real comments."""
+"""The scores of whole runs of the fan study, on generated and on real comments.
+
+A fan is an author who comments in exactly one group of subreddits, and the study predicts that group from the other
+subreddits that they comment in. A fan outside the balanced sample has the fold -1. A run's `headline` is its main
+score.
+
+The fixture `run` runs the fan study on comments, with its keywords as options, and `dumps` are three generated months
+of 100,000 comments each, from May 2015.
+"""
 
 import json
 from pathlib import Path

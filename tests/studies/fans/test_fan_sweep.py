@@ -1,4 +1,9 @@
-"""Sweeps of the fan study: a model is fitted at several values of a parameter, and each fold chooses one."""
+"""Sweeps of the fan study: a model is fitted at several values of a parameter, and each fold chooses one.
+
+The model `agglomeration` ranks the subreddits by their correlation with the class, and sums them in `n` groups. A point
+is one value of `n`, and a fold chooses it by cross-validation on inner folds. The fixture `dumps` has generated files
+of comments.
+"""
 
 import json
 from collections import Counter
@@ -21,6 +26,8 @@ VALUES = [1, 3, 9, 27]
 
 
 class Sweep(NamedTuple):
+    """A finished run with a sweep, and what was observed of it."""
+
     run: tastemill.Run
     lake: tastemill.Lake
     accuracies: dict  # by the value of n and the fold
@@ -28,7 +35,7 @@ class Sweep(NamedTuple):
 
 
 def run_sweep(values, dump, lake, client):
-    # A worker remembers the rankings of recent folds, so this seed must differ from those of other tests.
+    # A worker caches the rankings of recent folds, so this seed must differ from those of other tests.
     options = {"models": ["agglomeration"], "agglomeration": {"n": values}, "folds": FOLDS, "seed": 5}
     job = {"study": "fans", "lake": lake.url, "report": False, "inputs": {"comments": dump}, "options": options}
     return tastemill.run(job, client=client, quiet=True)
@@ -52,7 +59,7 @@ def sweep(tmp_path_factory, dumps, client):
 
 
 def test_all_values_share_one_ranking_of_each_fold_and_inner_fold(sweep):
-    refits = 1
+    refits = 1  # the final fit on all the data
 
     assert sweep.n_rankings == FOLDS * (1 + INNER_FOLDS) + refits
 

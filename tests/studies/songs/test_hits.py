@@ -1,4 +1,9 @@
-"""The hit study, with only known hits and with a catalogue of other songs."""
+"""The hit study, with only known hits and with a catalogue of other songs.
+
+It scores how much a song is like the hits. `prior` is the assumed fraction of hits among songs like the catalogue's,
+and `top_share` is the fraction that is predicted to be hits. The fixture `song_files` has the paths of generated songs,
+lyrics and hits, `songs` is the first as a DataFrame, and `run_study` runs a study with its keywords as options.
+"""
 
 import numpy as np
 import pandas as pd

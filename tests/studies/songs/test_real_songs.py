@@ -1,4 +1,8 @@
-"""The valence and hit studies on public tables of songs. The tests are skipped where that data is missing."""
+"""The valence and hit studies on public tables of songs. The tests are skipped where that data is missing.
+
+The valence study predicts whether a song sounds positive. The hit study scores how much a song is like known hits. The
+fixture `run_study` runs a study with its keywords as options.
+"""
 
 import pytest
 

@@ -1,4 +1,9 @@
-"""What the valence and hit studies both promise: no leak of the label, and no dependence on how a table is saved."""
+"""What the valence and hit studies both promise: no leak of the label, and no dependence on how a table is saved.
+
+The valence study predicts whether a song sounds positive. The hit study scores how much a song is like known hits. The
+fixture `song_files` has the paths of generated songs, lyrics and hits, `songs` is the first as a DataFrame, and
+`run_study` runs a study with its keywords as options.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,9 @@
-"""The valence study: its examples, its models, and what `predict` gives."""
+"""The valence study: its examples, its models, and what `predict` gives.
+
+It predicts from audio features and lyrics whether a song's valence, Spotify's measure of how positive it sounds, is at
+least 0.5. The fixture `song_files` has the paths of generated songs, lyrics and hits, `songs` is the first as a
+DataFrame, and `run_study` runs a study with its keywords as options.
+"""
 
 import numpy as np
 import pandas as pd
