@@ -1,9 +1,11 @@
 """`tastemill clean`: the only code that deletes what a lake has published.
 
-It always removes what stopped commands left in `_staging/`. On request it also removes sources (ingested files), old
-runs, cached steps and damaged folders. Three rules protect the user's data:
+A folder is written in `_staging/` and then published: moved to its final path, with a receipt that lists its files.
+`clean` always removes what stopped commands left in `_staging/`. On request it also removes sources (ingested files),
+old runs (the results of jobs), steps (cached function calls) and damaged folders. Three rules protect the user's data:
 
-- Nothing published is removed while another command is writing. Each such command, called an attempt, holds a lease.
+- Nothing published is removed while another command is writing. Each such command, called an attempt, holds a lease:
+  a file with a heartbeat.
 - A folder is spared if it lies behind a symbolic link, or holds a file that Tastemill did not write.
 - A folder stops being published in one operation, so a `clean` that is killed leaves no partial one that looks whole.
 """
@@ -39,7 +41,7 @@ Candidates = dict[str, str]  # paths in the lake, in the order in which to remov
 class CleanOptions:
     """What to remove besides the leftovers of stopped commands."""
 
-    runs_older_than: float | None = None  # in seconds. A job's newest run stays, and so does its current one
+    runs_older_than: float | None = None  # in seconds. A job's newest run stays, and so does the one it last used
     steps: bool = False  # cached steps that no remaining run needs
     sources: Sequence[str] = ()  # each as KEY or TABLE/KEY
     damaged: bool = False  # the steps, runs and reports in which `verify` finds a fault
@@ -93,7 +95,7 @@ def clean(lake: StoragePath, options: CleanOptions, dry_run: bool) -> CleanResul
 
 
 def _find_candidates(lake: StoragePath, options: CleanOptions, own_attempt: Attempt) -> tuple[Candidates, list[str]]:
-    """Return what may go without disturbing another command, and a note if that is less than was asked for."""
+    """Return what can be removed without disturbing another command, and a note if that is less than was asked for."""
     # List staging before the leases: whoever wrote one of these entries has taken its lease by then.
     staged = [entry for entry in (lake / layout.STAGING).children() if not _may_be_a_new_lease(entry)]
     live_ids = {attempt.id for attempt in live_attempts(lake, besides=own_attempt)}
@@ -154,7 +156,7 @@ def _requested_folders(lake: StoragePath, options: CleanOptions) -> Candidates:
 def _group_by_name(paths: list[str]) -> dict[str, list[str]]:
     """Group the folders of each source or run, which share a name such as `run=ID`, with the main one first.
 
-    The main folder must be removed first: as long as it exists, its rejects, sweeps or report are assumed to.
+    The main folder must be removed first: while it exists, its rejects, sweeps or report are assumed to exist too.
     """
 
     def is_secondary(path: str) -> bool:
@@ -202,7 +204,7 @@ def _short_source_name(path: str) -> str:
 
 
 def _damaged_folders(lake: StoragePath, paths_by_name: dict[str, list[str]]) -> Iterator[str]:
-    """Yield the damaged folders that a run can make again. A source in a table is never among them."""
+    """Yield the damaged folders that rerunning a job rebuilds. A source in a table is never among them."""
     for damage in verify(lake, Cluster(ONE_LOCAL_WORKER, print)).damage:
         if damage.remedy == FOREIGN_FILE_REMEDY:  # Tastemill's own files may be intact
             continue
@@ -224,7 +226,7 @@ def _old_runs_and_unused_steps(
     for run_id, record in records(lake).items():  # the newest first
         folder = lake / layout.run_path(run_id)
         job = (record.spec.job, record.spec.study)
-        # A job's latest run need not be its newest, since its inputs and options can go back to what they were.
+        # The run that a job last used (its latest) need not be its newest: reverting the job reuses an older run.
         is_superseded = job in jobs_seen and read_latest(lake, record.spec.job).run != run_id
         jobs_seen.add(job)
         if cutoff is not None and record.finished < cutoff and is_superseded:

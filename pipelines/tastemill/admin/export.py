@@ -52,7 +52,7 @@ def export(lake: StoragePath, request: Input, target: StoragePath, pseudonymise:
     table = open_table(lake, request.table or "")
     selection = _parse_filters(request, table)
     columns = table.check_columns(request.columns or _default_columns(table))
-    matched: set[tuple[str, str]] = set()  # the column and name of all that the filters find
+    matched: set[tuple[str, str]] = set()  # (column, name) of each filter name that a row has
 
     def selected_chunks() -> Iterator[pa.Table]:
         with_filtered_columns = list(dict.fromkeys([*columns, *selection.names]))
@@ -63,7 +63,11 @@ def export(lake: StoragePath, request: Input, target: StoragePath, pseudonymise:
     chunks = selected_chunks()
     if pseudonymise:
         chunks = map(Pseudonyms.for_lake(lake).replace, chunks)
-    rows_by_file = _save_to_folder(chunks, target) if to_folder else {target.url: save(chunks, target)}
+    if to_folder:
+        rows_by_file = _save_to_folder(chunks, target)
+    else:
+        row_count = save(chunks, target)
+        rows_by_file = {target.url: row_count}
     return ExportResult(
         files=list(rows_by_file),
         rows=sum(rows_by_file.values()),

@@ -2,7 +2,8 @@
 
 A table is a folder with a subfolder for each source (one ingested file), or for each run in `metrics` and `sweeps`.
 Its partition columns, such as `source` and `month`, are in no Parquet file: folder names hold them, as `column=value`.
-A scan task reads consecutive files of one source and month, without the rows that another source has too.
+A scan task reads consecutive files of one source and month, leaving out rows that are read from another source.
+A folder's receipt is the file that lists its contents.
 """
 
 from __future__ import annotations
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FRAME_PARTITION_ROWS = 500_000  # in one partition of a Dask DataFrame
-MIN_SCAN_ROWS = 2000  # opening a file takes as long as reading so many rows
-UNKNOWN_ROWS = 0
+MIN_SCAN_ROWS = 2000  # opening a file takes as long as reading this many rows
+UNKNOWN_ROWS = 0  # the row count of a scan task whose file has not been counted
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class ScanGroup:
 class Table:
     """A table of the lake, as it was when it was opened."""
 
-    kind: str  # of input; for metrics, sweeps and rejects, the table's name
+    kind: str  # of input, such as comments; for metrics, sweeps and rejects, the table's name
     folders: list[StoragePath]
     sources: list[Source]  # none for metrics, sweeps and rejects
     stored_schema: pa.Schema  # of its Parquet files

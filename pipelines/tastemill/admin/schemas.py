@@ -1,6 +1,10 @@
 """Writing the files in the repository's `schemas/`: the JSON Schema of job files, and the columns of each table.
 
-They are the contracts that other programs may rely on. `make schemas` runs `python -m tastemill.admin.schemas schemas`.
+A job file names a study (a type of analysis) with its options and inputs. Each kind of input, such as comments, has a
+table of its own.
+
+The files are the contracts that other programs may rely on. `make schemas` writes them, by running
+`python -m tastemill.admin.schemas schemas`.
 """
 
 from __future__ import annotations

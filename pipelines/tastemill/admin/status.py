@@ -21,7 +21,7 @@ from tastemill.lake.storage_path import Receipt, StoragePath
 class SourceStatus:
     """What the lake holds of one ingested file."""
 
-    source: str  # its key
+    source: str  # its key: the hash that identifies it
     file: str
     rows: int
     months: list[str]
@@ -36,7 +36,7 @@ class Overlap:
     """Two sources that hold, or may hold, some of the same rows."""
 
     sources: tuple[str, str]  # their keys
-    shared: int | None  # how many; None if they have no ids to tell by
+    shared: int | None  # how many; None if they lack the ids to tell
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class TableStatus:
     """What one table holds. The tables metrics, sweeps and rejects have no sources."""
 
     table: str
-    holds: str  # its kind and options, in words
+    holds: str  # its kind of data, such as comments, and its options, in words
     options: dict[str, Any]  # its filters and chosen columns
-    rows: int  # as stored, with the repeats between sources
+    rows: int  # as stored: a row that several sources share counts once for each
     months: list[str]
     bytes: int
     rejects: int

@@ -1,6 +1,8 @@
 """`tastemill verify`: checking every file of a lake against its folder's receipt.
 
 Each source, run, report and cached step is a folder with a receipt, which lists the size and checksum of its files.
+A source is an ingested file, a run holds the results of a job, and a step is a function call whose result is cached.
+
 Verifying changes nothing. It names each fault, with a remedy.
 """
 
@@ -132,8 +134,8 @@ def _find_damage(lake: StoragePath, path: str, sizes: dict[str, int]) -> Iterato
 
 
 def _check_summary(receipt: Receipt) -> dict[str, int]:
-    """Raise ValidationError if the summary of a source or run is malformed. Return the rows that it gives each file."""
-    if not receipt.summary:  # as for rejects and sweeps, which the same steps write
+    """Raise ValidationError if a source's or run's summary is malformed. Return each file's recorded row count."""
+    if not receipt.summary:  # as in the side tables `rejects` and `sweeps`, which the same steps write
         return {}
     if receipt.step == INGEST_STEP:
         metadata = msgspec.convert(receipt.summary, SourceMetadata)

@@ -1,4 +1,4 @@
-"""Finding the fields that a kind of input needs among a file's columns, however those are spelled.
+"""Finding the fields that a kind of input, such as comments, needs among a file's columns, however those are spelled.
 
 A column is what the file has, and a field is what the lake's table has. A column matches a field by the field's name,
 by one of its aliases, or by the user's `rename` hint. Names are compared without letter case, spaces and punctuation.
@@ -15,7 +15,7 @@ from tastemill.errors import UnreadableError, format_list, suggest
 from tastemill.ingest.fields import Fields, ReadSpec
 
 TITLE_ROWS = 50  # how many rows are searched for the header, since a title may stand above it
-MAX_NAME_LENGTH = 200  # only so much of a name is compared
+MAX_NAME_LENGTH = 200  # longer names are cut before they are compared
 SHOWN_COLUMNS = 30
 SHOWN_NAME_LENGTH = 40
 

@@ -1,4 +1,4 @@
-"""What a kind of input is given to store one file with.
+"""The writer, thread pool and filters with which a kind of input, such as comments, stores one file.
 
 A file is cut into blocks, and a parsed block is a `Batch` of good rows and rejects (bad rows). The calling thread
 decompresses and cuts, while a pool of threads parses and writes.
@@ -33,7 +33,7 @@ class IngestContext:
     def parse_blocks(self, table: InputTable, transform: Callable[[Batch], T]) -> Iterator[T]:
         """Parse, filter and transform each block on the pool, and yield the results in the order of the file.
 
-        What the filters drop and match is added to the writer's counts.
+        The number of rows that the filters drop, and the names that they match, are added to the writer's tally.
         """
 
         def process(parse: Callable[[], Batch]) -> tuple[T, int, set[tuple[str, str]]]:

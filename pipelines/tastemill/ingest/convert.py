@@ -7,7 +7,9 @@ Values go through up to three stages:
 3. `cast_text` casts the text to each field's type, in one DuckDB query that also finds the bad rows.
 
 A bad row raises no error. A stage returns `reasons`, which maps the position of each bad row to what is wrong with it,
-and `batch_from_text` makes rejects of those rows.
+and `batch_from_text` moves those rows to the batch's rejects, each with its line number and original record.
+
+`Fields` names the columns that are wanted from a file, with their types and which of them every row must have.
 """
 
 from __future__ import annotations
@@ -202,7 +204,7 @@ def cast_text(texts: pa.Table, fields: Fields) -> tuple[pa.Table, Reasons]:
 
 
 def extract_and_cast(records: pa.Table, extraction_sql: str, fields: Fields) -> tuple[pa.Table, Reasons]:
-    """Do as `cast_text`, but extract the text in the same query, which saves copying it.
+    """Do what `cast_text` does, but extract the text in the same query, which saves copying it.
 
     `extraction_sql` selects a column of text for each field from the table `records`.
     """
@@ -225,7 +227,7 @@ def _cast(
         if field.name in fields.required:
             checks += _presence_checks(field, text) + _type_checks(field, text, output)
         else:
-            # Checked before its range is: an optional time such as 0, for "never", is just left empty.
+            # The range is not checked: an optional time outside it, such as 0 for "never", is stored as null.
             checks += _type_checks(field, text, value)
     if not fields.required:
         checks.append(_Check(f"coalesce({', '.join(text_names)}) IS NULL", "no value in any field"))

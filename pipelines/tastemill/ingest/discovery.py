@@ -1,4 +1,4 @@
-"""Finding the files that an input names, and identifying each by a hash of its contents, its digest.
+"""Finding the files that a user's `Input` names, and identifying each by its digest, a hash of its contents.
 
 A file's stamp is its size, modification time and whatever else its file system tells without a read. While the stamp
 stays the same the file is taken to be unchanged, so the lake can remember the digest of a large file.
@@ -35,7 +35,7 @@ STAMP_SECONDS = 2
 STAMP_FIELDS = ("size", "mtime", "created", "ino", "ETag", "LastModified", "etag", "last_modified")
 COMPANION = re.compile(
     r"""
-    [._].*                                                      # hidden files, and such as _SUCCESS
+    [._].*                                                      # hidden files, and markers such as _SUCCESS
     | (readme|licen[cs]e)(\..*)? | .*\.md
     | (hashes|.*sums?)\.txt | (md5|sha\d+)sums | .*\.(crc|md5|sha\d+)
     | thumbs\.db | desktop\.ini | .*\.torrent
@@ -99,7 +99,7 @@ def find_files(request: Input, base: Path, lake: StoragePath) -> list[StoragePat
 
 
 def is_companion(path: str) -> bool:
-    """Return whether a file, or a folder on the way to it, has the name of one that holds no data."""
+    """Return whether a file, or a folder on the way to it, has the name of a companion."""
     return any(COMPANION.fullmatch(name) for name in path.split("/") if name not in (".", ".."))
 
 

@@ -37,7 +37,7 @@ class Fields:
     required: tuple[str, ...]  # a row without a value for one of these is rejected
     expected: tuple[str, ...] = ()  # a file without a column for one of these is refused, but values may be empty
     known: tuple[str, ...] = ()  # further names to suggest when the user mistypes one
-    # Whether its JSON and SQLite files are written by programs. Values in those files are then converted as they are,
+    # Whether the kind's JSON and SQLite files are written by programs. Their values are then converted as they are,
     # without regard to a locale, unless the first rows show that they have to be normalised.
     from_dumps: bool = False
     # Raises UnreadableError for a file that holds other data. It is given the names of the file's columns, in lower

@@ -2,6 +2,9 @@
 
 The filters are `subreddits`, `authors`, `since`, `until` and `last`. `last` counts back from the newest month in the
 data, so it can only be applied once the files are ingested.
+
+An input is a user's request to read some files or a table. Its kind is the sort of data that they hold, such as
+comments, and decides which filters are allowed. A source is one ingested file, stored as Parquet files called parts.
 """
 
 from __future__ import annotations
@@ -38,9 +41,9 @@ LOOSE_DATE = re.compile(r"^(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?(?!\d)")
 
 
 def parse_selection(kind: str, request: Input, base: Path) -> Selection:
-    """Return the selection that an input's filters make, all but `last`. Raise for an option that the kind lacks.
+    """Parse an input's filters, except `last`, into a selection. Raise for an option that the kind does not allow.
 
-    A list of names that is given as `@file` is looked for from `base`.
+    The path in an `@file` list of names is relative to `base`.
     """
     _check_options_allowed(kind, request)
     if request.last is not None:

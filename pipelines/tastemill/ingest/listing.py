@@ -1,4 +1,7 @@
-"""Listing and hashing an input's files on the cluster, whose workers are the ones that will have to read them."""
+"""Listing and hashing an input's files on the cluster, whose workers are the ones that will have to read them.
+
+An input is a user's request to read some paths, globs or URLs. The root of each is its start, up to any wildcard.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ from tastemill.ingest.request import Input
 from tastemill.ingest.settling import find_unfinished
 from tastemill.lake.storage_path import StoragePath
 
-CHECKED_ROOTS = 8  # so many of an input's paths are looked for on every worker, before any work
+CHECKED_ROOTS = 8  # how many of an input's roots every worker must be able to reach, before any work
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ def list_input(
     find = partial(_find, base=base, lake=lake, skip_unfinished=skip_unfinished)
 
     if cluster.starts_remote_workers:
-        # Its workers would wait in a batch queue. If this process sees the files and the lake knows the large ones,
-        # there may be nothing new, and then the cluster need not start. On any error, the workers try.
+        # Starting workers may mean a wait in a batch queue, which is needless if no file is new. So try here first,
+        # using cached hashes for large files. On any error, such as a missing hash, fall back to the workers.
         with suppress(TastemillError), translate_io_errors():
             complete, unfinished = find(request)
             return Listing([identify(file, lake, remember=False, only_known=True) for file in complete], unfinished)

@@ -99,7 +99,7 @@ class LocaleFormat:
         return pa.array(normalised, pa.string()).take(pc.index_in(text, distinct))
 
     def _normalise_date(self, text: str, field_name: str) -> str:
-        """Return a date in plain form, or text that is no date. Raise UnreadableError if the date is ambiguous."""
+        """Return a date in plain form, or unconvertible text. Raise UnreadableError if the date is ambiguous."""
         if re.match(_ROUNDED_NUMBER, text):
             return "rounded by a spreadsheet"  # unchanged, it would pass for seconds since 1970
 
@@ -194,7 +194,7 @@ def _local_dates(text: pa.ChunkedArray) -> list[str]:
 
 
 def _parse_date(text: str, order: str) -> str | None:
-    """Return a date in ISO form, or None if it is no date from 2000 to 2099 when read in this order.
+    """Return a date in ISO form, or None if it is not a date from 2000 to 2099 when read in this order.
 
     `order` is one of DATE_ORDERS. It is ignored where the text shows its own order.
     """

@@ -1,7 +1,8 @@
 """The notes that a user is shown after an ingest: names in a filter that matched nothing, and sources that overlap.
 
 A source is one ingested file. Two sources overlap if they cover some of the same time, and may then hold the same
-rows. Tastemill reads such a row once, but other programs read a table's folder as it is.
+rows. Tastemill reads such a row once, but other programs that read the table's folder see it twice.
+Of two such sources, the one that Tastemill reads the row from is the winner, and the other the loser.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def unmatched_name_notes(selection: Selection, matched: set[tuple[str, str]]) ->
 
 
 def overlap_notes(lake: StoragePath, table: str, new: set[str]) -> Iterator[str]:
-    """Yield notes on the rows that the sources with the keys `new` share with any source of the table."""
+    """Yield notes on the rows that new sources share with any source of the table. `new` holds their keys."""
     if not new:
         return
     sources = [load_source(folder) for folder in published_folders(lake, table)]

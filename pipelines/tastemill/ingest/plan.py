@@ -1,8 +1,12 @@
 """Planning an ingest: from what a user asks for to one step for each file, and then to the sources that they made.
 
-A source is one ingested file: a folder of Parquet files in a table of the lake. Its key is that of its step, a hash of
-the file's contents, the kind of input, the user's hints and the table's `options` (its filters and chosen columns).
-A step whose source exists is not run again.
+A source is one ingested file: a folder of Parquet files in a table of the lake. A step is the cached function call that
+writes it, and is not run again once the source exists. Both have the same key, a hash of:
+
+- the file's contents
+- the kind of input, such as comments or songs
+- the user's hints on how to read the file, such as its encoding
+- the table's `options`, which are its filters and chosen columns
 """
 
 from __future__ import annotations
@@ -34,7 +38,7 @@ from tastemill.lake.storage_path import StoragePath
 
 @dataclass(frozen=True)
 class IngestPlan:
-    """The steps that store an input's files in a table. Its methods may be called once the steps are built."""
+    """The steps that store an input's files in a table. Its methods may be called once the steps have run."""
 
     lake: StoragePath
     table: str
@@ -53,9 +57,9 @@ class IngestPlan:
         return sources
 
     def sources_to_study(self) -> list[Source]:
-        """Return the sources that a study reads, in the order of their keys, each with the filters left to apply.
+        """Return the sources to analyse, in the order of their keys, each with the filters left to apply.
 
-        They are all of the table's if the input names a table, and else those of its files.
+        If the input names a table, these are all of that table's sources. Otherwise they are those of its files.
         """
         sources = self.file_sources()  # also checks their bad rows
         if self.request.table:
@@ -122,10 +126,10 @@ def plan_prediction_inputs(
     training_kind: str,
     columns: list[str] | None,
 ) -> IngestPlan:
-    """Plan the ingest of files to predict on. They join no table, or a job that studies the table would train on them.
+    """Plan the ingest of files to predict on. They join no table, so that no later job trains on them.
 
     `kinds` are those that the model can predict on; the columns of the first file decide between them.
-    A file that the table which the model was trained on holds is not read again.
+    A file that is already in `training_table` is not read again.
     `columns` are the optional columns to store, or None for those that the table has.
     """
     table = training_table

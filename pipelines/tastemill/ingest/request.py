@@ -2,6 +2,8 @@
 
 An `Input` has four groups of options: where the files are, which table they go to, filters that select rows, and hints,
 which say how to read a file that is ambiguous. Its docstring and descriptions are published in the job file's schema.
+
+Each kind of data, such as comments, has a standard table in the lake. Filters or other columns make a different table.
 """
 
 from __future__ import annotations
@@ -53,7 +55,7 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     ] = MAX_BAD_SHARE
 
     def __post_init__(self) -> None:
-        parse_duration(self.min_age or "0s")  # raises if it is no duration
+        parse_duration(self.min_age or "0s")  # raises if it is not a duration
         if self.encoding and not _is_text_encoding(self.encoding):
             raise UsageError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.")
         if self.date_format is not None and not _is_date_format(self.date_format):
@@ -98,7 +100,7 @@ class Hints(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the step that ingests a file needs from the `Input`."""
+    """What the step (cached function call) that ingests a file needs from the `Input`."""
 
     options: dict[str, Any]  # how the table differs from the standard one: the fields of a `Selection`, and `columns`
     hints: Hints

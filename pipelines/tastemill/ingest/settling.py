@@ -11,7 +11,7 @@ from tastemill.lake.storage_path import StoragePath
 WATCH_SECONDS = 1.0  # a file that changed more recently is watched until it is this old
 # What browsers and torrent clients add to a file's name until it is complete.
 UNFINISHED_SUFFIXES = (".part", ".partial", ".crdownload", ".download", ".!qb", ".aria2")
-# Some give the file its final name at once, and keep another with this suffix beside it until then.
+# Some of those programs give the file its final name at once, and keep a marker file beside it until it is complete.
 MARKER_SUFFIXES = (".aria2", ".part")
 
 

@@ -1,4 +1,7 @@
-"""The step that turns one input file into a source, a folder of Parquet files in the lake, for any kind of input.
+"""The step that turns one input file into a source, a folder of Parquet files in the lake.
+
+A step is a function call whose result is cached. The file's `Kind`, such as comments or songs, decides which columns
+are read and how rows are stored. A tally lists the Parquet files written, and counts good, repeated and bad rows.
 
 Most files are read as one stream. A SQLite file can be read by ranges of rows, so several workers each write a piece of
 it to the same draft (the source's folder before it is published), and the step then combines what they report.
@@ -32,7 +35,7 @@ from tastemill.lake import layout
 from tastemill.lake.publish import Draft
 from tastemill.lake.sources import Source, SourceMetadata, load_source
 
-MAX_THREADS = 4  # one thread decompresses no more than so many can parse and write
+MAX_THREADS = 4  # for parsing and writing; the one thread that decompresses cannot keep more of them busy
 SQLITE_PIECE_BYTES = 128 << 20  # how much of a SQLite file makes one piece
 
 # The memory that a stream needs besides its zstd window grows with the file, up to a limit.
@@ -147,7 +150,7 @@ def _write(
     draft: Draft,
     earlier_ids: BitMap64 | None = None,
 ) -> Written:
-    """Write a piece of a file, or with None all of it, to the draft. Rows with one of `earlier_ids` are repeats."""
+    """Write a piece of a file to the draft, or all of it if `piece` is None. Drop rows with one of `earlier_ids`."""
     threads = 1 if piece else min(worker_threads(), MAX_THREADS)
     piece_number = piece.number if piece else 0
     spec = ReadSpec(kind.fields_for(read_options.options), read_options.hints, read_options.selection)

@@ -1,7 +1,7 @@
 """Choosing and checking the table that an input's files go to.
 
 A kind of input, such as comments, has a standard table of the same name. `options` say how another table differs from
-that one: its filters and its `columns`. All sources of a table have one kind and the same options.
+that one: its filters and its `columns`. All files in a table have one kind and the same options.
 """
 
 from __future__ import annotations
@@ -17,14 +17,17 @@ from tastemill.ingest.kinds.kind import Kind
 from tastemill.lake import layout
 
 MAX_NAME_LENGTH = 64
-# A default name has room for so much of the subreddits in its filter, and of the hash of its options.
+# How much of the subreddit filter, and of the hash of the options, goes into a default name.
 SUBREDDITS_IN_NAME = 3
 SUBREDDIT_CHARACTERS = 40
 HASH_CHARACTERS = 8
 
 
 def default_table_name(kind: Kind, options: dict[str, Any]) -> str:
-    """Name a table after its kind and options: by its columns where that is all and is short, else with a hash."""
+    """Name a table after its kind and options.
+
+    If `columns` is the only option and the name fits, the name lists them. Otherwise it ends in a hash of the options.
+    """
     if not options:
         return kind.name
     if list(options) == ["columns"]:

@@ -21,18 +21,18 @@ from tastemill.lake.publish import Draft
 from tastemill.lake.schemas import REJECTS
 from tastemill.lake.sources import Part, SourceMetadata
 
-PART_BYTES = 48 << 20  # rows are written once they take so much memory
+PART_BYTES = 48 << 20  # rows are written once they take this much memory
 PARTS_AHEAD = 2  # how many parts may be being written while the next is gathered
-SAMPLE_CHECK_ROWS = 20  # so many rows of each batch are checked for the marks of generated data
+SAMPLE_CHECK_ROWS = 20  # how many rows of each batch are checked for the marks of generated data
 
-TOLERATED_REJECTS = 20  # so many never fail a file that has a good row, however small it is
+TOLERATED_REJECTS = 20  # up to this many never fail a file that has a good row, however small it is
 MAX_LEADING_REJECTS = 50_000  # with more, and no good row yet, the rest of the file is not read
 SHOWN_REJECTS = 5
 SHOWN_RECORD_BYTES = 100
 REJECT_OVERHEAD_BYTES = 200  # the memory that a reject takes besides its record
 WRONG_FILE_ADVICE = "Check that it is the right file."
 
-# How a kind of input writes gathered rows: given the draft, a file name to use and the rows, it returns their parts.
+# A function that writes gathered rows: given the draft, a file name to use and the rows, it returns their parts.
 WriteParts = Callable[[Draft, str, pa.Table], list[Part]]
 
 
@@ -45,9 +45,9 @@ class Tally:
     repeats: int = 0  # rows that were dropped because an earlier one had their id
     rejects: int = 0
     first_rejects: list[str] = field(default_factory=list)  # as they are shown to the user
-    generated: bool = False  # by `tastemill sample`
+    generated: bool = False  # whether `tastemill sample` generated the data
     unselected: int = 0  # rows that the user's filters dropped
-    matched: set[tuple[str, str]] = field(default_factory=set)  # the column and name of all that the filters found
+    matched: set[tuple[str, str]] = field(default_factory=set)  # (column, name) of each filter name that a row had
 
 
 class SourceWriter:

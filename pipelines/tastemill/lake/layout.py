@@ -16,6 +16,10 @@ _pseudonyms/key            the secret from which pseudonyms are made
 _staging/[ID-]RANDOM       a file or folder that is being written, by the command with that id
 
 A KEY, like the ID of a run, is a hash of 16 characters of base 32.
+
+A job is an analysis that a user describes in a file, and a run is its result on particular inputs and options. A sweep
+is a search over hyperparameters. A step is a cached function call. An attempt is one execution of a command that
+writes, and its lease is a file with a heartbeat. A folder is published, and so complete, once it has a receipt.
 """
 
 from __future__ import annotations
@@ -74,7 +78,7 @@ def partition(column: str, value: str) -> str:
 
 
 def source_path(table: str, key: str) -> str:
-    """Return the folder of a source, or with the table `REJECTS` that of its bad rows."""
+    """Return the folder of a source, or of its bad rows if `table` is `REJECTS`."""
     return f"{table}/{partition(SOURCE_COLUMN, key)}"
 
 
@@ -99,7 +103,7 @@ def run_path(run_id: str, table: str = METRICS) -> str:
 
 
 def side_output_path(main_path: str, table: str) -> str:
-    """Return the folder in `REJECTS` or `SWEEPS` that belongs to a source or a run. It has the same name as theirs."""
+    """Return the folder in `REJECTS` or `SWEEPS` that belongs to a source or a run. The two folders share a name."""
     _, name = split_path(main_path)
     return f"{table}/{name}"
 

@@ -16,6 +16,9 @@ small writes outside a step, such as caching a file's hash. The waiting itself i
 
 A lease lapses when its heartbeat stops, so a command that is killed blocks nobody for long. That relies on the
 machines' clocks agreeing. The file of a failed or detached run stays, as the record of its outcome.
+
+`clean` is the command that deletes from a lake. A step is a function call whose result is cached there, and publishing
+makes a finished folder visible. A detached run goes on in a cluster after its command has returned.
 """
 
 from __future__ import annotations
@@ -37,8 +40,8 @@ from tastemill.lake import layout, publish
 from tastemill.lake.storage_path import StoragePath
 
 HEARTBEAT_SECONDS = 5
-LOST_SECONDS = 45  # without a heartbeat, after which a lease has lapsed
-MAX_QUEUED_SECONDS = 86_400  # for which a detached run may wait for a free thread on the cluster
+LOST_SECONDS = 45  # a lease lapses after this long without a heartbeat
+MAX_QUEUED_SECONDS = 86_400  # how long a detached run may wait for a free thread on the cluster
 CLEAN_SIGNATURE = "clean"  # the signature of `clean`, for which every other attempt waits
 PID_NAMESPACE_LINK = "/proc/self/ns/pid"
 
@@ -135,7 +138,7 @@ def live_attempts(lake: StoragePath, besides: Attempt | None = None) -> list[Att
 
 @contextmanager
 def hold_lease(attempt: Attempt, lake: StoragePath) -> Iterator[None]:
-    """Write the attempt's lease and keep its heartbeat going until the block ends. This waits for nobody."""
+    """Write the attempt's lease and keep up its heartbeat until the block ends. Do not wait for other attempts."""
     attempt.process = _identify_process(os.getpid())
     attempt.state = "running"
     _held_leases[attempt.id] = threading.Lock()

@@ -6,8 +6,11 @@ the file that lists its contents and marks it as complete.
 - On a disk, the receipt is added to the draft and the draft is renamed, so the folder appears all at once.
 - An object store cannot rename, so the files are copied one by one and the receipt is written last.
 
-A folder's path is a hash of all that decides its contents. Two commands that publish the same folder therefore write
-the same files, and it does not matter which is first.
+The folder of a step (a cached function call) is named by a hash of all that decides its contents. Two commands that
+publish the same one therefore write the same files, and it does not matter which is first.
+
+`tastemill clean` deletes abandoned drafts. It spares those of a command that holds a *lease*, a file with a heartbeat
+that shows that the command is still running.
 """
 
 from __future__ import annotations

@@ -120,7 +120,7 @@ def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _escape_formulas(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """Put an apostrophe before each text that a spreadsheet would otherwise run as a formula."""
-    # The first bytes alone clear most columns, which spares them the regular expression.
+    # First bytes alone rule out formulas in most columns, which avoids running the regular expression.
     first_bytes = pc.binary_slice(texts.cast(pa.binary()), 0, 1).unique().drop_null().to_pylist()
     if not any(byte in FORMULA_FIRST_BYTES for byte in first_bytes if byte != b""):
         return texts

@@ -1,7 +1,7 @@
 """Reading several sources together, so that a row which is in more than one of them counts once.
 
-A source is one ingested file, and its parts are the Parquet files in which it is stored. No source repeats an id
-within itself, but two sources may share rows, as overlapping dumps of comments do. The one with the lower key is the
+A source is one ingested file, and its parts are the Parquet files in which it is stored. Its key is the hash
+that identifies it. Two sources may share rows, as overlapping dumps of comments do. The one with the lower key is the
 *winner*: it keeps the shared rows, and they are dropped from the *loser* as it is read. Ids are compared only
 between parts whose time spans overlap, so sources that cover different times cost nothing extra.
 """
@@ -27,7 +27,7 @@ from tastemill.lake.storage_path import StoragePath
 class PartFile:
     """The location of one Parquet file of a source."""
 
-    source: str  # the source's key
+    source: str  # identifies the source in cache keys
     name: str  # the file's path within `folder`
     folder: StoragePath = field(compare=False)
 
@@ -47,7 +47,7 @@ class PartFile:
 
 @dataclass(frozen=True)
 class ScanTask:
-    """A unit of reading that needs no other: consecutive parts of one source and one month."""
+    """An independent unit of reading: consecutive parts of one source and one month."""
 
     month: str  # YYYY-MM, or empty if the rows have no time
     rows: int  # in `parts`, before any are dropped
@@ -60,7 +60,7 @@ class ScanTask:
         return {"parts": self.parts, "dedup_against": self.dedup_against, "selection": self.selection}
 
     def read(self, columns: list[str] | None = None, **options: Any) -> Iterator[pa.Table]:
-        """Yield the selected rows of each part, less those that a winner holds. `options` go to the Parquet reader."""
+        """Yield each part's selected rows, except those that a winner holds. `options` go to the Parquet reader."""
         seen_ids = _read_ids(self.dedup_against)
         columns_to_read = self._with_filter_columns(columns)
         for part in self.parts:
@@ -162,8 +162,8 @@ def _group_parts(source: Source, max_rows: int) -> Iterator[tuple[str, list[Part
 def _narrow_selection(selection: Selection, parts: list[Part]) -> Selection | None:
     """Drop the time bounds that all rows of the parts meet. Return None if the parts lie outside the bounds.
 
-    A task's selection enters the cache keys of the steps that read it. Without needless bounds, a time window that
-    moves on still finds the months inside it cached.
+    A task's selection enters the cache keys of the steps that read it. Without needless bounds, a sliding time window
+    still gets cache hits for the months that lie wholly inside it.
     """
     spans = [part.span for part in parts if part.span]
     if not spans:

@@ -11,7 +11,8 @@ TIME = pa.timestamp("ms", "UTC")  # the type of every point in time, in any tabl
 # The bad rows of input files. `record` holds a row as it was in the file.
 REJECTS = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.binary()})
 
-# The scores of runs, a row for each model, subset, fold and metric. The table `sweeps` has the same columns.
+# The scores of runs, a row for each model, subset, fold and metric. The table `sweeps`, which holds the scores of
+# hyperparameter searches, has the same columns.
 METRICS = pa.schema(
     {
         "job": pa.string(),

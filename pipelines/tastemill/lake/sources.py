@@ -2,7 +2,8 @@
 
 A *source* is one input file as ingested: a folder `TABLE/source=KEY/` of Parquet files, its *parts*. The key is a hash
 of the file's contents and of the options that it was read with. The folder is *published*, which means complete, once
-it has a receipt. The structs here are stored in that receipt, so their field names are part of the lake's format.
+it has a receipt, the JSON file that lists its contents. The structs here are stored in that receipt, so their field
+names are part of the lake's format.
 """
 
 from __future__ import annotations
@@ -101,7 +102,7 @@ def load_source(folder: StoragePath, selection: Selection | None = None) -> Sour
 
 
 def duplicate_source_message(sources: Iterable[Source]) -> str | None:
-    """Return advice for the user if two of the sources are the same file, read with different hints. Else None."""
+    """Return advice for the user if two of the sources are the same file, read in different ways. Else None."""
     first_by_digest: dict[str, Source] = {}
     for source in sources:
         first = first_by_digest.setdefault(source.metadata.digest, source)

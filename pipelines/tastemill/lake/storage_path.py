@@ -1,7 +1,7 @@
 """Reading files and folders on a local disk or in an object store, through fsspec.
 
 A folder is *published* once it holds a receipt: a JSON file, written last, that lists the folder's other files. Only a
-published folder is known to be complete.
+published folder is known to be complete. Most such folders hold the result of a step, which is a cached function call.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The kind `activity`: how many comments an author wrote in a subreddit.
+"""The input kind `activity`: how many comments an author wrote in a subreddit.
 
 Rows have no identity, so none is dropped as a repeat. A row without a count stands for one comment.
 """

@@ -1,9 +1,8 @@
 """Storing rows that have an `id` and a `created_utc`, as comments do: each id once, in a folder for each month.
 
-Each part records the time that its rows span. From that, the lake finds the sources (ingested files) that may share
-rows, and reads each id once across them too.
-
-A part is one Parquet file of a source, and the draft is the source's folder before it is published.
+A source is one ingested file, a part is one of its Parquet files, and the draft is its folder before it is published.
+Each part records the time that its rows span. From that, readers find the sources that may share rows, and read each
+id once across them too.
 """
 
 from __future__ import annotations

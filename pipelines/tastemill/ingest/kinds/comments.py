@@ -1,4 +1,4 @@
-"""The kind `comments`: Reddit comments, from the monthly dumps or any table with their fields.
+"""The input kind `comments`: Reddit comments, from the monthly dumps or any table with their fields.
 
 A comment is identified by its `id`: one that a file repeats is stored once. Comments are stored in a folder for each
 month, and users may filter them and choose their columns.
@@ -73,7 +73,7 @@ KIND = Kind(
         "comments",
         COMMENTS,
         required=REQUIRED,
-        from_dumps=True,
+        from_dumps=True,  # JSON and SQLite values are usually machine-written, and need no normalising
         check_names=_refuse_submissions,
         aliases=ALIASES,
         id_field="id",
@@ -83,6 +83,6 @@ KIND = Kind(
     is_sample=has_sample_author,
     partitions=MONTH_PARTITIONS,
     filters=(*TIME_FILTERS, *NAME_FILTERS),
-    key_columns=("id", *REQUIRED),
+    key_columns=("id", *REQUIRED),  # stored whichever columns the user chooses
     other_columns=OTHER_FIELDS,
 )

@@ -1,7 +1,9 @@
-"""Storing a table with one row for each of the file's, so that predictions can be matched to the file by position.
+"""Storing one row for each row of an input file, so that predictions can be matched to the file by position.
 
-A bad row goes to the table `rejects`, as for every kind. It also leaves a gap in its place: a row that is empty but for
-the reason why it was rejected.
+A bad row goes to the table `rejects`, as for every kind of input. It also leaves a gap in its place: a row that is
+empty except for the reason why it was rejected.
+
+Each Parquet file, called a part, is written to a draft: the folder that is published once the whole input is stored.
 """
 
 from __future__ import annotations
@@ -30,7 +32,7 @@ def with_reject_reason(schema: pa.Schema) -> pa.Schema:
 def store_in_order(
     table: InputTable, context: IngestContext, transform: Callable[[Batch], Batch] = lambda batch: batch
 ) -> None:
-    """Store a row for each of the table's. `transform` may convert a batch's values, and reject more of its rows."""
+    """Store each row, or a gap for it. `transform` may convert a batch's values, and reject more of its rows."""
     batches = context.parse_blocks(table, lambda batch: _insert_gaps(transform(batch)))
     context.writer.write(table.name, batches, partial(_write_parts, member=table.member))
 
@@ -50,7 +52,7 @@ def _insert_gaps(batch: Batch) -> Batch:
 
 
 def _write_parts(draft: Draft, file_name: str, rows: pa.Table, member: str) -> list[Part]:
-    """Write the rows to numbered Parquet files. `member` names their file if it lay in an archive."""
+    """Write the rows to numbered Parquet files. `member` is the archive member that they came from, if any."""
     parts = []
     for number, start in enumerate(range(0, len(rows), PART_ROWS)):
         part_rows = rows.slice(start, PART_ROWS)

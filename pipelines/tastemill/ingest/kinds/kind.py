@@ -4,7 +4,7 @@ A kind's standard table has the kind's name and `Kind.schema`. A table with filt
 and its sources record the difference as their `options`, such as `{"subreddits": ["metal"], "columns": [...]}`.
 A source is one ingested file.
 
-A kind's `store` decides what identifies a row, and how the rows lie in Parquet files. Most kinds use one of these:
+A kind's `store` decides what identifies a row, and how rows are laid out in Parquet files. Most kinds use one of these:
 
     by_month.store_by_month   a row is identified by its `id`, and repeats are dropped; needs `MONTH_PARTITIONS`
     in_order.store_in_order   a row is identified by its position in the file; the kind is not `splittable`
@@ -35,7 +35,7 @@ NAME_FILTERS = ("subreddits", "authors")  # and these the columns `subreddit` an
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Kind:
-    """Describes one sort of data: its columns, how a file of it is read and stored, and how it may be narrowed."""
+    """Describes one sort of data: its columns, how a file of it is read and stored, and how it may be filtered."""
 
     name: str
     schema: pa.Schema  # of the standard table
@@ -52,7 +52,7 @@ class Kind:
     other_columns: pa.Schema | None = None  # the known fields outside `schema`; an unknown one is stored as text
 
     def cache_key(self) -> dict[str, Any]:
-        """Return what enters the key of a source."""
+        """Return what the kind contributes to the hash that identifies a source."""
         return {"name": self.name}
 
     def allows(self, option: str) -> bool:
@@ -86,7 +86,7 @@ class Kind:
             return self.fields
         schema = self.schema_for(options)
         known = tuple(self._known_types())
-        # The known fields come and go over the years. Any other that a file lacks is taken for a typing error.
+        # A file may lack a known field, as dumps vary by year. If it lacks any other, that is taken for a typo.
         unknown = tuple(name for name in schema.names if name not in known)
         return replace(self.fields, schema=schema, expected=(*self.fields.expected, *unknown), known=known)
 

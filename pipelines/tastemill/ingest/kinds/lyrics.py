@@ -1,6 +1,6 @@
-"""The kind `lyrics`: the words of songs, which studies match to a table of songs by artist and title.
+"""The input kind `lyrics`: the words of songs, which studies match to a table of songs by artist and title.
 
-A row is identified by its position in the file, so the table keeps a row for each of the file's, even a bad one.
+A row is identified by its position in the file, so every row of the file, even a bad one, has a row in the table.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ KIND = Kind(
     fields=Fields(
         "lyrics",
         FILE_COLUMNS,
-        required=(),
-        expected=tuple(FILE_COLUMNS.names),
+        required=(),  # a row may lack any value
+        expected=tuple(FILE_COLUMNS.names),  # but the file must have every column
         aliases=songs.ALIASES,
-        free_text=("lyrics",),
+        free_text=("lyrics",),  # kept exactly as written
     ),
     store=store_in_order,
     is_sample=partial(has_sample_author, column="artist"),
-    splittable=False,
+    splittable=False,  # one worker stores the whole file, to keep its order
 )

@@ -34,7 +34,7 @@ MILLISECOND = 1
 SECOND = 1000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
-MIN_MEDIAN_DURATION = 20 * SECOND  # the songs of a table are longer than this
+MIN_MEDIAN_DURATION = 20 * SECOND  # the median song of any table is longer than this
 MAX_DURATION = 1e10  # in any unit
 CLOCK = re.compile(r"(\d+):(\d\d)(?::(\d\d))?")
 # A number with a separator between its thousands, such as "225,000" or "225.000,5".
@@ -70,8 +70,8 @@ def parse_mode(text: str) -> int:
 def parse_metre(text: str) -> int:
     """Return the beats in a bar.
 
-    A spreadsheet turns 3/4 into 3 April or 4 March. Spotify's metres are all in quarters, so one of such a date's day
-    and month is 4, and the other is the beats.
+    A spreadsheet turns 3/4 into 3 April or 4 March. Spotify's metres all count quarter notes, so either the day or the
+    month of such a date is 4, and the other is the beats.
     """
     metre = METRE.fullmatch(text)
     if metre:
@@ -107,6 +107,7 @@ def parse_duration_ms(text: str, unit: int) -> float:
 
 
 def _clock_milliseconds(clock: re.Match[str]) -> int:
+    """Read a match of `CLOCK` as minutes:seconds or hours:minutes:seconds."""
     first, second, third = (int(part or 0) for part in clock.groups())
     # A spreadsheet takes 3:45 for a time of day, and saves it as 03:45:00. That too is minutes and seconds.
     is_time_of_day = first != 0 and third == 0

@@ -1,4 +1,7 @@
-"""Storing rows as they come, for kinds whose rows have no identity and need no order: tracks and activity."""
+"""Storing rows in the order read, for kinds of input that need no deduplication or sorting: tracks and activity.
+
+Each Parquet file, called a part, is written to a draft: the folder that is published once the whole input is stored.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ def store_plain(
     dictionary_columns: list[str],
     transform: Callable[[Batch], Batch] = lambda batch: batch,
 ) -> None:
-    """Store every good row. `dictionary_columns` are those whose values repeat, and so gain from a dictionary."""
+    """Store every good row. `dictionary_columns` have values that repeat, and so are dictionary-encoded."""
     batches = context.parse_blocks(table, transform)
     context.writer.write(table.name, batches, partial(_write_part, dictionary_columns=dictionary_columns))
 

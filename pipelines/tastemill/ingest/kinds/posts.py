@@ -1,6 +1,6 @@
-"""The kind `posts`: texts, with or without the subreddit that each came from.
+"""The input kind `posts`: texts, with or without the subreddit that each came from.
 
-A post is identified by its position in the file, so the table keeps a row for each of the file's, even a bad one.
+A post is identified by its position in the file, so every row of the file, even a bad one, has a row in the table.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from tastemill.ingest.kinds.sample_marks import has_sample_author
 FILE_COLUMNS = pa.schema(dict.fromkeys(["id", "body", "subreddit", "author", "link_id"], pa.string()))
 POSTS = with_reject_reason(FILE_COLUMNS)
 
-# Other names that a field may have in a file, the likeliest first. Any table of comments is one of posts too.
+# Other names that a field may have in a file, the likeliest first. A table of comments can also be read as posts.
 ALIASES = {
     "id": [*comments.ALIASES["id"], "post_id"],
     "body": [*comments.ALIASES["body"], "selftext", "post", "content"],
@@ -28,9 +28,15 @@ KIND = Kind(
     name="posts",
     schema=POSTS,
     fields=Fields(
-        "posts", FILE_COLUMNS, required=(), expected=("body",), aliases=ALIASES, id_field="id", free_text=("body",)
+        "posts",
+        FILE_COLUMNS,
+        required=(),  # a row may lack any value
+        expected=("body",),  # but the file must have this column
+        aliases=ALIASES,
+        id_field="id",
+        free_text=("body",),  # kept exactly as written
     ),
     store=store_in_order,
     is_sample=has_sample_author,
-    splittable=False,
+    splittable=False,  # one worker stores the whole file, to keep its order
 )

@@ -1,4 +1,4 @@
-"""The marks that `tastemill sample` puts in generated data, so that a report never passes it off as real."""
+"""The marks by which synthetic data from `tastemill sample` is recognised, so that no report presents it as real."""
 
 from __future__ import annotations
 

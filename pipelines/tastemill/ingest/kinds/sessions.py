@@ -1,9 +1,11 @@
-"""The kind `sessions`: Spotify's listening logs, stored as whole sessions in order, however a file's rows lie.
+"""The input kind `sessions`: Spotify's listening logs, stored as whole sessions whatever the order of a file's rows.
 
 A row is one play, identified by `session_id` and `session_position`. A session is whole if each of its positions is
 there once, with the label `skip_2`. The files of the test set have only the first or only the second half of each
-session, and the second has no labels. A stray is a row that is not in a whole session within its own block of the file.
-Strays wait for the rest of their session, and are rejected if it never comes.
+session, and the second has no labels.
+
+A file is parsed in blocks of many rows. A stray is a row that is not in a whole session within its own block. Strays
+are held until the rest of their session is read, and are rejected as bad rows if it never is.
 """
 
 from __future__ import annotations
@@ -92,12 +94,14 @@ def _store(table: InputTable, context: IngestContext) -> None:
 
 
 def _check_all_fields_or_visible_ones(table: InputTable) -> None:
+    """Raise if the file has more fields than `VISIBLE_COLUMNS`, but not all."""
     missing = [name for name in SESSIONS.names if name not in table.found]
     if missing and table.found > set(VISIBLE_COLUMNS):
         raise UnreadableError(f"has no field {format_list(map(repr, missing))}", "Use `rename` if it has another name.")
 
 
 def _detect_half(first_rows: pa.Table, has_labels: bool) -> Half:
+    """Judge from a file's first block which half of each session it holds."""
     if not has_labels:
         return "second"
     in_second_half = first_rows["session_position"].to_numpy() > first_rows["session_length"].to_numpy() // 2
@@ -116,7 +120,7 @@ def _split_block(batch: Batch, half: Half) -> _SplitBlock:
 
 
 def _take(rows: pa.Table, indices: NDArray[np.intp]) -> pa.Table:
-    """Return the rows at rising indices. Usually only a block's two ends are strays, and the rest needs no copy."""
+    """Return the rows at sorted indices. Usually only a block's two ends are strays, and the rest needs no copy."""
     is_majority = len(indices) > len(rows) // 2
     if is_majority and indices[-1] - indices[0] == len(indices) - 1:
         return rows[indices[0] : indices[-1] + 1]
@@ -231,7 +235,7 @@ def _reject_strays(strays: pa.Table, half: Half) -> Iterator[Reject]:
 
 
 def _write_part(draft: Draft, file_name: str, rows: pa.Table, half: Half, member: str) -> list[Part]:
-    """Write whole sessions to one Parquet file. `member` names their file if it lay in an archive."""
+    """Write whole sessions to one Parquet file (a part). `member` is the archive member that they came from, if any."""
     text_columns = [field.name for field in rows.schema if field.type == pa.string()]
     draft.write_table(
         file_name,
@@ -253,5 +257,5 @@ KIND = Kind(
     fields=Fields("sessions", SESSIONS, required=tuple(VISIBLE_COLUMNS), aliases=ALIASES),
     store=_store,
     is_sample=partial(has_sample_id, column="session_id"),
-    splittable=False,
+    splittable=False,  # a session's rows may be anywhere in the file, so one worker stores all of it
 )

@@ -1,8 +1,8 @@
-"""The kind `songs`: Spotify's audio features, under the names and in the units of any of the common data sets.
+"""The input kind `songs`: Spotify's audio features, under the names and in the units of any of the common data sets.
 
-A song is identified by its position in the file, so the table keeps a row for each of the file's, even a bad one.
+A song is identified by its position in the file, so every row of the file, even a bad one, has a row in the table.
 A file does not state its units. Whether features are in percent, and the unit of durations, are guessed from its first
-block of rows.
+block of rows. A part is one of the Parquet files to which the rows are written.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ ALIASES = {
     "lyrics": ["lyric", "text"],
 }
 
-# The fields that have notations of their own, such as C# or 3:45, and what a bad value is told that it should be.
+# The fields that have notations of their own, such as C# or 3:45, each with how a message describes a valid value.
 NOTATIONS = {
     "duration_ms": "a duration",
     "key": "a note or a number up to 11",
@@ -72,7 +72,10 @@ SHOWN_COLUMNS = 30
 
 
 def _refuse_other_tables(column_names: set[str], present_fields: set[str]) -> None:
-    """Raise for a file with no audio feature, unless it has artists and titles, as the second of Kaggle's 19k set."""
+    """Raise for a file with no audio feature, unless it has artists and titles.
+
+    Kaggle's set of 19,000 songs keeps those in a second file, apart from the features.
+    """
     if present_fields.isdisjoint(AUDIO) and not {"artist", "title"} <= present_fields:
         shown_columns = ", ".join(sorted(column_names)[:SHOWN_COLUMNS])
         raise UnreadableError(
@@ -146,7 +149,7 @@ def _convert(batch: Batch, parsers: Mapping[str, notation.Parser], percent_featu
 
 
 def _check_range(name: str, values: NDArray[np.float64], scale: int) -> tuple[NDArray[np.bool_], str]:
-    """Return which values of a field are out of range, and what they should be in the file, `scale` times as large."""
+    """Return which values are out of range, and a description of the range in the file's units (times `scale`)."""
     if name in UNIT_FEATURES:
         return (values < 0) | (values > 1), f"from 0 to {scale}"
     return np.abs(values) > MAX_MAGNITUDE, "a finite number"

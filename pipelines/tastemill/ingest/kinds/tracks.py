@@ -1,6 +1,7 @@
-"""The kind `tracks`: the audio features of the tracks that Spotify's listening sessions refer to.
+"""The input kind `tracks`: the audio features of the tracks that Spotify's listening sessions refer to.
 
-Rows are stored as they come, also those that repeat a `track_id`.
+Rows are stored in the order read, including those that repeat a `track_id`. A file must have the columns `track_id` and
+`duration`, and a row without a `track_id` is rejected.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ TRACKS = pa.schema(
         **{f"acoustic_vector_{dimension}": pa.float32() for dimension in range(8)},
     }
 )
-ALIASES = {"track_id": ["track_id_clean"]}  # its name in the sessions
+ALIASES = {"track_id": ["track_id_clean"]}  # another name that the column may have: the one used in the sessions
 
 KIND = Kind(
     name="tracks",

@@ -23,7 +23,7 @@ from tastemill.engine.task import report_progress
 from tastemill.errors import UnreadableError
 
 READ_BYTES = 1 << 20  # read from a file at once
-# Decompressed at once. So much stays in the CPU cache, and does not let the bzip2 decoder hold the GIL for long.
+# Decompressed at once: little enough to stay in the CPU cache, and for the bzip2 decoder not to hold the GIL for long.
 MAX_OUTPUT_BYTES = 256 << 10
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -65,7 +65,7 @@ def read_fully(stream: Stream, buffer: memoryview) -> int:
 
 
 class ProgressReader:
-    """Wraps a binary file, and reports the bytes that are read from it as the running step's progress."""
+    """Wraps a binary file, and reports the bytes that are read from it as the running task's progress."""
 
     def __init__(self, file: Any) -> None:
         self._file = file

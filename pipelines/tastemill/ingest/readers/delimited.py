@@ -4,7 +4,7 @@ The start of a file tells its dialect, its header and its locale (how it writes 
 cut into blocks of whole records, a record being the text of one row. Each block goes to the fastest of three parsers
 that can read it, and all three give the same rows:
 
-1. Typed: Arrow parses the cells straight to their final types. This needs a block without a single flaw.
+1. Typed: Arrow parses the cells straight to their final types. This needs a block with no bad or untidy cell.
 2. As text: Arrow splits the cells, and `batch_from_text` trims and converts them. This handles any locale.
 3. Row by row: Python's `csv` module splits the cells. Only this parser skips blank rows and repeated headers, and
    turns bad rows into rejects, each with its line number and a reason.
@@ -77,7 +77,7 @@ def _first_records(blocks: Iterator[Block]) -> Records:
 
 
 def _sample_locale(records: Records, dialect: Dialect, layout: Layout, spec: ReadSpec) -> LocaleFormat:
-    """Detect how the file writes numbers and dates, from records that are spread evenly over these."""
+    """Detect how the file writes numbers and dates, from an evenly spaced sample of the records."""
     # Dates often come in order, so the ones that tell the day from the month may lie far down.
     step = len(records.text) // SAMPLED_ROWS + 1
     sampled = records.take(np.arange(0, len(records.text), step))
@@ -134,7 +134,7 @@ class _BlockParser:
         return Batch(pa.Table.from_arrays(columns, schema=self.fields.schema), [], records.take)
 
     def _parse_as_text(self, records: Records) -> Batch | None:
-        """Split the cells with Arrow and then convert them. Return None if any row is bad or is no data."""
+        """Split the cells with Arrow and then convert them. Return None if any row is bad or may be a header."""
         text_types = dict.fromkeys(self.layout.field_columns, pa.string())
         texts = self._read_with_arrow(records, text_types, check_utf8=True)
         if texts is None:
@@ -145,7 +145,7 @@ class _BlockParser:
         return batch
 
     def _parse_row_by_row(self, records: Records) -> Batch:
-        """Split the cells in Python, skip the rows that are no data, and reject the bad ones."""
+        """Split the cells in Python, skip blank rows and headers, and reject the bad ones."""
         all_rows = self.dialect.split_cells(records)
         data_indices = [index for index, cells in enumerate(all_rows) if self._is_data(cells)]
         data_records = records.take(np.array(data_indices, np.intp))
@@ -223,12 +223,12 @@ class _BlockParser:
 def _needs_cleaning(column: pa.ChunkedArray) -> bool:
     """Return whether Arrow may have accepted a value that the slower parsers would change or reject."""
     if column.type == pa.string():
-        # They check UTF-8, trim spaces, and drop the apostrophe that an export puts before a formula character. As
-        # signed bytes, all of these are at most an apostrophe: a byte that is not ASCII is negative.
+        # The slower parsers check UTF-8, trim spaces, and drop the apostrophe that an export puts before a formula.
+        # As signed bytes, non-ASCII and whitespace are below the apostrophe, so one comparison finds all three.
         signed_bytes = (value_bytes(chunk).view(np.int8) for chunk in column.chunks)
         return any(len(chunk) and chunk.min() <= ord("'") for chunk in signed_bytes)
     if column.type == pa.float32():
-        return bool(pc.any(pc.is_nan(column)).as_py())  # they read "nan" as a missing value
+        return bool(pc.any(pc.is_nan(column)).as_py())  # the slower parsers read "nan" as a missing value
     if column.type == pa.date32():
         days = pc.min_max(column.cast(pa.int32())).as_py()
         if days["min"] is None:

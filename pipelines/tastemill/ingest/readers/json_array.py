@@ -43,7 +43,7 @@ def as_json_lines(stream: PeekableStream) -> PeekableStream:
 
 
 def _records_as_lines(stream: PeekableStream) -> Iterator[bytes]:
-    # Bytes that are not UTF-8 pass through as they are, so that they cost only their row.
+    # Bytes that are not UTF-8 pass through as they are, so that only their own row is rejected.
     utf8_decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     text = ""  # the buffer, of which the part before `position` has been dealt with
     position = 0
@@ -81,7 +81,7 @@ def _records_as_lines(stream: PeekableStream) -> Iterator[bytes]:
 
 def _skip_separators(text: str, position: int) -> int:
     separators = _SEPARATORS.match(text, position)
-    assert separators  # the pattern also matches nothing
+    assert separators  # the pattern also matches the empty string
     return separators.end()
 
 

@@ -1,7 +1,10 @@
 """Reading JSON lines: one JSON object on each line.
 
 DuckDB parses a whole block of lines in one query. The few lines that fail are then repaired in Python and parsed again,
-since a real dump may have a byte order mark, several records on a line, or half an emoji. What fails twice is rejected.
+since a real dump may have a byte order mark, several records on a line, or half of a surrogate pair. A record that
+fails twice is rejected as a bad row.
+
+A field is a value that the caller wants from each record. A file's locale is how it writes numbers and dates.
 """
 
 from __future__ import annotations
@@ -58,7 +61,7 @@ def read_json_lines(stream: PeekableStream, name: str, spec: ReadSpec, allow_nul
     """Open a stream of UTF-8 JSON lines as a table.
 
     `allow_nul_padding` accepts NUL bytes between records, which otherwise count as damage. Some real dumps have them
-    inside the compressed data, where the checksum shows that they are no damage.
+    inside the compressed data, where the checksum shows that they were there from the start.
     """
     newline = b"\r" if b"\r" in stream.head and b"\n" not in stream.head else b"\n"
     first_lines = stream.head.split(newline, SAMPLED_LINES)[:SAMPLED_LINES]
@@ -77,15 +80,15 @@ def read_json_lines(stream: PeekableStream, name: str, spec: ReadSpec, allow_nul
 
 def _find_keys(sample: list[bytes], spec: ReadSpec) -> dict[str, str]:
     """Return the JSON key of each field that the sample has. Raise UnreadableError if it holds other data."""
-    layouts = list(dict.fromkeys(_keys_of_objects(sample)))  # the distinct tuples of keys
-    if not layouts:
+    key_tuples = list(dict.fromkeys(_keys_of_objects(sample)))  # each distinct one once
+    if not key_tuples:
         return {}
-    all_keys = list(dict.fromkeys(itertools.chain.from_iterable(layouts)))
+    all_keys = list(dict.fromkeys(itertools.chain.from_iterable(key_tuples)))
     positions = check_columns(all_keys, spec)
     if spec.fields.from_dumps:
-        # Dumps may have been concatenated, and records of another kind would hide among the keys of all.
-        for layout in layouts:
-            bare_keys = {key.lower().replace("_", "") for key in layout}
+        # Dumps may have been concatenated, and the union of all keys would hide records of another sort.
+        for keys in key_tuples:
+            bare_keys = {key.lower().replace("_", "") for key in keys}
             spec.fields.check_names(bare_keys, set(positions))
     return {field: all_keys[position] for field, position in positions.items()}
 
@@ -111,7 +114,7 @@ def _blocks(stream: PeekableStream, parser: _Parser, spec: ReadSpec) -> Iterator
 
 
 def _extraction_sql(keys: list[str]) -> str:
-    """Return a query for the text of each key in the column `line` of `records`. A line that is no JSON gives nulls."""
+    """Return a query for the text of each key in the column `line` of `records`. Invalid JSON gives nulls."""
     pointers = ", ".join(_json_pointer_literal(key) for key in keys)
     columns = ", ".join(f"extracted[{number}]" for number in range(1, len(keys) + 1))
     return f"SELECT {columns} FROM (SELECT try(json_extract_string(line, [{pointers}])) AS extracted FROM records)"

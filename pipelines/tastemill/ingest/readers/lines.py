@@ -95,7 +95,7 @@ class Block:
             offsets = line_offsets[self.record_starts]
             line_numbers = first_line + self.record_starts[:-1]
 
-        # Only the first record can have begun in an earlier read, so only it can be longer than a block.
+        # Only the first record can have begun in an earlier read, so only it can be longer than one read.
         lengths = np.diff(offsets)
         if len(lengths) and lengths[0] > MAX_RECORD_LENGTH:
             raise record_too_long(f"line {first_line:,}")
@@ -169,7 +169,7 @@ def value_bytes(values: pa.BinaryArray) -> NDArray[np.uint8]:
 
 
 def _recycled_buffers(size: int) -> Iterator[tuple[mmap.mmap, NDArray[np.uint8]]]:
-    """Yield buffers without end, each both as an mmap, which searches fast, and as an array over the same memory.
+    """Yield buffers forever, each as an mmap (for its fast `find`) and as an array over the same memory.
 
     The memory is used again once nothing views the array, because fresh memory costs page faults.
     """

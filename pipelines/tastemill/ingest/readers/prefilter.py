@@ -1,4 +1,4 @@
-"""Dropping JSON lines that cannot match the user's filter by names, without parsing them.
+"""Dropping JSON lines that cannot match the user's list of subreddit or author names, without parsing them.
 
 Searching a block's bytes for the names, with Hyperscan, is far cheaper than parsing the block. The prefilter may keep a
 line that does not match, because the exact filter runs after parsing. It must never drop a line that could match,
@@ -23,7 +23,7 @@ from tastemill.lake.selection import Selection
 
 Prefilter = Callable[[pa.BinaryArray], RowIndices]  # given lines, returns the positions of those to keep
 
-MIN_PARSE_BYTES = 8 << 20  # fewer kept lines than this do not repay starting the parser
+MIN_PARSE_BYTES = 8 << 20  # parsing less than this at once is not worth the parser's start-up cost
 MAX_NAMES = 100_000
 # The patterns below cover every way to write these characters in JSON. A name with any other turns the prefilter off.
 NAME_CHARACTERS = string.ascii_lowercase + string.digits + "_-.[]:"
@@ -81,7 +81,7 @@ def _can_search_for(names: list[str]) -> bool:
 
 
 def _spellings(names: list[str]) -> list[str]:
-    """Return texts of which a line with one of the names has at least one, unless it has an escape of ASCII."""
+    """Return literals to search for. A line with one of the names has one of them, or matches `_ESCAPE_PATTERNS`."""
     spellings = [name if re.fullmatch(_UNQUOTED_NAME, name) else f'"{name}"' for name in names]
     characters = set("".join(names))
     for letter, capital in _NON_ASCII_CAPITALS.items():

@@ -1,7 +1,7 @@
 """Parsing a block of records in slices, so that a flood of short bad lines costs little time and memory.
 
-Each bad row becomes a Python object (a reject), and one block can hold millions of them. Counting them after each
-slice lets the reader give up early.
+A record is the text of one row, and a block is many megabytes of them. Each bad row becomes a Python object (a reject),
+and one block can hold millions. Counting them after each slice lets the reader give up early.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def parse_in_slices(parse: Callable[[Records], Batch], records: Records, slice_r
     batch_starts = np.cumsum([0, *row_counts[:-1]])
 
     def origin(rows: RowIndices) -> Records:
-        """Return the records that these rows of the joined batch were parsed from. `rows` is in rising order."""
+        """Return the records that these rows of the joined batch were parsed from. `rows` is in ascending order."""
         rows_by_batch = np.split(rows, rows.searchsorted(batch_starts[1:]))
         found = []
         for batch, batch_rows, batch_start in zip(batches, rows_by_batch, batch_starts, strict=True):

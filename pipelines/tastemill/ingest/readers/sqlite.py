@@ -1,6 +1,6 @@
 """Reading a table of an SQLite database, without ever writing to the file or beside it.
 
-Several workers can read one table together: each takes a *piece*, which is one of some equal ranges of rowids.
+Several workers can read one table together: each takes a *piece*, which is an equal share of the range of rowids.
 Python's sqlite3 inspects the database, and the ADBC driver fetches the rows straight into Arrow.
 """
 
@@ -129,7 +129,7 @@ def _rowids_of_piece(file: InputFile, table: str, piece: int, piece_count: int) 
     """Return the range of rowids in a piece, or None for a table declared WITHOUT ROWID."""
     with _connect(file) as database:
         try:
-            # Two queries, since SQLite would scan the whole table for both ends in one.
+            # Two queries, since SQLite would scan the whole table if one query asked for both min and max.
             (lowest,) = database.execute(f"SELECT min(_rowid_) FROM {_quote(table)}").fetchone()
             (highest,) = database.execute(f"SELECT max(_rowid_) FROM {_quote(table)}").fetchone()
         except sqlite3.OperationalError:

@@ -176,7 +176,7 @@ def _archive_errors() -> Iterator[None]:
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError) as error:
         raise DamagedStream(f"is an archive that cannot be read ({error})") from None
     except OSError as error:
-        # EINVAL is a seek to a wrong offset, and no errno is bad bzip2 data. Any other is a fault of the storage.
+        # EINVAL means a seek to a wrong offset, and a missing errno means bad bzip2 data. Any other is a storage fault.
         if error.errno not in (errno.EINVAL, None):
             raise
         raise DamagedStream(f"is an archive that cannot be read ({error})") from None

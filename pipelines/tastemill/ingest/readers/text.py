@@ -101,7 +101,7 @@ def check_single_encoding(sample: bytes, encoding: str) -> None:
 def as_utf8(stream: PeekableStream, encoding: str) -> PeekableStream:
     """Return the stream's text as UTF-8.
 
-    Text that is UTF-8 already is not validated here, so that a bad byte costs only its row and not the whole file.
+    Text that is UTF-8 already is not validated here, so that a bad byte fails only its row and not the whole file.
     """
     if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig"):
         return stream
