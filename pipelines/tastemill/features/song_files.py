@@ -1,7 +1,9 @@
-"""Reading ingested files of songs and lyrics back from the lake, in the order of their rows.
+"""Reading ingested files of songs and lyrics, in the order of their rows.
 
-A file is stored as one or more Parquet parts. Kaggle's set of 19,000 songs comes as two files that match only by
-position: one has the audio features, and the other the artists. Such a pair is read as one file.
+A *source* is one ingested file or archive, and is stored as one or more Parquet files, its *parts*.
+
+Kaggle's set of 19,000 songs comes as two files that match only by position: one has the audio features, and the other
+the artists. Such a pair is read as one file.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ from tastemill.ingest.kinds.songs import AUDIO
 from tastemill.lake.scans import PartFile
 from tastemill.lake.sources import Source
 
-# The two files of a pair match if, in each part, this fraction of their titles agree or only so many differ.
+# The two files of a pair match if, in each part, this fraction of their titles agree or at most this many differ.
 MIN_EQUAL_TITLE_FRACTION = 0.98
 MAX_DIFFERENT_TITLES = 2
 
@@ -90,7 +92,7 @@ class SongFiles(NamedTuple):
 
 
 def list_song_files(sources: list[Source]) -> SongFiles:
-    """Sort the files of some sources by what they hold, and pair each file of mere names with its audio features."""
+    """Group the sources' files by what they hold, and pair each file that has only names with its audio file."""
     files = list(_files_of(sources))
     audio_files = [file for file in files if file.has_audio]
     for file in files:

@@ -23,7 +23,7 @@ def loose_keys(songs: pa.Table) -> pa.Array:
     """Return a key that all versions of a song share, whichever further artists they list."""
     unmarked_titles = pc.replace_substring_regex(pc.utf8_lower(songs["title"]), VERSION_MARK, "")
     titles = normalise(unmarked_titles)
-    # A title such as "(Untitled)" is all mark, and is kept whole.
+    # A title such as "(Untitled)" is nothing but a version mark, so it is kept whole.
     titles = pc.if_else(pc.equal(titles, ""), normalise(songs["title"]), titles)
     return pc.binary_join_element_wise(main_artists(songs["artist"]), titles, "|")
 
@@ -39,7 +39,7 @@ def normalise(names: pa.ChunkedArray) -> pa.Array:
 
     A name with no letter or digit, such as "!!!", keeps its characters. Null becomes the empty string.
     """
-    # NFKD parts an accent from its letter, so that it is dropped with the punctuation.
+    # NFKD separates an accent from its letter, so that it is dropped with the punctuation.
     lower_case = pc.utf8_lower(pc.utf8_normalize(names.fill_null(""), "NFKD"))
     respelled = pc.replace_substring(lower_case, "&", "and")
     respelled = pc.replace_substring_regex(respelled, r"ing\b", "in")  # "loving" matches "lovin'"

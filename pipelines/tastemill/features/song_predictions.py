@@ -36,7 +36,7 @@ def files_to_predict(sources: list[Source], model_features: Sequence[str]) -> li
     files_with_features = []
     for file in files:
         feature_names = [name for name in model_features if name in file.filled_columns]
-        if not required(feature_names):  # categories alone, such as the key, are too little to predict from
+        if not required(feature_names):  # categories alone, such as the key, are not enough to predict from
             listed = format_list(model_features, limit=MAX_LISTED_FEATURES)
             raise InputError(f"{file.name} has none of the model's features: {listed}.")
         files_with_features.append((file, feature_names))
@@ -49,7 +49,10 @@ def unlabelled_songs(
     classes: list[str],
     make_features: Callable[[pa.Table, list[str]], pd.DataFrame] = feature_frame,
 ) -> Examples:
-    """Return an example for each row of a file. `make_features(rows, feature_names)` gives a block's X."""
+    """Return an example for each row of a file, with a lazily loaded block for each Parquet part that stores it.
+
+    `make_features(rows, feature_names)` gives a block's X.
+    """
 
     def load_block(number: int) -> Block:
         rows = file.read_part(number).combine_chunks()

@@ -31,7 +31,7 @@ SILENCE_DB = -60  # the loudness that Spotify gives a silent track
 LOOSE_KEY = "loose_key"  # the same for all versions of a song
 AUDIO_KEY = "audio_key"  # the same for songs with identical audio features
 
-# Songs that agree in so many audio features are one recording, whatever their names.
+# Songs that agree in this many audio features are one recording, whatever their names.
 MIN_IDENTIFYING_FEATURES = 6
 # Sorting by every value makes the choice among a song's copies independent of the order of files and rows.
 _FEATURE_COLUMNS = [name for name in FILE_COLUMNS.names if name not in ("artist", "title", "lyrics")]
@@ -62,7 +62,7 @@ def distinct_songs(
 
 
 def song_tags(songs: pa.Table) -> dict[str, pa.Array]:
-    """Return the tags of a block of `distinct_songs`: their names, and the group that a fold keeps together."""
+    """Return the columns that stay with each example but are not features: its names, and its group for the folds."""
     return {name: songs[name].chunk(0) for name in ("artist", "title", GROUP)}
 
 

@@ -43,7 +43,7 @@ URL_PARTS = "http https www com org net html htm php amp utm jpg png gif"  # dro
 ENGLISH_MARKERS = "the and you that this with have it they what would just your my but not are is".split()
 MIN_ENGLISH_MARKERS = 2
 MAX_WORDS_PER_MARKER = 12
-DETECTION_LENGTH = 400  # the language detector reads so many characters from the start of a text
+DETECTION_LENGTH = 400  # the language detector reads this many characters from the start of a text
 
 MAX_TEXT_LENGTH = 40_000  # in characters: Reddit's limit for a post
 MAX_CACHED_STEMS = 2**18

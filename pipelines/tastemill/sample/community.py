@@ -19,7 +19,7 @@ from tastemill.sample.strings import base36, concat
 MIN_AUTHORS = 10
 COMMENTS_PER_AUTHOR = 8.7  # in a month, counting the authors who happen to write none
 ACTIVITY_SIGMA = 2.57  # of the log-normal distribution of authors' activity
-MAX_ACTIVITY = 20_000  # times that of the median author
+MAX_ACTIVITY = 20_000  # as a multiple of the median author's
 DELETED_FRACTION = 0.06  # of comments, whose author is "[deleted]"
 NAME_PREFIXES = ["Mr", "the", "x", "Lazy", "_", "a", "ok", ""]
 
@@ -74,18 +74,18 @@ class Community:
         """Return each author's favourite subreddit of that rank. It is a hash of the two, so no list is stored."""
         key = (author << FAVOURITE_RANK_BITS) + rank
         quantile = _uniform_hash(key, salt=2 * self.seed)
-        lot = _uniform_hash(key, salt=2 * self.seed + 1)  # decides whether and how the genre matters
+        genre_draw = _uniform_hash(key, salt=2 * self.seed + 1)  # decides whether and how the genre matters
         subreddit = self.popularity_cdf.searchsorted(quantile)
 
         genre = self.genres[author]
         is_fan = genre < len(GENRES)
 
         # Of every four ordinary subreddits in a row, each genre prefers one. The largest carry no signal.
-        is_signal = is_fan & (lot < SIGNAL_FRACTION) & (subreddit >= len(LARGEST_SUBREDDITS))
+        is_signal = is_fan & (genre_draw < SIGNAL_FRACTION) & (subreddit >= len(LARGEST_SUBREDDITS))
         preferred = subreddit // len(GENRES) * len(GENRES) + genre
         subreddit = np.where(is_signal, preferred, subreddit)
 
-        is_about_genre = is_fan & (lot > 1 - GENRE_FRACTION)
+        is_about_genre = is_fan & (genre_draw > 1 - GENRE_FRACTION)
         within_genre = (quantile**2 * SUBREDDITS_PER_GENRE).astype(np.int64)  # the first is the most popular
         genre_subreddit = ORDINARY_SUBREDDITS + genre * SUBREDDITS_PER_GENRE + within_genre
         return np.where(is_about_genre, genre_subreddit, subreddit)

@@ -56,7 +56,7 @@ BACK_BUTTON = START_REASONS.index("backbtn")
 CLICKED_ROW = START_REASONS.index("clickrow")
 FIRST_START_PROBABILITIES = [0.33, 0.3, 0.05, 0.2, 0.12]
 
-# A play's skip level says how early the track was left. The studies count the last two levels as a skip.
+# A play's skip level says how early the track was left. The skip study counts the last two levels as a skip.
 NOT_SKIPPED, LEFT_LATE, LEFT_SOON, LEFT_AT_ONCE = range(4)
 END_PERCENTAGES = [  # (skip levels, end reasons)
     [99, 0.4, 0.1, 0.5, 0],
@@ -168,9 +168,9 @@ def _simulate_listening(n_sessions: int, catalogue: _Catalogue, rng: np.random.G
 
 def _draw_skip_levels(skip_log_odds: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.int64]:
     skipped = skip_log_odds > rng.logistic(size=len(skip_log_odds))
-    lot = rng.random(len(skip_log_odds))
-    level_if_skipped = np.where(lot < 0.81, LEFT_AT_ONCE, LEFT_SOON)
-    level_if_played = np.where(lot < 0.28, LEFT_LATE, NOT_SKIPPED)
+    uniform = rng.random(len(skip_log_odds))
+    level_if_skipped = np.where(uniform < 0.81, LEFT_AT_ONCE, LEFT_SOON)
+    level_if_played = np.where(uniform < 0.28, LEFT_LATE, NOT_SKIPPED)
     return np.where(skipped, level_if_skipped, level_if_played)
 
 
@@ -190,7 +190,7 @@ def _generate_plays(
     start_reason = listening.start_reason[session, position]
 
     switches_context = follows_a_play & (start_reason == CLICKED_ROW) & (rng.random(n_plays) < 0.45)
-    pause_lot = rng.random(n_plays)
+    pause_draw = rng.random(n_plays)
 
     # A session has a list of contexts, and moves on to the next at each switch.
     context_probabilities = list(CONTEXT_PROBABILITIES.values())
@@ -220,9 +220,9 @@ def _generate_plays(
             "skip_3": _as_words(skip_level >= LEFT_LATE),
             "not_skipped": _as_words(skip_level == NOT_SKIPPED),
             "context_switch": _as_digits(switches_context),
-            "no_pause_before_play": _as_digits(follows_a_play & (pause_lot > 0.183)),
-            "short_pause_before_play": _as_digits(follows_a_play & (pause_lot < 0.156)),
-            "long_pause_before_play": _as_digits(follows_a_play & (pause_lot < 0.183)),
+            "no_pause_before_play": _as_digits(follows_a_play & (pause_draw > 0.183)),
+            "short_pause_before_play": _as_digits(follows_a_play & (pause_draw < 0.156)),
+            "long_pause_before_play": _as_digits(follows_a_play & (pause_draw < 0.183)),
             "hist_user_behavior_n_seekfwd": seeks_forward,
             "hist_user_behavior_n_seekback": seeks_back,
             "hist_user_behavior_is_shuffle": _as_words(is_shuffled[session]),

@@ -1,4 +1,4 @@
-"""The studies, by the name that a job gives."""
+"""The built-in studies. Each is one prediction task, with its inputs, options, models and figures."""
 
 import importlib
 from typing import Any
@@ -9,5 +9,8 @@ STUDIES = ("fans", "skips", "valence", "hits", "cities")
 
 
 def study_named(name: str) -> Study[Any] | None:
-    """Each is imported only for a job that names it."""
-    return importlib.import_module(f"{__name__}.{name}").STUDY if name in STUDIES else None
+    """Import and return the built-in study of this name, or None if there is none. No other study is imported."""
+    if name not in STUDIES:
+        return None
+    study: Study[Any] = importlib.import_module(f"{__name__}.{name}").STUDY
+    return study

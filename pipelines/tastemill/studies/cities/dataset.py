@@ -8,6 +8,9 @@ The input is read in scan tasks, which are slices that can be read independently
     gather_posts     once: join the pieces of each block
 
 The shuffled order depends only on the contents of the posts, so the blocks are the same however the input is arranged.
+
+A *block* is some examples that fit in memory together. A step writes its files to the folder `draft`, and later steps
+read its return value with that folder's `summary`.
 """
 
 from __future__ import annotations

@@ -59,7 +59,8 @@ def prepare_words(words: pa.ListArray, languages: pa.Array, options: TextOptions
 def to_block(posts: pa.Table) -> Block:
     """Turn posts from `prepare_features` into a block of examples.
 
-    Training posts have a class `y` and a group. New posts have neither, but may have a reason why they were not read.
+    Training posts have a class `y`, and a group that folds keep together. New posts have neither, but may have a reason
+    why they could not be read. The group and the reason become *tags*: values of an example that are not features.
     """
     tags = {}
     if GROUP in posts.column_names:

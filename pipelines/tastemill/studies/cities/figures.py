@@ -41,7 +41,7 @@ ABLATION_MODEL = grid_search_model("linear_svm", make_linear_svm, grid=[0.3], th
 
 
 def plan_figures(results: Results[CityOptions]) -> list[FigureStep]:
-    """Plan a step for each figure."""
+    """Plan the four figures."""
     selection_plan = plan_selection(results.inputs, results.options)
     return [
         _plan_confusion_matrices(results),
@@ -52,7 +52,7 @@ def plan_figures(results: Results[CityOptions]) -> list[FigureStep]:
 
 
 def _plan_confusion_matrices(results: Results[CityOptions]) -> FigureStep:
-    # Only the folds of the first repeat, so that no post counts twice.
+    # Only the folds of the first repeat of the cross-validation, so that no post counts twice.
     n_folds = results.experiment.splitter.folds
     folds_by_model = [steps.predictions[:n_folds] for steps in results.models.values()]
     arguments = (list(results.models), results.experiment.metadata, *folds_by_model)
@@ -144,7 +144,7 @@ def _plan_ablation(options: CityOptions, plan: SelectionPlan) -> FigureStep:
 
 
 def ablation_posts(candidate_folders: Sequence[StoragePath], selection_folder: StoragePath) -> pa.Table:
-    """Collect the posts that were marked for the ablation when they were selected, with their raw text."""
+    """Collect the subsample of posts that `select_posts` marked for the ablation, with their raw text."""
     tables = []
     for scan_number, candidate_folder in enumerate(candidate_folders):
         posts = read_selected(candidate_folder, selection_folder, scan_number)

@@ -1,4 +1,8 @@
-"""Predicting for new posts: their examples, the rows of the output, and a submission file for Kaggle."""
+"""Predicting for new posts: their examples, the rows of the output, and a submission file for Kaggle.
+
+Each new file is a *source*, stored as Parquet files called *parts*. A *scan* reads some of them, and makes one
+*shard* of the examples.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +33,7 @@ def plan_new_examples(sources: list[Source], trained: TrainedOn[CityOptions]) ->
     """Plan an example for every row of the new files, in their order. No post is filtered out."""
     shards: list[Step[Examples]] = []
     first_row = 0
-    # Planning all sources in one call would sort them by key.
+    # One call of `plan_scans` for all sources would sort them, and lose the order in which they were given.
     for source in sources:
         for scan in plan_scans([source], ROWS_PER_SHARD):
             arguments = (scan, first_row, trained.metadata.classes, trained.options.text)

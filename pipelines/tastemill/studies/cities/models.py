@@ -18,7 +18,7 @@ from tastemill.learn.model import BEST, Model
 from tastemill.learn.splits import SINGLE_SPLIT_EXAMPLES, inner_splits
 from tastemill.studies.cities.options import CityOptions
 
-# `incremental` passes over the posts until it has made so many updates, but at most `MAX_EPOCHS` times.
+# `incremental` passes over the posts until it has made this many updates, but at most `MAX_EPOCHS` times.
 TARGET_UPDATES = 250_000
 MAX_EPOCHS = 20
 HASH_BITS = 18

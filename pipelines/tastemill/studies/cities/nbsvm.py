@@ -27,7 +27,7 @@ MIN_CLASS_FRACTION = 1e-3  # keeps both sides of a log-count ratio smoothed, how
 NEGATIVE_RATIO_WEIGHT = 0.5  # a feature's absence from a class is weaker evidence than its presence
 RIDGE_PENALTY = 0.8
 INVERSE_TEMPERATURE = 3  # of the softmax that turns margins into probabilities
-LARGE_CORPUS_POSTS = 10_000  # from so many training posts, a feature must occur in two of them
+LARGE_CORPUS_POSTS = 10_000  # from this many training posts, a feature must occur in two of them
 MIN_SQUARED_NORM = 1e-12  # avoids dividing by zero
 
 

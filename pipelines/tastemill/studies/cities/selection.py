@@ -37,7 +37,7 @@ from tastemill.learn.sampling import ranks_in_class, stable_hash
 DELETED_OR_EMPTY = r"(?i)^\s*(\\?\[\s*(deleted|removed)[^\]]{0,80}\])?\s*$"
 BOT_SIGNATURE = r"(?i)\bI(.m|[\s^]+am)[\s^]+a[\s^]+bot\b"  # "I am a bot", also in Markdown's ^superscript
 NO_THREAD = 0  # the thread hash of a post without a `link_id`
-OVERSAMPLING = 2  # so many times `per_class` posts are drawn at first, since some will be dropped as repeats
+OVERSAMPLING = 2  # this multiple of `per_class` posts is drawn at first, since some will be dropped as repeats
 MIN_GROUPS_PER_CLASS = 3
 MAX_CLASSES = 200
 ABLATION_POSTS = 6000  # the size of the subsample on which the report measures each step of the text preparation
@@ -81,7 +81,7 @@ def find_candidates(draft: Draft, scan: ScanTask, columns: list[str], sampling: 
 
         tables.append(_to_candidates(by_people, sampling.seed))
         if sampling.per_class:
-            # Trimming after each part keeps memory in proportion to the sample, however large the input.
+            # Trimming after each batch of rows keeps memory in proportion to the sample, however large the input.
             tables = [_first_of_each_label(pa.concat_tables(tables), OVERSAMPLING * sampling.per_class)]
     draft.write_table(TABLE_FILE, pa.concat_tables(tables), use_dictionary=["label"], write_statistics=False)
     return CandidatesSummary(dict(dropped), sorted(spellings))

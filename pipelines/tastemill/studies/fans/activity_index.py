@@ -10,6 +10,9 @@ memory-mapped on a local disk, so a look-up costs only the pairs that it touches
 
 An author's key is a 64-bit hash of the name. Authors are sorted by it, which shuffles them in the same way in every
 month. A subreddit's key is its name in lower case.
+
+The index is added up from the counts of several *scans*, which are slices of the month's comments. A *draft* is a
+step's output folder while it is being written. The step's return value is stored with it, and read by `summary`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Counting the comments of each author in each subreddit, for one scan: a run of rows from one source and month.
+"""Counting the comments of each author in each subreddit, for one *scan*: some rows of one input file and month.
 
 A *pair* is an author and a subreddit in which that author has commented. The counts are stored as a CSR matrix of
 authors by subreddits, in three files:
@@ -23,8 +23,8 @@ SUBREDDIT_BITS = 32  # a pair is packed into an int64, with the author's code ab
 
 
 def count_activity(draft: Draft, scan: ScanTask) -> int:
-    """Write the counts of a scan's rows, and return the total number of comments."""
-    # Only the input `activity` has no months. Each of its rows stands for several comments.
+    """Write the counts of a scan's rows to the folder `draft`, and return the total number of comments."""
+    # A scan without a month is of the input `activity`, whose rows are counts of comments and not single ones.
     is_precounted = not scan.month
     columns = ["author", "subreddit"]
     if is_precounted:

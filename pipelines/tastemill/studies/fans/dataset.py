@@ -2,6 +2,7 @@
 
 *Activity* is the number of comments by each author in each subreddit. It is counted once for each *scan*, a run of
 rows from one source and month, and then added up into an *index* for each month. All later steps look it up there.
+A *source* is one ingested file. A *step* is a planned function call, whose result is cached unless `stored_as` is None.
 """
 
 from __future__ import annotations
@@ -52,7 +53,7 @@ def plan_experiment(inputs: Inputs, options: FanOptions) -> Experiment:
     for month in _main_months(scans):
         scans_of_month = [scan for scan in scans if scan.month == month]
         by_month[month] = _experiment_on(scans_of_month, options)
-    return replace(experiment, parts=by_month)
+    return replace(experiment, parts=by_month)  # the whole study is run again on each part
 
 
 def plan_unfiltered_scans(sources: list[Source]) -> list[ScanTask]:

@@ -16,7 +16,7 @@ from tastemill.errors import format_list
 
 @dataclass(frozen=True)
 class DefaultLists:
-    """The defaults of the options of the same names."""
+    """The default values of the job options `groups`, `also_tracked` and `exclude`."""
 
     groups: dict[str, list[str]]
     also_tracked: list[str]

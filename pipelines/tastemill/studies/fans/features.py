@@ -2,6 +2,7 @@
 
 The columns are the subreddits in which most fans comment, the most popular first. A person who comments in none of
 them gets no row. *Activity* here is a list of tables from `activity_of`, one for each index of a month's comments.
+A *fan* is an author who comments in just one of the job's *groups* of subreddits, and that group is the label.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 MAX_BLOCK_ROWS = 8192
-ACTIVE_TAG = "active"  # of an example: whether the person comments in at least MIN_ACTIVE_SUBREDDITS features
+ACTIVE_TAG = "active"  # of an example: whether at least MIN_ACTIVE_SUBREDDITS of its features are not zero
 MIN_ACTIVE_SUBREDDITS = 20
 PROFILE_PAGE_PREFIX = "u_"  # Reddit stores a user's profile page as a subreddit
 LEFT_OUT_NOTE = (
@@ -94,7 +95,7 @@ def unlabelled_matrix(activity: Sequence[pa.Table], people: People, fan_metadata
 def _sum_activity(
     activity: Sequence[pa.Table], n_people: int, first_columns: Sequence[str] = ()
 ) -> tuple[csr_matrix, pa.Array]:
-    """Return the total comments, (people, subreddits), and the names of the subreddits."""
+    """Return the total comments, (people, subreddits), and the subreddits' names, which start with `first_columns`."""
     from scipy.sparse import csr_matrix
 
     total = csr_matrix((n_people, len(first_columns)), dtype=np.int32)

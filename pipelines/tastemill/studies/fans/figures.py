@@ -53,7 +53,7 @@ def _plan_subreddits_kept(results: Results[FanOptions]) -> FigureStep:
 
 def _subreddits_kept_figure(examples: Examples, sizes: list[int], evaluations: Sequence[Evaluation]) -> list[Figure]:
     X = concat_blocks(examples.blocks).X
-    # This also counts the fans who have no feature, and so no row in X.
+    # The reported total includes the fans who have no feature, and so no row in X.
     n_fans = sum(count.value for count in examples.metadata.counts if count.metric == "fans")
     # Columns are in order of popularity. No row is empty, and each row's columns are sorted.
     first_column_of_fan = X.indices[X.indptr[:-1]]

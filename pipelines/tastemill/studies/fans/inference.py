@@ -1,4 +1,7 @@
-"""Applying the fan study's models to the authors of new comments, or of a new table of activity."""
+"""Applying the fan study's models to the authors of new comments, or of a new table of activity.
+
+*Activity* is the number of comments by each author in each subreddit. A *source* is one ingested file.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from tastemill.studies.fans.dataset import plan_indexes, plan_unfiltered_scans, 
 from tastemill.studies.fans.membership import PEOPLE, find_people
 from tastemill.studies.fans.options import FanOptions
 
-ROWS_PER_SHARD = 60_000_000  # of the input
+ROWS_PER_SHARD = 60_000_000  # the authors are divided into shards, which average at most this many rows of the input
 
 
 def plan_new_examples(sources: list[Source], trained_on: TrainedOn[FanOptions]) -> list[Step[Examples]]:

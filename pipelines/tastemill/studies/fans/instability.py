@@ -1,4 +1,7 @@
-"""Models that are linear in the subreddits. They get a further metric: how much their weights differ between folds."""
+"""The fan study's linear models, and their metric `instability`: how much their weights differ between folds.
+
+An example is a fan, and each feature is a subreddit. A *step* is a planned function call, whose result is cached.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ from tastemill.learn.predictions import Predictions, raw_outputs, with_fit_info
 from tastemill.learn.scores import Evaluation, Score, Scoring, evaluate
 from tastemill.learn.threads import one_blas_thread
 
-VERSION = "linear 1"  # keeps these steps apart from the usual `fit` and `score`, which know no weights
+VERSION = "linear 1"  # gives other cache keys than the usual `fit` and `score` steps, which store no weights
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def _weights(estimator: Estimator, n_features: int) -> list[float]:
     """Measure what each feature alone adds to the decision, through any grouping that comes before the classifier."""
     from scipy.sparse import eye
 
-    # A fan for each feature, and last one who has none.
+    # A row for each feature alone, and a last row of zeros for the intercept.
     probes = eye(n_features + 1, n_features, format="csr")
     with one_blas_thread():
         decisions = estimator.decision_function(probes)

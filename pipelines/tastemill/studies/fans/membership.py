@@ -3,6 +3,8 @@
 A *fan* has enough comments in the subreddits of one group, and none in any other tracked subreddit. The *tracked*
 subreddits are those of all groups and of the option `also_tracked`. Authors are identified by their *key*, a 64-bit
 hash of the name. Bots are never chosen.
+
+*Activity* is the number of comments by each author in each subreddit. An *index* holds that of one month, or of a part.
 """
 
 from __future__ import annotations
@@ -25,7 +27,7 @@ from tastemill.studies.fans.activity_index import ActivityIndex
 from tastemill.studies.fans.default_lists import unmatched_names_notes
 from tastemill.studies.fans.options import FanRules
 
-MAX_PENDING_TABLES = 16  # of activity, before their rows are added up
+MAX_PENDING_TABLES = 16  # once this many tables of activity are held, their rows are added up
 MAX_NON_FANS = 50_000
 PEOPLE_FILE = "fans.arrow"
 AUTHORS_SCHEMA = pa.schema({"name": pa.string(), "key": pa.uint64()})
@@ -94,7 +96,7 @@ def sample_non_fans(indexes: Sequence[ActivityIndex], fans: People, exclude_auth
 
 
 def find_people(indexes: Sequence[ActivityIndex], exclude_authors: list[str], shard: int, n_shards: int) -> People:
-    """Return one shard of all authors, sorted by name and without groups."""
+    """Divide all authors into `n_shards` by key, and return one shard, sorted by name and without groups."""
     authors = AUTHORS_SCHEMA.empty_table()
     for index in indexes:
         is_in_shard = index.authors["key"].to_numpy() % np.uint64(n_shards) == shard

@@ -1,5 +1,7 @@
 """The models of the fan study.
 
+A *fan* is an author who comments in just one of the job's groups of subreddits, and the models predict that group.
+
 X holds each fan's comment counts by subreddit, with the most popular subreddit first. Only `best` uses the counts:
 the other models see whether a fan comments in a subreddit at all. scikit-learn is imported inside the functions,
 so that planning a job does not load it.

@@ -1,4 +1,8 @@
-"""The options of the fan study, and the rules for who is a fan that follow from them."""
+"""The options of the fan study, and the rules for who is a fan that follow from them.
+
+A job names *groups* of subreddits, such as hip hop and rock, and the study predicts which group a fan belongs to.
+To *sweep* a parameter is to fit a model for each of several values.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
 """A model that is swept over the values of one parameter, such as the number of hidden units.
 
-Each fold and value is a step, so widening a sweep fits only what is missing. Each is also scored on inner splits of the
-fold's training fans, and only that decides which value the fold uses. The held-out scores of all values form a curve.
+A *point* is the fit of one value in one fold. Each is a cached step, so widening a sweep fits only the missing points.
+A point is also scored on inner splits of the fold's training examples, and only that decides which value the fold uses.
+The held-out scores of all values form a curve. The *shared steps* are the first stages of the model's Pipeline.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ from tastemill.learn.splits import Split, inner_splits
 from tastemill.learn.threads import one_blas_thread
 from tastemill.studies.fans.instability import evaluate_linear, outputs_with_weights
 
-CACHED_FOLDS = 3  # for so many, a worker keeps what their values share. Steps are run fold by fold
+CACHED_FOLDS = 3  # a worker keeps the fitted shared steps of this many folds. Points are run fold by fold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +53,9 @@ class SweptModel(Model):
 
     def plan(self, experiment: Experiment) -> ModelSteps:
         """Plan a fit for each fold and value, the choice of a value in each fold, and a refit with their median."""
-        by_value = [[self._plan_point(value, fold) for fold in experiment.folds] for value in self.values]
+        by_value = []
+        for value in self.values:
+            by_value.append([self._plan_point(value, fold) for fold in experiment.folds])
         chosen: list[Step[Predictions]] = [
             step("choose_point", _choose_point, list(points_of_fold), stored_as=None)
             for points_of_fold in zip(*by_value, strict=True)
@@ -91,14 +94,14 @@ class _Shared(NamedTuple):
     X: Any
     y: Ints
     splits: list[Split]
-    transformed_splits: list[_InnerSplit]  # each by leading steps that were fitted on its own training part
+    transformed_splits: list[_InnerSplit]  # each transformed by leading steps fitted on its own training part
 
 
 def _fit_point(model: SweptModel, fold: Fold) -> pa.Table:
     """Fit one value in one fold. Return the held-out outputs, with the value and its errors on the inner splits."""
     training = fold.training()
     pipeline = model.unfitted(training)
-    from sklearn.base import clone  # only now, since `unfitted` imports scikit-learn under a lock
+    from sklearn.base import clone  # after `unfitted`, which does the first import of scikit-learn under a lock
 
     with one_blas_thread():
         shared = _shared_once(model, pipeline, training, fold)
@@ -157,7 +160,7 @@ def _future_for(key: str) -> Future[_Shared]:
 
 def _shared_once(model: SweptModel, pipeline: Estimator, training: TrainingData, fold: Fold) -> _Shared:
     """Fit the shared steps once for each fold and worker. The first value to ask does it, and other threads wait."""
-    # The name of that folder is a hash of the examples and their folds.
+    # The name of the assignment's folder is a hash of the examples and their folds.
     key = fingerprint([model.at(None), fold.dataset.assignment.folder.name, fold.number, fold.seed])
     with _CLAIM_LOCK:
         future = _future_for(key)

@@ -56,7 +56,7 @@ def plan_experiment(inputs: Inputs, options: HitOptions) -> Experiment:
 def hits_and_catalogue(
     hit_files: Sequence[SongFile], catalogue_files: Sequence[SongFile], feature_names: list[str]
 ) -> Examples:
-    """Return one block of examples: the distinct hits, and then the catalogue's distinct songs that are no hit."""
+    """Return one block of examples: the distinct hits, and then the catalogue's songs that are not among them."""
     hits, counts = distinct_songs(hit_files, feature_names, subset="hit")
     if not len(hits):
         raise InputError("None of the hits is usable.")

@@ -114,7 +114,10 @@ class HitScorer:
         return np.asarray(logit(probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)))
 
     def _scores(self, raw_scores: Floats) -> Floats:
-        """Return the probability of a hit among equally many hits and catalogue songs, or else the similarity."""
+        """Return the probability of a hit if hits and catalogue songs were equally common.
+
+        Without a ranker, return the similarity to the nearest hit instead.
+        """
         if self.ranker is None:
             return self.nearest_hit_.similarity(distances=-raw_scores)
         return np.asarray(expit(self._log_density_ratios(raw_scores)))
@@ -143,7 +146,7 @@ def _fit_calibration(raw_scores: Floats, y: Ints) -> tuple[float, float]:
 
 @dataclass
 class NearestHit:
-    """Finds a song's nearest hit over standardised features. Their similarity is a Gaussian of height 1."""
+    """Finds a song's nearest hit over standardised features. Similarity is a Gaussian of the distance."""
 
     def fit(self, X: Floats, *, artists: Ints) -> Self:
         """Store the hits, and choose the Gaussian's width. X is (hits, features), and `artists` a code for each hit.
@@ -168,7 +171,7 @@ class NearestHit:
         return distances, rows
 
     def similarity(self, distances: Floats) -> Floats:
-        """Return the height of the Gaussian at each distance."""
+        """Return the similarity at each distance, which falls from 1 towards 0."""
         return np.asarray(np.exp(-((distances / self.width_) ** 2) / 2))
 
     def _standardise(self, X: Floats) -> Floats:

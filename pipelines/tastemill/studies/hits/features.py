@@ -9,7 +9,7 @@ from tastemill.features.song_files import SongFile, most_songs_have
 from tastemill.ingest.kinds.songs import AUDIO
 
 DEFAULT_FEATURES = ["acousticness", "danceability", "energy", "liveness", "loudness", "tempo"]
-# Popularity is no default because it results from being a hit, nor duration because it gives away a song's era.
+# Two are not defaults: popularity, which results from being a hit, and duration, which gives away a song's era.
 ALLOWED_FEATURES = [*AUDIO, "duration_ms", "popularity"]
 
 

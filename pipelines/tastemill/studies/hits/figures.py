@@ -26,8 +26,8 @@ MIN_PEAK_DENSITY = 1e-300  # avoids dividing by zero
 
 def plan_figures(results: Results[HitOptions]) -> list[FigureStep]:
     """Plan the figures of a run."""
-    headline = results.headline
-    first_repeat = headline.predictions[: results.options.folds]  # holds each song once
+    headline = results.headline  # the model `best` if it was run, and else the last one
+    first_repeat = headline.predictions[: results.options.folds]  # one cross-validation, with each song once
     return [
         figure_step("hit_features", feature_figures, results.experiment.examples),
         figure_step("top_catalogue_songs", top_songs, headline.model.name, first_repeat),

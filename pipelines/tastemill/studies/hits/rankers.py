@@ -25,7 +25,7 @@ from tastemill.studies.hits.dataset import CATALOGUE, HIT
 
 MIN_DEVIATION = 1e-9
 
-MAX_KERNELS = 1500  # of each class's density
+MAX_KERNELS = 1500  # each class's density is estimated from at most this many songs
 DENSITY_BATCH_SONGS = 256  # bounds the size of the kernel matrix
 # Far from all songs the ratio of two densities is noise, so this fraction of the catalogue's mean is added to both.
 DENSITY_FLOOR = 0.02

@@ -1,4 +1,7 @@
-"""The estimator of `always_skip` and `repeat_last`: fixed rules that any model of skips must beat."""
+"""The estimator of `always_skip` and `repeat_last`: fixed rules that any model of skips must beat.
+
+They predict the skips in the second half of a listening session. The *known plays* are those of its first half.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from tastemill.learn.examples import NO_LABEL
 from tastemill.learn.fold import TrainingData
 from tastemill.studies.skips.sessions import MAX_HALF_LENGTH, Sessions, values_at
 
-MAX_BLOCKS = 8  # enough to estimate twenty rates
+MAX_BLOCKS = 8  # of training sessions to read, which is enough to estimate the twenty skip rates
 
 
 @dataclass

@@ -71,7 +71,7 @@ def plan_experiment(inputs: Inputs, options: SkipOptions) -> Experiment:
 
 
 def plan_track_table(sources: list[Source]) -> Step[TrackTable]:
-    """Plan the lookup of the tracks' audio features. There may be no sources."""
+    """Plan the lookup of the tracks' audio features. `sources`, the ingested files of tracks, may be empty."""
     parts = tuple(list_parts(sources))
     index_folder = step("index_tracks", index_tracks, parts, stored_as=FOLDER)
     return step("track_table", TrackTable, index_folder, parts, stored_as=None)
@@ -86,7 +86,7 @@ def plan_whole_sessions(
 
 
 def session_block(ids: pa.Array, sessions: Sessions, labels: Ints) -> Block:
-    """Make a block of examples. Its tag `length` later tells which positions a session's predictions are for."""
+    """Make a block of examples. The tag `length` stays with the predictions, to tell which positions they are for."""
     return Block(ids, sessions, labels, tags={"length": pa.array(sessions.length)})
 
 

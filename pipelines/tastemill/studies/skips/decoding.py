@@ -33,7 +33,7 @@ def decode_by_expected_score(moments: Floats) -> tuple[Ints, Floats]:
 
     That metric is proportional to the sum of c[i] * c[j] / i over all steps j <= i, counted from 1, where c is 1 for a
     correct prediction and else 0. Write predictions and outcomes as signs, +1 for a skip and -1 for none. Then
-    c = (1 + prediction * outcome) / 2, and but for a constant the sum has a term for each step and each pair of steps.
+    c = (1 + prediction * outcome) / 2, and the sum is a constant plus a term for each step and each pair of steps.
     Its expectation therefore needs only the (sessions, 55) `moments` of the outcomes: see `outcome_moments`.
     """
     means = moments[:, :MAX_HALF_LENGTH]
@@ -55,8 +55,8 @@ def decode_by_expected_score(moments: Floats) -> tuple[Ints, Floats]:
 def outcome_moments(p_skip: Floats, correlation: Floats) -> Floats:
     """Return the moments of the outcomes as signs: the mean of each step, and then the mean product of each pair.
 
-    `p_skip` is (sessions, 10), with NaN past a session's end, and `correlation` is that of the errors of the 45 pairs.
-    The result is (sessions, 55), with NaN wherever a step is past the end.
+    `p_skip` is (sessions, 10), with NaN past a session's end, and `correlation` is that of the errors of the 45 pairs
+    of steps. The result is (sessions, 55), with NaN wherever a step is past the end.
     """
     mean = 2 * p_skip - 1
     deviation = np.sqrt(1 - mean**2)

@@ -1,4 +1,7 @@
-"""The sessions that the skip study's LightGBM models set aside to decide when to stop adding trees."""
+"""The sessions that the skip study's LightGBM models set aside to decide when to stop adding trees.
+
+A *chunk* is a block of examples that is small enough for its features to be computed in the CPU cache.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +13,13 @@ from tastemill.learn.fold import TrainingData
 from tastemill.learn.sampling import hashed_folds
 from tastemill.studies.skips.sessions import chunks
 
-VALIDATION_ONE_IN = 8  # one training session in so many is set aside for early stopping
+VALIDATION_ONE_IN = 8  # one training session in this many is set aside for early stopping
 # Up to this size, a model is trained a second time with its validation sessions included.
 MAX_SMALL_DATA_SESSIONS = 20_000
 
 
 def split_for_early_stopping(training: TrainingData) -> tuple[list[Block], list[Block]]:
-    """Cut the sessions into chunks to train on and chunks to validate on. On tiny data, the latter may be none."""
+    """Cut the sessions into chunks to train on and chunks to validate on. Tiny data may have none to validate on."""
     train: list[Block] = []
     validation: list[Block] = []
     for block in training.blocks:

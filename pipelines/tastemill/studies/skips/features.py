@@ -4,6 +4,9 @@ A session's *known plays* are its first half. Its *targets* are the plays of the
 are known. The features describe what the listener did, what the order of the tracks gives away, how other sessions
 treated each track, and how the tracks sound.
 
+A half has up to 10 plays. `positions` is (sessions, 10), and holds each target's index in its whole session. The flags
+`skip_1`, `skip_2` and `skip_3` say that a track was left at once, early, or before its end. `skip_2` is the label.
+
 Stored models rely on the order of the features, and a report's figure shows their names.
 """
 
@@ -36,9 +39,9 @@ UNUSED_LAST_PLAY_COLUMNS = ("skip_1", "skip_3", "short_pause_before_play", "date
 FAST_DECAY = 0.6
 SLOW_DECAY = 0.85
 
-NEIGHBOURS = 2  # the repeats of so many plays on each side of a target are features too
+NEIGHBOURS = 2  # the repeats of this many plays on each side of a target are features too
 NO_REPEAT = MAX_SESSION_LENGTH  # in place of a distance, and greater than any
-MAX_TURN_DISTANCE = 2  # a *turn* is a play that repeats a track from at most so many plays before
+MAX_TURN_DISTANCE = 2  # a *turn* is a play that repeats a track from at most this many plays before
 
 USED_AUDIO = [
     "duration",
@@ -153,7 +156,7 @@ def _repeat_features(sessions: Sessions, positions: Ints) -> NamedFeatures:
             yield f"{direction}_{offset}", values_at(padded, positions + NEIGHBOURS + offset)
     yield "repeat_share", (back != NO_REPEAT).sum(axis=1) / sessions.length
 
-    # Turns between the last known play and the target show that the listener is still at the controls.
+    # Turns between the last known play and the target show that the listener is still pressing buttons.
     turns_so_far = (back <= MAX_TURN_DISTANCE).cumsum(axis=1)
     turns_in_known_plays = values_at(turns_so_far, sessions.n_known - 1)
     turns_up_to_target = values_at(turns_so_far, positions)
@@ -162,9 +165,9 @@ def _repeat_features(sessions: Sessions, positions: Ints) -> NamedFeatures:
 
 
 def _find_repeated_tracks(sessions: Sessions) -> tuple[Ints, Ints, Ints]:
-    """Return each play's distance to the previous and to the next play of its track, and its track's other plays.
+    """Return each play's distance to the previous and to the next play of its track, and the count of other plays.
 
-    All three are (sessions, 20).
+    That count is of the same track in the same session. All three arrays are (sessions, 20).
     """
     track = sessions.track
     exists = np.arange(MAX_SESSION_LENGTH) < sessions.length[:, None]
@@ -211,7 +214,7 @@ def _history_features(sessions: Sessions, positions: Ints) -> NamedFeatures:
 
 
 def _audio_features(sessions: Sessions, positions: Ints) -> NamedFeatures:
-    """Yield each target's audio features, and how far its sound is from other plays'. There are none without tracks."""
+    """Yield each target's audio features and its acoustic distance from other plays, if the job has audio features."""
     if not sessions.audio.shape[1]:
         return
     audio = sessions.audio.take(sessions.audio_row[sessions.track], axis=0)  # (sessions, 20, AUDIO)

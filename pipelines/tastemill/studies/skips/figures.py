@@ -1,4 +1,8 @@
-"""The figures of the skip study's report: accuracy by position, calibration, feature importance, a learning curve."""
+"""The figures of the skip study's report: accuracy by position, calibration, feature importance, a learning curve.
+
+The models predict the skips in the second half of a listening session. The *headline* model is `best` if it was run,
+and else the last one. A *shard* is one of several equal parts of the training sessions.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,7 @@ MIN_CURVE_SESSIONS = 40
 
 
 def plan_figures(results: Results[SkipOptions]) -> list[FigureStep]:
-    """Plan the figures that the run's models allow."""
+    """Plan the figures, except those that need a model which was not run."""
     experiment = results.experiment
     predictions = [steps.predictions for steps in results.models.values()]
     figures = [figure_step("accuracy_and_calibration", _accuracy_and_calibration, list(results.models), *predictions)]
@@ -123,7 +127,7 @@ def _feature_importance(estimator: Estimator, dataset: CVDataset, preprocessor: 
 
 
 def _plan_learning_curve(experiment: Experiment, full: ModelSteps) -> FigureStep:
-    """Plan fits of a model on ever larger shards of the training sessions. Its `full` score is the last point."""
+    """Plan fits of a model on ever larger shards of the training sessions. The run's own fit, `full`, is last."""
     model = full.model
     sessions_per_fit = experiment.size
     full_shards = [WHOLE]

@@ -1,6 +1,7 @@
 """The estimator of `incremental`: logistic regression by SGD, streamed through every block of sessions.
 
 It has a row for each *target*, a play of a second half. A target's *step* is its index in that half, from 0 to 9.
+The *known plays* are the first half. The *strong features* are those that the study's best model also uses.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from tastemill.learn.fold import TrainingData
 from tastemill.studies.skips.features import strong_features
 from tastemill.studies.skips.sessions import CATEGORIES, Sessions, arrange_by_step, chunks
 
-SESSIONS_FOR_ONE_EPOCH = 50_000  # smaller data gets as many epochs as it takes to see so many sessions
+SESSIONS_FOR_ONE_EPOCH = 50_000  # smaller data gets as many epochs as it takes to see this many sessions
 MAX_DEFAULT_EPOCHS = 10
 TYPICAL_TARGETS_PER_SESSION = 8
 LEARNING_RATE_SCALE = 0.15  # divided by the square root of the number of updates

@@ -1,6 +1,6 @@
 """The models of the skip study.
 
-Each `make` function imports its estimator itself, so that planning a job loads neither LightGBM nor scikit-learn.
+Each `_make_` function imports its estimator itself, so that planning a job loads neither LightGBM nor scikit-learn.
 """
 
 from __future__ import annotations

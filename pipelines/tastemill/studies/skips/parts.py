@@ -31,9 +31,9 @@ SessionCounts = dict[PartFile, int]  # some parts in order, each with its number
 
 
 def list_parts(sources: list[Source], half: Half = None) -> SessionCounts:
-    """Return the parts that hold the given half of their sessions, or by default all that hold no halves.
+    """Return the parts that hold the given half of their sessions, or by default all that are not halved.
 
-    The files of an archive come in the order of their names, as they would from a folder.
+    A source is one ingested file. If it is an archive, its members come in the order of their names, as from a folder.
     """
     parts = {}
     for source in sources:

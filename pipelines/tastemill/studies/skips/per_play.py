@@ -1,4 +1,8 @@
-"""The estimator that lets a user's ordinary classifier predict skips, one play at a time."""
+"""The estimator that lets a user's ordinary classifier predict skips, one play at a time.
+
+The skip study predicts, for each play in the second half of a listening session, whether its track is skipped. Its own
+estimators take whole sessions, with up to ten labels each, where an ordinary classifier needs a row for each label.
+"""
 
 from __future__ import annotations
 

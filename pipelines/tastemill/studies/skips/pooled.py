@@ -1,7 +1,8 @@
 """The estimator of `best`: one LightGBM model for all plays of the second half of a session.
 
-A *target* is such a play, and its *step* is its index in that half, from 0 to 9. Features are computed for one chunk of
-sessions at a time and go straight into LightGBM's bins, so they are never all in memory.
+A *target* is such a play, and its *step* is its index in that half, from 0 to 9. The *known plays* are the first half.
+The *strong features* are the set in features.py. They are computed for one chunk of sessions at a time and go straight
+into LightGBM's bins, so they are never all in memory.
 """
 
 from __future__ import annotations
@@ -30,8 +31,8 @@ from tastemill.studies.skips.sessions import (
     values_at,
 )
 
-MAX_SPLIT_SHIFT = 3  # on small data, each session is used again with 1 to so many fewer known plays
-FULLY_KEPT_STEPS = 2  # subsampling keeps every target of so many first steps
+MAX_SPLIT_SHIFT = 3  # on small data, each session is reused with 1, 2, ... up to this many fewer known plays
+FULLY_KEPT_STEPS = 2  # subsampling keeps every target of this many first steps
 P_SKIP_BOUNDS = (0.01, 0.99)  # so that no standardised error is huge
 
 

@@ -23,7 +23,7 @@ TARGET_PREFIXES = [
     "z_played_",
     "z_contrast_",
 ]
-MIN_RELATIVE_DEVIATION = 1e-6  # rounding can leave so much deviation among equal values
+MIN_RELATIVE_DEVIATION = 1e-6  # of the mean. A smaller deviation is rounding error among equal values
 
 
 def published_names(with_audio: bool) -> list[str]:

@@ -6,6 +6,8 @@ The terms that the skip study uses for the plays of a session:
     target       a play of the second half, whose skip is predicted. Only its track is known.
     position     the index of a play in its session, from 0 to 19.
     step         the index of a target among its session's targets, from 0 to 9.
+
+A play counts as skipped if its flag `skip_2` is set.
 """
 
 from __future__ import annotations

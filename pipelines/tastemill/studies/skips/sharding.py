@@ -1,4 +1,7 @@
-"""Models that need their training sessions in memory. On large data, copies are trained on shards and averaged."""
+"""Models that need their training sessions in memory. On large data, copies are trained on shards and averaged.
+
+`Shard(index, count)` is one of `count` equal parts of the training sessions. The *refit* is the final fit on all data.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ class ShardedModel(Model):
     max_shards: int | None  # None: as many as it takes to use all sessions
 
     def shards(self, sessions: int) -> list[Shard]:
-        """Choose the shards to train on, spread evenly over so many sessions."""
+        """Cut this many sessions into shards, and choose up to `max_shards` evenly spaced ones to train on."""
         count = math.ceil(sessions / self.max_shard_size)
         used = min(count, self.max_shards or count)
         return [Shard(number * count // used, count) for number in range(used)]

@@ -2,6 +2,7 @@
 
 They are cross-fitted, so that no session's labels reach its own features. The training sessions are divided into five
 folds by a hash of their id, and each gets its values from the other four. All other sessions get them from all five.
+Arrays of shape (sessions, 20) have a value for each play, and are padded past a session's end.
 """
 
 from __future__ import annotations
@@ -28,8 +29,8 @@ from tastemill.studies.skips.tracks import NOT_FOUND, find_sorted
 
 FOLDS = 5
 NO_FOLD = FOLDS  # in place of the fold of a session that was not trained on
-PRIOR_PLAYS = 20  # a track's skip rate is smoothed towards the overall rate, with the weight of so many plays
-BLOCKS_PER_MERGE = 16  # the counts of so many blocks are held at a time
+PRIOR_PLAYS = 20  # a track's skip rate is smoothed towards the overall rate, with the weight of this many plays
+BLOCKS_PER_MERGE = 16  # the counts of this many blocks are held at a time
 COUNTS_FILE = "tracks.parquet"
 
 
@@ -37,7 +38,7 @@ class TrackCounts(NamedTuple):
     """How often some tracks were played and skipped in each fold."""
 
     hashes: Hashes  # (tracks,): sorted
-    counts: NDArray[np.int32]  # (tracks, FOLDS, 2): the sessions that played it, and that skipped their first play
+    counts: NDArray[np.int32]  # (tracks, FOLDS, 2): the sessions that played the track, and those that skipped it
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,10 @@ def _assign_folds(block: Block, seed: int) -> Ints:
 
 
 def _save(history: TrackHistory, draft: Draft) -> int:
-    """Write a row for each track, with its hash and its counts in numbered columns. The summary is the seed."""
+    """Write a row for each track, with its hash and its counts in numbered columns. Return the seed.
+
+    The return value is stored with the folder, and `_load` reads it back with `summary`.
+    """
     hashes, counts = history.tracks
     count_columns = {str(number): column for number, column in enumerate(counts.reshape(-1, FOLDS * 2).T)}
     draft.write_table(COUNTS_FILE, pa.table({"key": hashes, **count_columns}), use_dictionary=list(count_columns))

@@ -46,7 +46,7 @@ class TrackTable:
     def audio_rows(self, track_hashes: Hashes) -> Ints:
         """Return each track's row in `audio`, or NOT_FOUND. Sorted hashes are looked up fastest.
 
-        The result has one more entry, NOT_FOUND, for the index that pads a short session.
+        The result has one more entry, NOT_FOUND, for the "no track" index with which short sessions are padded.
         """
         with _LOAD_LOCK:
             indexed_hashes, indexed_rows = _load_index(self.index_folder)
@@ -72,7 +72,7 @@ def find_sorted(sorted_hashes: Hashes, wanted: Hashes) -> Ints:
 def index_tracks(draft: Draft, parts: Sequence[PartFile]) -> list[int]:
     """Store the row of each track by its hash, and return the number of rows in each part.
 
-    If a track has several rows, the first is used.
+    `draft` is the folder to write to, and its `summary` later returns that list. Of a track's rows, the first is used.
     """
     part_hashes = [hash_track_ids(part.folder.read_table(part.name, ["track_id"])["track_id"]) for part in parts]
     all_hashes = np.concatenate([np.empty(0, np.uint64), *part_hashes])

@@ -29,7 +29,7 @@ from tastemill.studies.valence.options import ValenceOptions
 CLASSES = ["negative", "positive"]
 POSITIVE = 1  # the label
 
-# Tags of each example.
+# Tags: values that are kept with each example, but are not features.
 HAS_LYRICS = "has_lyrics"
 MARGIN = "margin"  # its valence minus the threshold
 
@@ -81,7 +81,7 @@ def labelled_songs(
 
 
 def lyrics_subset(fold: Predictions, _seed: int) -> dict[str, Ints]:
-    """Select the songs with lyrics. They are the only ones that every model answers, and so can be compared on."""
+    """Select the songs with lyrics as a subset to score, since only they get a prediction from every model."""
     return {"with_lyrics": np.flatnonzero(fold.tag(HAS_LYRICS))}
 
 

@@ -32,7 +32,7 @@ from tastemill.studies.valence.features import WORDS
 MAX_CATEGORIES = 128  # of one feature
 
 # The settings of `AudioLyricsEnsemble`.
-# These features are skewed toward small values, so it takes the log of each, after adding this offset.
+# These features are skewed toward small values, so each is replaced by the log of itself plus this offset.
 LOG_OFFSETS = {
     "acousticness": 0.1,
     "instrumentalness": 1e-4,
@@ -40,9 +40,9 @@ LOG_OFFSETS = {
     "speechiness": 0.005,
     "duration_ms": 1000,
 }
-MAX_STANDARD_SCORE = 4  # outliers are clipped to so many standard deviations
+MAX_STANDARD_SCORE = 4  # outliers are clipped to this many standard deviations
 CATEGORY_WEIGHT = 0.5  # a category counts less in the kernel's distances than a number does
-MARGIN_SCALE = 0.3  # the margin at which a song counts as about three quarters of its class
+MARGIN_SCALE = 0.3  # a song with this margin gets a soft label that stands for 73% positive
 KERNEL_LANDMARKS = 700
 MAX_KERNEL_SONGS = 40_000
 KERNEL_BATCH_SONGS = 5000  # bounds the size of the kernel matrix
@@ -112,7 +112,7 @@ class AudioLyricsEnsemble:
         return self
 
     def predict_with_columns(self, X: pd.DataFrame) -> tuple[Floats, dict[str, Any]]:
-        """Return the class probabilities, and a column of notes. If lyrics were learned, a song without gets a note."""
+        """Return the class probabilities, and a note for each song that lacks lyrics if the model uses them."""
         audio = self._encode(X)
         estimates = (self._kernel_estimates(audio) + raw_scores(self.trees_, audio)) / 2
 

@@ -41,7 +41,7 @@ def choose_features(files: Sequence[SongFile], extra_features: list[str]) -> lis
                 f"The songs have no column {name!r}, which the job needs. If it has another name, use `rename`."
             )
     feature_names = [name for name in STANDARD_FEATURES if most_songs_have(files, name)] + extra_features
-    if not required(feature_names):  # categories alone, such as the key, are too little
+    if not required(feature_names):  # categories alone, such as the key, are not enough
         raise InputError("The songs have no audio feature besides valence, so there is nothing to learn from.")
     return feature_names
 

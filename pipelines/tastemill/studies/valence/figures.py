@@ -35,7 +35,7 @@ def plan_figures(results: Results[ValenceOptions]) -> list[FigureStep]:
 
     audio_models = [name for name in models if not name.startswith("lyrics_")]
     if audio_models:
-        name = headline_model(audio_models)
+        name = headline_model(audio_models)  # `best` if it was run, and else the last one
         (refit,) = models[name].refits
         figures.append(figure_step("feature_effects", feature_effects, name, refit, examples))
 
@@ -98,7 +98,7 @@ def words_of_each_class(examples: Examples) -> list[Figure]:
 
 
 def _roc_by_subset(folds: list[Predictions]) -> Iterator[tuple[str, Floats]]:
-    """Yield the true positive rates at `ROC_GRID`, for each subset that has both classes and is answered in full."""
+    """Yield the true positive rates at `ROC_GRID`, for each subset with both classes and no missing prediction."""
     with IMPORT_LOCK:
         from sklearn.metrics import roc_curve
 

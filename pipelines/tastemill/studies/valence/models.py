@@ -21,7 +21,8 @@ from tastemill.studies.valence.options import ValenceOptions
 
 NEIGHBOUR_COUNTS = (15, 50, 150)  # that `knn` chooses from
 
-# By default, a word is in the vocabulary if it occurs once for each so many lyrics. The count is kept within a range.
+# By default, a word needs one occurrence per this many training lyrics to enter the vocabulary.
+# That minimum count is clipped to the range below.
 LYRICS_PER_OCCURRENCE = 100
 MIN_WORD_COUNT_RANGE = (2, 200)
 
@@ -29,7 +30,7 @@ MIN_WORD_COUNT_RANGE = (2, 200)
 def models(options: ValenceOptions) -> list[Model]:
     """Return the built-in models."""
     fit_params = {"balanced": options.balanced}
-    # The table `metrics` shows the two options under these keys.
+    # The keys are parameters of the `make_lyrics_` functions, and are shown to users in the table `metrics`.
     vocabulary = {"least": options.min_word_count, "share": options.max_word_share}
 
     def lyrics_model(name: str, make: Callable[..., Estimator]) -> Model:
