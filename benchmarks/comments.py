@@ -48,7 +48,7 @@ def filtering_beside_decompressing(folder: Path, rounds: int) -> Iterator[Result
             folder / "second_peer": peer_command("decompress", dump),
         }
         ours, by_zstd, by_python = time_commands(commands, rounds)
-        peer, theirs = fastest({"`zstd -t`": by_zstd, "inflating in Python": by_python})
+        peer, theirs = fastest({"`zstd -t`": by_zstd, "decompressing in Python": by_python})
         rows_kept, _ = checksum(lake, "id")
         work = f"1% of the rows of a zst of {rows / 1e6:.3g}M"
         yield Result(work, peer, ours, theirs, floor=0.7, goal=0.9, note=f"{rows_kept:,} rows kept")
