@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas constraints
+.PHONY: demo test lint schemas pins constraints
 
 demo: .venv/installed
 	$(BIN)/tastemill demo
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 
 schemas: .venv/installed
 	$(BIN)/python -m tastemill.admin.schemas schemas
+
+# Pins the keys and results of the studies' steps, after a deliberate change.
+pins: .venv/installed
+	$(BIN)/python tests/compatibility/step_results.py
 
 # Pins every dependency for all platforms. Needs uv.
 constraints:
