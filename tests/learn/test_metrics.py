@@ -8,6 +8,7 @@ examples are hashed. With `balanced`, `stratify` cuts each class to the size of 
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,8 +16,10 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from sklearn.metrics import log_loss as reference_log_loss
 
 from tastemill.learn.bootstrap import BUCKETS, FoldValues, bootstrap, interval
-from tastemill.learn.metrics import Outcome, accuracy, auc, balanced_accuracy, f1, log_loss
+from tastemill.learn.metrics import ForEachClass, Outcome, accuracy, auc, balanced_accuracy, f1, log_loss
+from tastemill.learn.predictions import Predictions
 from tastemill.learn.sampling import LEFT_OUT, stratify
+from tastemill.learn.scores import Scoring, evaluate
 
 FOLDS = 4
 
@@ -55,6 +58,26 @@ def test_an_interval_is_as_wide_as_the_score_varies_between_samples(metric, size
     assert high - low == pytest.approx(2 * 1.96 * standard_error, rel=0.2)
 
 
+def scores_of(metrics):
+    """Score 40 examples that a model gets right but for one."""
+    y = np.arange(40) % 2
+    p = np.where(y, 0.9, 0.1)
+    p[0] = 0.95
+    outcome = Outcome(y, (p > 0.5).astype(int), np.column_stack([1 - p, p]))
+    predictions = Predictions(pa.table({"id": [str(number) for number in range(40)]}), outcome)
+    return evaluate("model", [predictions], Scoring(metrics), ["no", "yes"], seed=0).scores
+
+
+def test_the_interval_of_a_fraction_ends_at_1():
+    scores = scores_of({"auc": auc, "balanced_accuracy": balanced_accuracy, "f1": ForEachClass(f1)})
+    assert all(score.low < score.value < score.high <= 1 for score in scores)
+
+
+def test_the_interval_of_a_negative_metric_holds_its_score():
+    (score,) = scores_of({"log_likelihood": lambda outcome: -log_loss(outcome)})
+    assert score.low < score.value < score.high < 0
+
+
 def unbalanced_examples(seed):
     """Return the hashes and labels of 90 examples, about 70% of them in the second class."""
     rng = np.random.default_rng(seed)
@@ -79,6 +102,6 @@ def test_each_class_is_spread_evenly_over_the_folds(seed, balanced):
     folds = stratify(hashes, y, FOLDS, balanced)
 
     for label, class_size in enumerate(class_sizes):
-        fold_sizes = np.bincount(folds[(y == label) & (folds != LEFT_OUT)])
+        fold_sizes = np.bincount(folds[(y == label) & (folds != LEFT_OUT)], minlength=FOLDS)
         assert np.ptp(fold_sizes) <= 1
         assert fold_sizes.sum() == (class_sizes.min() if balanced else class_size)

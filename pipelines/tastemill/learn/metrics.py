@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
 
 
 Metric = Callable[[Outcome], Floats]  # returns NaN where the metric is not defined
+MetricT = TypeVar("MetricT", bound=Callable[..., Floats])
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,32 @@ class ForEachClass:
     metric: Callable[[Outcome, int], Floats]
 
 
+def fraction(metric: MetricT) -> MetricT:
+    """Mark a metric whose score lies between 0 and 1, even where its values for single examples do not."""
+    vars(metric)["is_fraction"] = True
+    return metric
+
+
+def is_fraction(metric: Metric | ForEachClass) -> bool:
+    """Tell whether a metric has that mark."""
+    function = metric.metric if isinstance(metric, ForEachClass) else metric
+    return getattr(function, "is_fraction", False)
+
+
+@fraction
 def accuracy(outcome: Outcome) -> Floats:
     """Score the fraction of right predictions."""
     return np.asarray(outcome.prediction == outcome.y, np.float64)
 
 
+@fraction
 def balanced_accuracy(outcome: Outcome) -> Floats:
     """Score the mean of the classes' recalls."""
     n_classes = outcome.p.shape[1]
     return np.asarray(np.mean([recall(outcome, label) for label in range(n_classes)], axis=0))
 
 
+@fraction
 def precision(outcome: Outcome, label: int) -> Floats:
     """Score the fraction of a class's predictions that are right. It is 0 if the class occurs but is not predicted."""
     predicted = outcome.prediction == label
@@ -53,6 +69,7 @@ def precision(outcome: Outcome, label: int) -> Floats:
     return _ratio_of_sums(predicted & actual, predicted if predicted.any() else actual)
 
 
+@fraction
 def recall(outcome: Outcome, label: int) -> Floats:
     """Score the fraction of a class's examples that are found."""
     predicted = outcome.prediction == label
@@ -60,6 +77,7 @@ def recall(outcome: Outcome, label: int) -> Floats:
     return _ratio_of_sums(predicted & actual, actual)
 
 
+@fraction
 def f1(outcome: Outcome, label: int) -> Floats:
     """Score the harmonic mean of a class's precision and recall."""
     predicted = outcome.prediction == label
@@ -77,6 +95,7 @@ def log_loss(outcome: Outcome) -> Floats:
     return np.asarray(losses.reshape(len(y), -1).mean(axis=1, where=has_label))
 
 
+@fraction
 def auc(outcome: Outcome) -> Floats:
     """Score the area under the ROC curve. With more than two classes, it is the mean over each against the rest."""
     n_classes = outcome.p.shape[1]

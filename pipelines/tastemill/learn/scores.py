@@ -17,7 +17,7 @@ from tastemill.learn.arrays import Floats, Ints
 from tastemill.learn.bootstrap import FoldValues, bootstrap, buckets_of, interval
 from tastemill.learn.calibration import fit_inverse_temperature
 from tastemill.learn.examples import ALL
-from tastemill.learn.metrics import ForEachClass, Metric, Outcome
+from tastemill.learn.metrics import ForEachClass, Metric, Outcome, is_fraction
 from tastemill.learn.predictions import Predictions
 
 
@@ -90,10 +90,9 @@ def evaluate(model: str, folds: Sequence[Predictions], scoring: Scoring, classes
         fold_means = {number: float(fold.values.mean()) for number, fold in by_fold.items()}
         value = float(np.mean(list(fold_means.values())))
         low, high = interval(value, deviations)
-        # No mean can be negative, or exceed the highest value of any example.
-        highest = max(float(fold.values.max()) for fold in by_fold.values())
+        lowest, highest = _possible_scores(scoring.metrics[metric], list(by_fold.values()))
         each_fold = [fold_means.get(number) for number in range(len(folds))]
-        scores.append(Score(model, metric, value, max(low, 0), min(high, highest), each_fold, subset))
+        scores.append(Score(model, metric, value, max(low, lowest), min(high, highest), each_fold, subset))
         if metric == scores[0].metric:
             headline_deviations[subset] = deviations.round(6).tolist()
 
@@ -112,6 +111,15 @@ def score_tables(scores: list[Score]) -> dict[str, list[list[str]]]:
             rows.append([model, *(cells.get((model, metric), "") for metric in metrics)])
         tables[subset] = rows
     return tables
+
+
+def _possible_scores(metric: Metric | ForEachClass, folds: list[FoldValues]) -> tuple[float, float]:
+    """Return the range that an interval must stay within. A mean lies between the examples' values."""
+    lowest = min(float(fold.values.min()) for fold in folds)
+    highest = max(float(fold.values.max()) for fold in folds)
+    if is_fraction(metric):
+        return 0.0, min(highest, 1.0)
+    return lowest, highest
 
 
 def _format(score: Score) -> str:

@@ -26,7 +26,7 @@ from tastemill.learn.arrays import Floats
 from tastemill.learn.examples import Block, Count, DatasetMetadata, Examples
 from tastemill.learn.experiment import Experiment
 from tastemill.learn.frame_blocks import FRAME_EXAMPLES
-from tastemill.learn.metrics import Outcome, auc, recall
+from tastemill.learn.metrics import Outcome, auc, fraction, recall
 from tastemill.learn.scores import Scoring
 from tastemill.learn.splits import GroupKFold
 from tastemill.learn.study import Inputs
@@ -80,6 +80,7 @@ def hits_and_catalogue(
     return Examples([block], DatasetMetadata(CLASSES, feature_names, counts, notes))
 
 
+@fraction
 def hits_marked(outcome: Outcome) -> Floats:
     """Measure the recall of hits: the fraction of held-out hits that get a `prediction` of 1."""
     return recall(outcome, HIT)
