@@ -12,6 +12,7 @@ from tastemill.learn.stored_classes import stored_classes
 
 
 def test_every_listed_class_is_where_its_entry_says():
+    assert stored_classes()
     for entry in stored_classes().values():
         found = pkgutil.resolve_name(entry.path)
         assert f"{found.__module__}.{found.__name__}" == entry.path

@@ -152,7 +152,7 @@ def test_a_damaged_archive_stores_nothing(damage, plays, tmp_path, ingest):
     }
     path.write_bytes(damaged[damage])
 
-    with pytest.raises(InputError, match="archive"):
+    with pytest.raises(InputError, match=r"set\.tar.* archive"):
         ingest(path)
 
     assert not (tmp_path / "lake/sessions").exists()

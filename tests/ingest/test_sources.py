@@ -217,7 +217,7 @@ def test_kaggles_sqlite_file_gives_the_rows_of_the_dump_that_it_was_made_from(re
         ("cut_off_frame.zst", "middle of a zstd frame"),
         ("cut_off_line", "middle of line"),
         ("damaged_second_stream.bz2", "bzip2 stream"),
-        ("submissions_not_comments.zst", "submissions"),
+        ("submissions_not_comments.zst", "holds submissions"),
     ],
 )
 def test_real_bad_files_are_refused(name, message, real_data, ingest):

@@ -121,7 +121,7 @@ def test_a_damaged_database_stores_nothing(damage, tmp_path, ingest):
     path = write(tmp_path / "a.sqlite", comments(2000))
     path.write_bytes(DAMAGE[damage](path.read_bytes()))
 
-    with pytest.raises(InputError, match=r"damaged|cut off"):
+    with pytest.raises(InputError, match=r"a\.sqlite .*(damaged|cut off)"):
         ingest(path)
 
     assert not (tmp_path / "lake/comments").exists()

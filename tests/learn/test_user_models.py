@@ -148,7 +148,7 @@ def test_what_an_estimator_has_learned_before_is_dropped(run_with):
     assert run_with(forest.fit(fans.X, fans.y)).id == unfitted.id
 
 
-def test_a_stored_model_that_names_untrusted_code_is_not_used(run_with, dumps, client, tmp_path):
+def test_a_stored_model_that_names_untrusted_code_is_not_used(run_with, dumps, client, tmp_path, capsys):
     run = run_with(RandomForestClassifier(5))
     expected = run.predict(dumps[1], client=client)
     shutil.rmtree(tmp_path / "lake/_steps/predict_blocks")  # the cached predictions
@@ -156,6 +156,7 @@ def test_a_stored_model_that_names_untrusted_code_is_not_used(run_with, dumps, c
     skops.io.dump(FunctionTransformer(os.getcwd), next(tmp_path.glob("lake/**/model.skops")))
 
     pd.testing.assert_frame_equal(run.predict(dumps[1], client=client), expected)
+    assert "Untrusted types" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,7 @@ def test_active_fans_are_scored_in_groups_of_equal_size(logistic_run):
     # These are whole numbers only if the accuracies were measured on subsets of those sizes.
     n_correct = metric_values(logistic_run, "accuracy", "active") * subset_sizes
 
+    assert subset_sizes
     assert n_correct == pytest.approx(n_correct.round())
 
 
