@@ -7,10 +7,10 @@ A benchmark times Tastemill and a peer, which does the same work with other tool
 `folder`. In its result, `floor` is the least speedup that is accepted, and `goal` the one to aim for.
 """
 
-import itertools
 import json
 import shutil
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import dumps
@@ -33,7 +33,8 @@ from timing import STDOUT_FILE, Command, Timing, fastest, time_command, time_com
 
 import tastemill
 from tastemill.cluster import ClusterOptions
-from tastemill.engine.builder import open_builder
+from tastemill.engine.builder import Builder, open_builder
+from tastemill.lake.storage_path import locate
 from tastemill.learn.examples import concat_blocks
 from tastemill.runs.execute import ingested_inputs
 from tastemill.runs.job import load_job
@@ -84,41 +85,46 @@ def matrix_for_new_groups(folder: Path, rounds: int) -> Iterator[Result]:
         shutil.rmtree(lake_folder / "_steps" / step, ignore_errors=True)
     group_variants = [{"a": GROUPS["a"], "b": [*GROUPS["b"], f"topic{5000 + n}"]} for n in range(rounds + 1)]
 
-    job = {"study": "fans", "lake": lake.url, "inputs": {"comments": {"table": "comments"}}}
     last_matrices = {}
 
-    def by_tastemill(groups: Groups) -> csr_matrix:
-        loaded = load_job(job, {"groups": groups, "models": ["logistic"]})
-        plan = plan_study(loaded, ingested_inputs(loaded, builder.cluster))
-        builder.build([plan.experiment.examples]).raise_if_failed()
-        return concat_blocks(plan.experiment.examples.load(builder.lake).blocks).X
+    def build_next(name: str, build: Callable[[Groups], csr_matrix], variants: Iterator[Groups]) -> None:
+        last_matrices[name] = build(next(variants))
 
-    def by_polars(groups: Groups) -> csr_matrix:
-        matrix, _ = fan_matrix.with_polars(lake.files("comments"), groups)
-        return matrix
-
-    def by_duckdb(groups: Groups) -> csr_matrix:
-        matrix, _ = fan_matrix.with_duckdb(f"read_parquet({lake.files('comments')})", groups)
-        return matrix
-
-    def warmed_up(build: Callable[[Groups], csr_matrix]) -> Callable[[], None]:
-        variants = itertools.cycle(group_variants)
-        # Tastemill's first call also counts each author's activity, as any earlier job on the month would have.
-        build(next(variants))
-
-        def build_next() -> None:
-            last_matrices[build.__name__] = build(next(variants))
-
-        return build_next
-
-    with open_builder(load_job(job, {}).lake, ClusterOptions(), None, quiet=True) as builder:
-        functions = [warmed_up(build) for build in (by_tastemill, by_polars, by_duckdb)]
+    with open_builder(locate(lake.url), ClusterOptions(), None, quiet=True) as builder:
+        contenders = {
+            "Tastemill": partial(_matrix_by_tastemill, builder),
+            "Polars": partial(_matrix_by_polars, lake),
+            "DuckDB": partial(_matrix_by_duckdb, lake),
+        }
+        functions = [partial(build_next, name, build, iter(group_variants)) for name, build in contenders.items()]
+        # An untimed first call, in which Tastemill also counts each author's activity, as any earlier job would have.
+        for function in functions:
+            function()
         ours, polars_timing, duckdb_timing = time_functions(functions, rounds)
 
     summaries = {(matrix.shape, matrix.nnz, matrix.sum()) for matrix in last_matrices.values()}
     require_agreement(len(summaries) == 1, last_matrices)
     peer, theirs = fastest({"Polars": polars_timing, "DuckDB": duckdb_timing})
     yield Result("the matrix for new groups of 54.5M rows, in one process", peer, ours, theirs, floor=8, goal=20)
+
+
+def _matrix_by_tastemill(builder: Builder, groups: Groups) -> csr_matrix:
+    """Plan a fan job on the lake's comments, but build only its step of examples, which holds the matrix."""
+    job_file = {"study": "fans", "lake": builder.lake.url, "inputs": {"comments": {"table": "comments"}}}
+    job = load_job(job_file, {"groups": groups, "models": ["logistic"]})
+    examples = plan_study(job, ingested_inputs(job, builder.cluster)).experiment.examples
+    builder.build([examples]).raise_if_failed()
+    return concat_blocks(examples.load(builder.lake).blocks).X
+
+
+def _matrix_by_polars(lake: tastemill.Lake, groups: Groups) -> csr_matrix:
+    matrix, _ = fan_matrix.with_polars(lake.files("comments"), groups)
+    return matrix
+
+
+def _matrix_by_duckdb(lake: tastemill.Lake, groups: Groups) -> csr_matrix:
+    matrix, _ = fan_matrix.with_duckdb(f"read_parquet({lake.files('comments')})", groups)
+    return matrix
 
 
 def one_more_month(folder: Path, rounds: int) -> Iterator[Result]:

@@ -153,6 +153,7 @@ class Scheduler:
             self._ready.appendleft(step)
         else:
             self._result.failed.append((step, out_of_memory_error(step)))
+            self._progress.finish(step, failed=True)
 
     def _submit_ready_steps(self) -> None:
         """Submit steps in their order, until enough are running or the next one must wait for memory."""

@@ -78,7 +78,7 @@ def _keys_at(struct_type: Any, location: list[str]) -> list[str]:
     node = _unwrap(msgspec.inspect.type_info(struct_type))
     for name in location:
         if name:
-            field_types = {field.name: field.type for field in node.fields}
+            field_types = {field.encode_name: field.type for field in node.fields}
             node = _unwrap(field_types[name])
         else:
             node = _unwrap(node.value_type)

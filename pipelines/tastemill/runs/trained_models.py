@@ -80,11 +80,10 @@ def refitted_model(run: FinishedRun, model: Model, builder: Builder, store: bool
     # Change the cache key: under the usual one, the lake may hold the file that could not be used.
     libraries = fingerprint(library_versions())
     refits = [replace(refit, version=f"{refit.version} with {libraries}") for refit in steps.refits]
-    if not store:
-        refits = [replace(refit, storage=None) for refit in refits]
 
     builder.build([experiment.metadata]).raise_if_failed()
-    return TrainedModel(_predictor(experiment, replace(steps, refits=refits)), experiment.metadata.load(builder.lake))
+    predictor = _predictor(experiment, replace(steps, refits=refits), store)
+    return TrainedModel(predictor, experiment.metadata.load(builder.lake))
 
 
 def predictor_without(run: FinishedRun, model: Model, missing_features: list[str], store: bool) -> Step[Predictor]:
@@ -93,14 +92,12 @@ def predictor_without(run: FinishedRun, model: Model, missing_features: list[str
         "without_features", without_features, run.plan.experiment.examples, missing_features, stored_as=None
     )
     experiment = replace(run.plan.experiment, examples=examples)
-    steps = model.plan(experiment)
-    if not store:
-        steps = replace(steps, refits=[replace(refit, storage=None) for refit in steps.refits])
-    return _predictor(experiment, steps)
+    return _predictor(experiment, model.plan(experiment), store)
 
 
-def _predictor(experiment: Experiment, steps: ModelSteps) -> Step[Predictor]:
-    return predictor_step(steps.model, experiment.final_preprocessor, steps.refits, steps.inverse_temperature)
+def _predictor(experiment: Experiment, steps: ModelSteps, store: bool) -> Step[Predictor]:
+    refits = steps.refits if store else [replace(refit, storage=None) for refit in steps.refits]
+    return predictor_step(steps.model, experiment.final_preprocessor, refits, steps.inverse_temperature)
 
 
 def _stored_step(path: str, storage: Storage[T]) -> Step[T]:

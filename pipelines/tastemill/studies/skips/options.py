@@ -21,7 +21,7 @@ class ChainedOptions(Settings, frozen=True):
     trees: Annotated[PositiveInt, Meta(description="The most trees for each position of the second half.")] = 500
     rate: Annotated[Fraction, Meta(description="The learning rate of the first tree.")] = 0.15
     rate_decay: Annotated[Fraction, Meta(description="Multiplies the learning rate after each tree.")] = 0.998
-    patience: Annotated[PositiveInt, Meta(description="Stop after so many trees without a lower error.")] = 60
+    patience: Annotated[PositiveInt, Meta(description="Stop after this many trees without a lower error.")] = 60
 
 
 class IncrementalOptions(Settings, frozen=True):
