@@ -58,7 +58,7 @@ def test_new_comments_are_predicted_well_and_join_no_table(trained, dumps, run, 
 def test_predictions_do_not_depend_on_the_shards_that_they_are_made_in(trained, dumps, client, monkeypatch):
     whole = trained.predict(dumps[1], client=client).set_index("author")
 
-    monkeypatch.setattr(fans, "ROWS_PER_SHARD", 40_000)
+    monkeypatch.setattr("tastemill.studies.fans.inference.ROWS_PER_SHARD", 40_000)
     sharded = trained.predict(dumps[1], client=client).set_index("author")
 
     pd.testing.assert_frame_equal(sharded.sort_index(), whole)
