@@ -56,7 +56,7 @@ def test_the_confusion_matrix_counts_the_held_out_predictions(full_run):
 def test_precision_recall_and_f1_equal_those_of_scikit_learn(full_run):
     predictions = full_run.predictions.query("model == 'best' and fold == 0")
     precision, recall, f1, _ = precision_recall_fscore_support(
-        predictions["truth"], predictions["prediction"], labels=full_run.classes, zero_division=0
+        predictions["truth"], predictions["prediction"], labels=full_run.classes, average=None, zero_division=0
     )
 
     metrics = full_run.metrics.query("model == 'best' and fold == 0")
