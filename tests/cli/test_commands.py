@@ -19,6 +19,8 @@ import pandas as pd
 import psutil
 import pytest
 
+from tests.cluster.processes import is_alive
+
 TASTEMILL = [sys.executable, "-m", "tastemill"]
 ANSI_ESCAPE = "\x1b"
 SMALL_JOB = """
@@ -130,10 +132,6 @@ def fetch_without_proxy(url):
 def local_addresses(processes):
     """Return the IP addresses to which the processes' sockets are bound."""
     return {connection.laddr.ip for process in processes for connection in process.net_connections()}
-
-
-def is_alive(process):
-    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import msgspec
 import pandas as pd
+import psutil
 
 import tastemill
 
@@ -101,6 +102,11 @@ class Processes(ExitStack):
         """Write a job file that runs `job` on this scheduler. Its default lake is `lake` in the same folder."""
         cluster = {"scheduler": self.scheduler_address, **cluster_options}
         return write_job(self.folder / "job.toml", {**job, "cluster": cluster})
+
+
+def is_alive(process):
+    """Tell whether a psutil process still runs. One that has ended but was not waited for does not."""
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 def _free_port():

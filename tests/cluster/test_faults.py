@@ -22,6 +22,7 @@ import pytest
 
 import tastemill
 from tests.cluster.processes import (
+    is_alive,
     is_undamaged,
     kill,
     read_table,
@@ -66,10 +67,6 @@ def wait_for_random_moment(driver, rng):
     done_lines = [wait_for_line(driver, "done") for _ in range(step_count)]
     time.sleep(rng.random() / 20)
     return done_lines
-
-
-def is_alive(process):
-    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 @pytest.mark.parametrize("seed", range(KILL_SEEDS))

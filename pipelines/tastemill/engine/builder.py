@@ -76,6 +76,10 @@ class Builder(ExitStack):
         self.enter_context(hold_lease(self.attempt, self.lake))
         self._wait_for_lock()
 
+    def require_lake_on_workers(self) -> None:
+        """Raise unless every worker sees the lake, which must exist by now."""
+        self.cluster.require_reachable(f"the lake {self.lake.url}", (self.lake / layout.MARKER).exists)
+
     def __exit__(self, error_type: Any, error: BaseException | None, traceback: Any) -> bool | None:
         # A lease records how its attempt ended. A job that fails before it has one must be listed as failed too.
         is_job_without_lease = bool(self.attempt.job) and not self._has_begun
@@ -87,7 +91,7 @@ class Builder(ExitStack):
         """Start or reach the cluster, and check that its workers see the lake."""
         self._is_connected = True
         self.progress.say(f"Dashboard: {self.cluster.client.dashboard_link}")
-        self.cluster.require_reachable(f"the lake {self.lake.url}", (self.lake / layout.MARKER).exists)
+        self.require_lake_on_workers()
 
     def _wait_for_lock(self) -> None:
         """Follow the rules that `begin` lists."""

@@ -6,14 +6,15 @@ groups, so their folds do not depend on the order of the examples or on the size
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from tastemill.errors import InputError
-from tastemill.learn.arrays import Ints
+from tastemill.learn.arrays import Hashes, Ints
 from tastemill.learn.examples import Block, Examples
 from tastemill.learn.sampling import hashed_folds, stable_hash, stratify, stratify_groups
 
@@ -65,12 +66,7 @@ class StratifiedKFold:
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
         """Yield for each block the fold of each example."""
-        block_hashes = []
-        block_labels = []
-        for block in examples.blocks:
-            block_hashes.append(stable_hash(block.ids, seed))
-            block_labels.append(block.y)
-        y = np.concatenate(block_labels)
+        block_hashes, y = _hashes_and_labels(examples, lambda block: block.ids, seed)
 
         classes = examples.metadata.classes
         for name, size in zip(classes, np.bincount(y, minlength=len(classes)), strict=True):
@@ -94,13 +90,8 @@ class GroupKFold:
 
     def assign(self, examples: Examples, seed: int) -> Iterator[Ints]:
         """Yield for each block the fold of each example."""
-        block_hashes = []
-        block_labels = []
-        for block in examples.blocks:
-            block_hashes.append(stable_hash(block.groups, seed))
-            block_labels.append(block.y)
+        block_hashes, y = _hashes_and_labels(examples, lambda block: block.groups, seed)
         group_hashes = np.concatenate(block_hashes)
-        y = np.concatenate(block_labels)
         assigned = stratify_groups(group_hashes, y, self.folds)
 
         has_empty_fold = len(np.unique(assigned)) < self.folds
@@ -169,6 +160,18 @@ def inner_splits(examples: Block, seed: int) -> list[Split]:
         if len(validation) and len(np.unique(y[train])) == n_classes:
             splits.append((train, validation))
     return splits[:1] if len(y) >= SINGLE_SPLIT_EXAMPLES else splits
+
+
+def _hashes_and_labels(
+    examples: Examples, keys_of: Callable[[Block], pa.Array], seed: int
+) -> tuple[list[Hashes], Ints]:
+    """Load each block once. Return the hashes of each block's keys, and the labels of all examples."""
+    block_hashes = []
+    block_labels = []
+    for block in examples.blocks:
+        block_hashes.append(stable_hash(keys_of(block), seed))
+        block_labels.append(block.y)
+    return block_hashes, np.concatenate(block_labels)
 
 
 def _split_like(values: Ints, blocks: Sequence[Sized]) -> Iterator[Ints]:

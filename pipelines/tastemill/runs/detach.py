@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from tastemill.engine.builder import Builder, open_builder
 from tastemill.errors import UsageError
-from tastemill.lake import layout, publish
+from tastemill.lake import publish
 from tastemill.lake.leases import Attempt, list_attempts
 from tastemill.runs.execute import execute
 from tastemill.runs.job import Job
@@ -31,7 +31,7 @@ def hand_over(job: Job, attempt: Attempt, builder: Builder) -> None:
     publish.check_format(job.lake)
     client = cluster.client  # connects, and so fails before anything is written
     publish.create_lake(job.lake)
-    cluster.require_reachable(f"the lake {job.lake.url}", (job.lake / layout.MARKER).exists)
+    builder.require_lake_on_workers()
     attempt.detached = True
     attempt.save(job.lake)
 

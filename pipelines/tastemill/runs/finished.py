@@ -20,7 +20,7 @@ from tastemill.runs.manifest import Manifest
 from tastemill.runs.migrations import manifest_of_release_0_2
 from tastemill.runs.plan import StudyPlan, plan_study
 from tastemill.runs.record import RECORD, Record, run_folder
-from tastemill.runs.settings import convert, without_unknown_keys
+from tastemill.runs.settings import convert_stored
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FinishedRun:
         """The job as it was run. Of the user's own models, it has those that `opened_by` still names."""
         spec = self.record.spec
         study = self.opened_by.study
-        options = convert(without_unknown_keys(spec.options, study.options), study.options)
+        options = convert_stored(spec.options, study.options)
         user_estimators = [estimator for estimator in self.opened_by.user_estimators if estimator.name in spec.params]
         available = {model.name for model in study.models(options)}
         available |= {estimator.name for estimator in user_estimators}

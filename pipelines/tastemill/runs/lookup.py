@@ -22,7 +22,7 @@ from tastemill.runs.listing import finished_id
 from tastemill.runs.migrations import options_without_former_defaults
 from tastemill.runs.plan import describe_inputs, plan_study
 from tastemill.runs.record import Record, records
-from tastemill.runs.settings import convert, without_unknown_keys
+from tastemill.runs.settings import convert_stored
 
 
 def find_run(job: Job, run_id: str | None, cluster: Cluster) -> FinishedRun:
@@ -88,7 +88,7 @@ def _has_options_of(job: Job, record: Record) -> bool:
         return True
     for options in (record.spec.options, options_without_former_defaults(record)):
         with suppress(UsageError):  # this release's study may refuse them
-            recorded = convert(without_unknown_keys(options, job.study.options), job.study.options)
+            recorded = convert_stored(options, job.study.options)
             if recorded == job.options:
                 return True
             # The same models can be named in any order, or be the default.

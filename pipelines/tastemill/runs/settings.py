@@ -62,14 +62,19 @@ def convert(content: Any, struct_type: type[T]) -> T:
     raise UsageError(f"Unknown key {key!r}{where}. {suggest(key, allowed_keys)}")
 
 
-def without_unknown_keys(content: dict[str, Any], struct_type: Any) -> dict[str, Any]:
-    """Drop the keys, at any depth, that a struct has no field for. Stored options may name a removed one."""
+def convert_stored(content: dict[str, Any], struct_type: type[T]) -> T:
+    """Convert the options that a run stored. They may name one that is gone since, which is ignored."""
+    return convert(_without_unknown_keys(content, struct_type), struct_type)
+
+
+def _without_unknown_keys(content: dict[str, Any], struct_type: Any) -> dict[str, Any]:
+    """Drop the keys, at any depth, that a struct has no field for."""
     fields = _unwrap(msgspec.inspect.type_info(struct_type)).fields
     field_types = {field.encode_name: _unwrap(field.type) for field in fields}
     known = {key: value for key, value in content.items() if key in field_types}
     for key, value in known.items():
         if isinstance(field_types[key], msgspec.inspect.StructType) and isinstance(value, dict):
-            known[key] = without_unknown_keys(value, field_types[key].cls)
+            known[key] = _without_unknown_keys(value, field_types[key].cls)
     return known
 
 
